@@ -1,0 +1,1 @@
+"""Measurements and VMs in, a drain plan out."""
