@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from secmig.analysis import rekey
 from secmig.analysis.advice import precopy, safety
@@ -75,7 +75,9 @@ class Platform:
 
     def settings(self, wanted: Wanted) -> Settings:
         templates = Environment(
-            loader=PackageLoader("secmig.analysis.advice"),
+            loader=ChoiceLoader(
+                [PackageLoader("secmig.analysis.advice"), PackageLoader("secmig.platforms")]
+            ),
             undefined=StrictUndefined,
             trim_blocks=True,
             keep_trailing_newline=True,

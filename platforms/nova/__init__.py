@@ -1,0 +1,8 @@
+"""OpenStack Nova, with its libvirt driver."""
+
+from secmig.platforms.contract import Abilities
+
+
+class Nova:
+    name = "nova"
+    abilities = Abilities(("tls",), "tls:aes256-gcm")
