@@ -7,12 +7,12 @@ AES_128_GCM = 10
 BLOCK_BYTES = 16384
 
 
-class Datum(ctypes.Structure):
+class KeyBytes(ctypes.Structure):
     _fields_ = (("data", ctypes.c_char_p), ("size", ctypes.c_uint))
 
 
 gnutls, cipher = ctypes.CDLL("libgnutls.so.30"), ctypes.c_void_p()
-key, nonce = Datum(bytes(16), 16), Datum(bytes(12), 12)
+key, nonce = KeyBytes(bytes(16), 16), KeyBytes(bytes(12), 12)
 if gnutls.gnutls_cipher_init(
     ctypes.byref(cipher), AES_128_GCM, ctypes.byref(key), ctypes.byref(nonce)
 ):

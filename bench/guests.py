@@ -10,7 +10,7 @@ from secmig.records.units import GIB
 from secmig.study.kinds.in_guest import open_site
 from secmig.study.plan import Plan
 from secmig.study.rig import Rig, open_rig
-from secmig.workloads.contract import Needs
+from secmig.workloads.contract import SiteNeeds
 from secmig.workloads.platform.routing import routed
 
 #: Each side takes iperf3's default of 10 s.
@@ -19,7 +19,7 @@ IPERF_PAIRS = 5
 
 def ciphers() -> list[Row]:
     plan = plan_of(study_text({}, kind="crypto"))
-    with open_rig(plan.study) as rig, open_site(plan.cells[0].cell, Needs(GIB), rig) as site:
+    with open_rig(plan.study) as rig, open_site(plan.cells[0].cell, SiteNeeds(GIB), rig) as site:
         return crypto.measure(site)
 
 
@@ -43,7 +43,7 @@ def iperf() -> list[Row]:
 
 def _by_hand_mbit_s(plan: Plan, rig: Rig) -> float:
     with (
-        open_site(plan.cells[0].cell, Needs(peers=2), rig) as site,
+        open_site(plan.cells[0].cell, SiteNeeds(peers=2), rig) as site,
         routed(site) as path,
         path.receiver.listening(["iperf3", "-s", "-B", path.receiver_address], 5201),
     ):

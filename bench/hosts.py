@@ -11,7 +11,7 @@ import psutil
 from bench.targets import Row, at_most, between, interleaved, judged, mean, paired_ratio
 from bench.trials import plan_of, study_text, temporary_folder
 from secmig.hosts.host import Host
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.records.errors import SecmigError
 from secmig.study.rig import open_rig
 
@@ -39,7 +39,7 @@ AES_SPEEDS: dict[str, Callable[[Host], float]] = {
 
 def measure() -> list[Row]:
     with open_rig(plan_of(study_text({})).study) as rig:
-        slow, fast = (rig.fleet.host(name, Platform.PLAIN) for name in ("slow", "fast"))
+        slow, fast = (rig.fleet.host(name, Virtualization.PLAIN) for name in ("slow", "fast"))
 
         def on_both(speed: Callable[[Host], float], pairs: int) -> list[list[float]]:
             return interleaved(pairs, lambda: speed(slow), lambda: speed(fast))

@@ -23,7 +23,7 @@ def doctor(
     ssh_config: SshConfig = None,
 ) -> None:
     """Say what works here and on the study's hosts, what does not, and the fix."""
-    from secmig.study.doctor import Level, examine, examine_capture
+    from secmig.study.doctor import Impact, examine, examine_capture
     from secmig.study.host_tables import ssh_target
 
     if capture:
@@ -34,9 +34,9 @@ def doctor(
     for check in checks:
         levels.append(check.level)
         print(f"{check.level.value:<8}{check.subject}: {check.finding}", flush=True)
-        if check.level is not Level.OK and check.fix:
+        if check.level is not Impact.OK and check.fix:
             print(f"{'':<8}Fix: {check.fix}")
-    if Level.BLOCKS in levels:
+    if Impact.BLOCKS in levels:
         raise typer.Exit(2)
 
 

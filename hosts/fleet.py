@@ -10,7 +10,7 @@ from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image
 from secmig.hosts.lab.lab import Lab
 from secmig.hosts.nested import NestedHost, nesting_enabled
-from secmig.hosts.profiles import LabProfile, NestedProfile, Platform, Profile, SshProfile
+from secmig.hosts.profiles import LabProfile, NestedProfile, Profile, SshProfile, Virtualization
 from secmig.hosts.ssh import SshHost
 from secmig.records.errors import MachineError, SecmigError
 from secmig.records.units import show_duration
@@ -41,7 +41,7 @@ class Fleet:
         programs: Image | None,
         kvm_works: Callable[[], bool],
         wait_s: float,
-        boot_guest: Callable[[Host, Platform], None] = lambda host, platform: None,
+        boot_guest: Callable[[Host, Virtualization], None] = lambda host, virtualization: None,
     ) -> None:
         self._stack, self._lab_stack = stack, stack.enter_context(ExitStack())
         self._scratch = scratch
@@ -49,17 +49,17 @@ class Fleet:
         self._programs = programs
         self._kvm_works, self._boot_guest = kvm_works, boot_guest
         #: The platforms that KVM has failed to nest.
-        self._unnested: set[Platform] = set()
+        self._unnested: set[Virtualization] = set()
         self._wait_s = wait_s
         self._lab: Lab | None = None
-        self._hosts: dict[tuple[str, int, Platform], Host] = {}
+        self._hosts: dict[tuple[str, int, Virtualization], Host] = {}
         #: The hosts that were asked for since the caller last cleared this.
         self.used: set[Host] = set()
 
-    def host(self, name: str, platform: Platform, instance: int = 0) -> Host:
+    def host(self, name: str, virtualization: Virtualization, instance: int = 0) -> Host:
         """A route from a profile to itself takes two instances of it."""
         profile = self._profiles[name]
-        key = (name, instance, profile.platform(platform))
+        key = (name, instance, profile.virtualization(virtualization))
         if not (key in self._hosts and (profile.owned or self._hosts[key].alive)):
             reached_before = not profile.owned and any(name == each[0] for each in self._hosts)
             start = self._await_return if reached_before else self._start
@@ -70,12 +70,12 @@ class Fleet:
     def peers(self, count: int) -> tuple[Host, ...]:
         """Lab hosts that only talk to guests. The first is the client."""
         names = ["client", *(f"peer{number}" for number in range(2, count + 1))]
-        return tuple(self.unlimited(name, Platform.PLAIN) for name in names[:count])
+        return tuple(self.unlimited(name, Virtualization.PLAIN) for name in names[:count])
 
-    def unlimited(self, name: str, platform: Platform) -> Host:
+    def unlimited(self, name: str, virtualization: Virtualization) -> Host:
         """A lab host of secmig's own, which no study describes."""
-        if (key := (name, -1, platform)) not in self._hosts:
-            self._hosts[key] = self._started_lab().add(name, _UNLIMITED, platform)
+        if (key := (name, -1, virtualization)) not in self._hosts:
+            self._hosts[key] = self._started_lab().add(name, _UNLIMITED, virtualization)
         return self._hosts[key]
 
     def dead_in_lab(self) -> list[str]:
@@ -92,47 +92,51 @@ class Fleet:
         self._lab = self._lab or Lab(self._lab_stack, self._scratch, self._programs)
         return self._lab
 
-    def _start(self, name: str, profile: Profile, platform: Platform) -> Host:
+    def _start(self, name: str, profile: Profile, virtualization: Virtualization) -> Host:
         match profile:
             case LabProfile():
-                return self._started_lab().add(name, profile, platform)
+                return self._started_lab().add(name, profile, virtualization)
             case NestedProfile():
-                return self._start_nested(name, profile, platform)
+                return self._start_nested(name, profile, virtualization)
             case SshProfile():
                 remote = SshHost(name, self._programs, profile)
                 self._stack.enter_context(remote.connected(self._scratch))
                 return remote
 
-    def _start_nested(self, name: str, profile: NestedProfile, platform: Platform) -> Host:
+    def _start_nested(
+        self, name: str, profile: NestedProfile, virtualization: Virtualization
+    ) -> Host:
         """KVM can run a host, and then hang the guests inside it. Only a boot shows that."""
-        log.info("Booting a nested %s host", platform.value)
+        log.info("Booting a nested %s host", virtualization.value)
 
         def booted(emulated: bool, tried: bool = False) -> Host:
-            outer = self._started_lab().add(f"the machine under {name}", _UNLIMITED, Platform.KVM)
+            outer = self._started_lab().add(
+                f"the machine under {name}", _UNLIMITED, Virtualization.KVM
+            )
             nested = NestedHost(name, self._programs, profile, outer, emulated)
             with ExitStack() as attempt:
-                attempt.enter_context(nested.running(platform, self._scratch))
+                attempt.enter_context(nested.running(virtualization, self._scratch))
                 if tried:
-                    self._boot_guest(nested, platform)
+                    self._boot_guest(nested, virtualization)
                 self._lab_stack.push(attempt.pop_all())
             return nested
 
         if profile.accelerator:
             return booted(emulated=profile.accelerator == "tcg")
-        if platform not in self._unnested and nesting_enabled() and self._kvm_works():
+        if virtualization not in self._unnested and nesting_enabled() and self._kvm_works():
             try:
                 return booted(emulated=False, tried=True)
             except SecmigError as error:
                 log.info("KVM does not nest this deep here, so the host is emulated: %s", error)
-                self._unnested.add(platform)
+                self._unnested.add(virtualization)
         return booted(emulated=True)
 
-    def _await_return(self, name: str, profile: Profile, platform: Platform) -> Host:
+    def _await_return(self, name: str, profile: Profile, virtualization: Virtualization) -> Host:
         wait = show_duration(self._wait_s)
         deadline, announced = time.monotonic() + self._wait_s, False
         while True:
             try:
-                return self._start(name, profile, platform)
+                return self._start(name, profile, virtualization)
             except SecmigError as error:
                 if time.monotonic() + RECONNECT_EVERY_S > deadline:
                     raise HostLostError(

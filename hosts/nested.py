@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from secmig.hosts.images.bootable import nested_image
 from secmig.hosts.images.cache import Image
 from secmig.hosts.lab.host import CACHE, LabHost
-from secmig.hosts.profiles import NESTED_DISK_BYTES, NestedProfile, Platform, SshProfile
+from secmig.hosts.profiles import NESTED_DISK_BYTES, NestedProfile, SshProfile, Virtualization
 from secmig.hosts.shell import Command
 from secmig.hosts.ssh import SshHost
 from secmig.hosts.ssh_keys import new_key_pair
@@ -62,7 +62,7 @@ class NestedHost(SshHost):
         super().__init__(name, programs, login, settings)
 
     @contextmanager
-    def running(self, platform: Platform, scratch: Path) -> Iterator[None]:
+    def running(self, virtualization: Virtualization, scratch: Path) -> Iterator[None]:
         outer, host_key, user_key = self._outer, new_key_pair(), new_key_pair()
         outer.run(["mkdir", self._keys])
         outer.write(self._keys / "host_key", host_key.private)
@@ -71,7 +71,7 @@ class NestedHost(SshHost):
         outer.write(outer.folder / "key", user_key.private)
         outer.write(outer.folder / "known_hosts", f"nested {host_key.public}")
         outer.run(["truncate", "--size", NESTED_DISK_BYTES, outer.folder / "scratch.img"])
-        with outer.spawn(self._machine(platform)) as machine:
+        with outer.spawn(self._machine(virtualization)) as machine:
             machine.expect("Server listening on", BOOT_TIMEOUT_S * self.time_scale)
             with self.connected(scratch):
                 yield
@@ -89,14 +89,14 @@ class NestedHost(SshHost):
     def limits(self) -> dict[str, Scalar]:
         return {"cpus": self._size.cpus, "outer_accelerator": "tcg" if self.emulated else "kvm"}
 
-    def _machine(self, platform: Platform) -> Command:
+    def _machine(self, virtualization: Virtualization) -> Command:
         image, folder = self._outer.stage(self.image), self._outer.folder
         mac = f"02:00:00:00:00:{self._number:02x}"
         linux = "loglevel=1 panic=-1 ipv6.disable=1 cryptomgr.notests"
         linux += " root_disk=/dev/vda drivers=virtio_blk"
         linux += f" address={self._profile.address}/24 mac={mac} name=nested{self._number}"
         linux += " mitigations=off" * self.emulated
-        if platform is Platform.XEN:
+        if virtualization is Virtualization.XEN:
             xen = f"console=com1 dom0_mem={DOM0_MIB}M,max:{DOM0_MIB}M noreboot bootscrub=0"
             xen += " spec-ctrl=no" * self.emulated
             modules = f"{image}/vmlinux console=hvc0 {linux},{image}/initrd"

@@ -16,7 +16,7 @@ NESTED_RESERVE_BYTES = GIB + 128 * MIB
 NESTED_DISK_BYTES = 64 * GIB
 
 
-class Platform(Enum):
+class Virtualization(Enum):
     """What a host must offer a hypervisor."""
 
     PLAIN = "plain"
@@ -71,7 +71,7 @@ class Capabilities:
         """How the user's own commands reach it."""
         return None
 
-    def platform(self, wanted: Platform) -> Platform:
+    def virtualization(self, wanted: Virtualization) -> Virtualization:
         """What it is started as, so that one instance serves as many cells as it can."""
         return wanted
 
@@ -121,8 +121,8 @@ class NestedProfile(Capabilities):
     def guest_room_bytes(self) -> int | None:
         return self.memory_bytes - NESTED_RESERVE_BYTES
 
-    def platform(self, wanted: Platform) -> Platform:
-        return Platform.KVM if wanted is Platform.PLAIN else wanted
+    def virtualization(self, wanted: Virtualization) -> Virtualization:
+        return Virtualization.KVM if wanted is Virtualization.PLAIN else wanted
 
 
 @dataclass(frozen=True)
@@ -153,8 +153,8 @@ class SshProfile(Capabilities):
     def ssh_target(self) -> str | None:
         return self.target
 
-    def platform(self, wanted: Platform) -> Platform:
-        return Platform.PLAIN
+    def virtualization(self, wanted: Virtualization) -> Virtualization:
+        return Virtualization.PLAIN
 
 
 Profile = LabProfile | NestedProfile | SshProfile

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image
 from secmig.hosts.images.programs import Program
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Carrier, StreamPath
 from secmig.hosts.shell import Shell
 
@@ -84,7 +84,7 @@ class Mirrored:
 
 
 @dataclass(frozen=True)
-class Status:
+class MoveStatus:
     """A migration so far. Moments are `time.monotonic()`; null is what is not known."""
 
     round: int = 1
@@ -189,7 +189,7 @@ class Move(ABC):
     def start(self) -> None: ...
 
     @abstractmethod
-    def poll(self, wait_s: float) -> Status:
+    def poll(self, wait_s: float) -> MoveStatus:
         """Return at the next event, or after `wait_s`. Raises if the migration has failed."""
 
     def switch_to_postcopy(self) -> None:
@@ -228,7 +228,7 @@ class Hypervisor(ABC):
     #: As the factors `hypervisor` and `driver` spell them.
     name: str
     driver: str
-    platform: Platform
+    virtualization: Virtualization
     #: What a host must have installed, as a host's provenance names it.
     host_programs: tuple[str, ...]
     usual_nic: str

@@ -37,7 +37,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Watched:
+class WatchedPath:
     """A marked migration whose wire was watched."""
 
     evidence: Audit
@@ -63,7 +63,7 @@ class PathAudits(ABC, Generic[T]):
         """What is moved to audit this trial's path."""
 
     @abstractmethod
-    def _watched(self, marked: T) -> Watched: ...
+    def _watched(self, marked: T) -> WatchedPath: ...
 
     @abstractmethod
     def _with_wrong_key(self, marked: T) -> T | None:
@@ -114,7 +114,7 @@ class Audits(PathAudits[Migration]):
         method = marked_method(trial.method, route.source.owned, route.time_scale)
         return dataclasses.replace(trial, method=method)
 
-    def _watched(self, marked: Migration) -> Watched:
+    def _watched(self, marked: Migration) -> WatchedPath:
         wire = Wire(marked.testbed.route)
 
         @contextmanager
@@ -129,7 +129,7 @@ class Audits(PathAudits[Migration]):
 
         result = migrate(marked, self._saved, watching)
         found = outcome.of_migration(result)
-        return Watched(wire.audit(result.guests), found, marked.method.claims, wire.forbidden)
+        return WatchedPath(wire.audit(result.guests), found, marked.method.claims, wire.forbidden)
 
     def _with_wrong_key(self, marked: Migration) -> Migration | None:
         if not marked.method.tunnel.transport.encrypts:

@@ -7,7 +7,7 @@ from secmig.workloads.load import LoadCheck
 
 
 @dataclass(frozen=True)
-class Check:
+class DataCheck:
     #: Null if the check could not be made.
     verified: bool | None
     checked_bytes: int | None = None
@@ -19,6 +19,6 @@ class Check:
     load: LoadCheck | None = field(default=None, compare=False)
 
     @classmethod
-    def unanswered(cls, what: str, error: SecmigError) -> "Check":
+    def unanswered(cls, what: str, error: SecmigError) -> "DataCheck":
         reason = f"the {what} check could not run: {error}"
         return cls(None, reason=reason, failure=reason)

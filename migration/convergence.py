@@ -20,7 +20,7 @@ PRECISION = 1.10
 
 
 @dataclass(frozen=True)
-class Step:
+class SearchStep:
     """One migration of the search. A null rate is as fast as the guest can write."""
 
     rate: int | None
@@ -53,13 +53,13 @@ def find_limit(migration: Migration, saved: SavedGuests) -> Findings:
 
 
 def search(migrate_at: Callable[[int | None], Findings], guests: int = 1) -> Findings:
-    steps = [Step(None, migrate_at(None))]
+    steps = [SearchStep(None, migrate_at(None))]
     while len(steps) < MOST_MIGRATIONS and (rate := _next_rate(steps, guests)):
-        steps.append(Step(rate, migrate_at(rate)))
+        steps.append(SearchStep(rate, migrate_at(rate)))
     return _findings(steps, guests)
 
 
-def _bracket(steps: Sequence[Step], guests: int) -> tuple[int | None, int | None]:
+def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int | None]:
     """The highest rate that converged, and the lowest that did not."""
     first, *paced = steps
     if first.converged:
@@ -73,7 +73,7 @@ def _bracket(steps: Sequence[Step], guests: int) -> tuple[int | None, int | None
     return low, high
 
 
-def _next_rate(steps: Sequence[Step], guests: int) -> int | None:
+def _next_rate(steps: Sequence[SearchStep], guests: int) -> int | None:
     """Starts at the stream's own speed, and halves on a log scale. Null ends the search."""
     low, high = _bracket(steps, guests)
     if steps[-1].broke or not high or (low and high <= low * PRECISION):
@@ -95,7 +95,7 @@ def _next_rate(steps: Sequence[Step], guests: int) -> int | None:
     return below if not low or low < below else math.floor(low * PRECISION)
 
 
-def _findings(steps: Sequence[Step], guests: int) -> Findings:
+def _findings(steps: Sequence[SearchStep], guests: int) -> Findings:
     tried: list[dict[str, Scalar]] = [
         {"dirty_rate_bytes_per_s": step.rate, "outcome": step.findings.outcome.value}
         | dict(step.findings.metrics)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from secmig.hosts.route import StreamPath
-from secmig.hypervisors.contract import Move, Status
+from secmig.hypervisors.contract import Move, MoveStatus
 from secmig.migration.description import Method
 from secmig.records.units import PAGE_BYTES
 
@@ -36,7 +36,7 @@ class Cut:
         half_disk_bytes = disk.size_bytes // 2 if disk and cuts_disk else None
         return cls(paths, reopen, method.content.fill_bytes // 2, postcopy, half_disk_bytes)
 
-    def due(self, status: Status) -> bool:
+    def due(self, status: MoveStatus) -> bool:
         if status.disk and self.after_disk_bytes:
             return status.disk.bytes_sent >= self.after_disk_bytes
         # Pages and not bytes are counted, as compression shrinks the stream.

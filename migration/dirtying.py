@@ -12,7 +12,7 @@ from secmig.hosts.host import START_TIMEOUT_S
 from secmig.hosts.images.programs import Program
 from secmig.hosts.route import Route
 from secmig.hosts.shell import Command
-from secmig.hypervisors.contract import Move, Status
+from secmig.hypervisors.contract import Move, MoveStatus
 from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 
@@ -29,7 +29,7 @@ class Dirtied:
     reason: str | None = None
 
 
-class Dirtying:
+class PageSampler:
     """Takes its first sample when it is made."""
 
     def __init__(self, route: Route, move: Move, memory_bytes: int) -> None:
@@ -39,7 +39,7 @@ class Dirtying:
         self._problem: str | None = None
         self._before = self._sample(SOURCE)
 
-    def since(self, status: Status) -> Dirtied:
+    def since(self, status: MoveStatus) -> Dirtied:
         if status.switched and not status.finished_at:
             return Dirtied(None, "post-copy was stopped, so neither host held all of the guest")
         after = self._before and self._sample(DESTINATION if status.finished_at else SOURCE)

@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from secmig.hosts.shell import Command, Shell
 from secmig.hypervisors.contract import Guest
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.description import LocalDisk
 from secmig.migration.memory import MARKER_BYTES
 from secmig.records.errors import SecmigError
@@ -41,21 +41,21 @@ def marker(guest: Shell) -> str:
     return guest.run(["head", "-c", MARKER_BYTES, STATE])
 
 
-def verify(site: Site, own: LoadCheck | None, timeout_s: float) -> Check:
+def verify(site: Site, own: LoadCheck | None, timeout_s: float) -> DataCheck:
     """`own` is what the load found of the part that it has overwritten."""
     assert site.local_disk
     if own is None or own.failure:
-        return Check(None, reason="the workload could not say what it had written to the disk")
+        return DataCheck(None, reason="the workload could not say what it had written to the disk")
     check: Command = [site.programs / BLOCKS.name, "check", site.local_disk, STATE, own.disk_bytes]
     try:
         wrong, blocks = map(int, site.shell.run(check, timeout_s).split())
     except SecmigError as error:
         if own.disk_damage:
-            return Check(False, own.disk_bytes, own.disk_damage)
-        return Check.unanswered("disk", error)
+            return DataCheck(False, own.disk_bytes, own.disk_damage)
+        return DataCheck.unanswered("disk", error)
     damage = [
         f"{wrong} of the disk's {blocks} blocks are wrong" if wrong else None,
         own.disk_damage,
     ]
     reason = "; ".join(filter(None, damage)) or None
-    return Check(not reason, blocks * BLOCK_BYTES + own.disk_bytes, reason)
+    return DataCheck(not reason, blocks * BLOCK_BYTES + own.disk_bytes, reason)

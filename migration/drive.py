@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from secmig.hypervisors.contract import Move, MoveSettings, Status
+from secmig.hypervisors.contract import Move, MoveSettings, MoveStatus
 from secmig.migration.cut import Cut
 from secmig.migration.description import Limits
 from secmig.records.errors import SecmigError
@@ -38,7 +38,7 @@ class Ending:
     error: SecmigError | None
     started_at: float
     ended_at: float
-    status: Status
+    status: MoveStatus
     samples: tuple[Sample, ...]
     #: The first sample of each round.
     rounds: tuple[Sample, ...]
@@ -69,7 +69,7 @@ def drive(
 ) -> Ending:
     samples: list[Sample] = []
     disk_samples: list[Sample] = []
-    status, stop, error = Status(), None, None
+    status, stop, error = MoveStatus(), None, None
     switch_after = settings.postcopy_after_rounds
     started_at = now = clock()
     try:
@@ -83,7 +83,9 @@ def drive(
             elapsed_s, disk = now - started_at, status.disk
             began_s = disk.ready_at - started_at if disk and disk.ready_at else 0
             if disk and not disk.ready_at:
-                copied = Status(bytes_sent=disk.bytes_sent, remaining_bytes=disk.remaining_bytes)
+                copied = MoveStatus(
+                    bytes_sent=disk.bytes_sent, remaining_bytes=disk.remaining_bytes
+                )
                 disk_samples.append(_sample(copied, elapsed_s, disk_samples))
             elif status.bytes_sent and not _in_last_round(status, samples):
                 samples.append(_sample(status, elapsed_s, samples, began_s))
@@ -141,7 +143,11 @@ def _reason_to_give_up_disk(samples: list[Sample], elapsed_s: float, limits: Lim
 
 
 def _reason_to_give_up(
-    status: Status, samples: list[Sample], elapsed_s: float, settings: MoveSettings, limits: Limits
+    status: MoveStatus,
+    samples: list[Sample],
+    elapsed_s: float,
+    settings: MoveSettings,
+    limits: Limits,
 ) -> Stop | None:
     if elapsed_s > limits.timeout_s:
         if not _in_last_round(status, samples):
@@ -157,7 +163,7 @@ def _reason_to_give_up(
     return None
 
 
-def _in_last_round(status: Status, samples: Sequence[Sample]) -> bool:
+def _in_last_round(status: MoveStatus, samples: Sequence[Sample]) -> bool:
     """The guest is stopped, and the hypervisor has given no new counts."""
     unchanged = not samples or samples[-1].bytes_sent == status.bytes_sent
     return bool(status.stopped_at and unchanged and not (status.switched or status.finished_at))
@@ -171,7 +177,9 @@ def _require_flow(samples: Sequence[Sample], elapsed_s: float, waited_s: float) 
         raise SecmigError(f"the migration hung: no byte was sent in its last {still_s:.0f} s")
 
 
-def _sample(status: Status, time_s: float, earlier: Sequence[Sample], began_s: float = 0) -> Sample:
+def _sample(
+    status: MoveStatus, time_s: float, earlier: Sequence[Sample], began_s: float = 0
+) -> Sample:
     base = next((each for each in reversed(earlier) if each.time_s <= time_s - RATE_SPAN_S), None)
     since_s, since_bytes = (base.time_s, base.bytes_sent) if base else (began_s, 0)
     return Sample(
@@ -185,7 +193,7 @@ def _sample(status: Status, time_s: float, earlier: Sequence[Sample], began_s: f
 
 
 def _with_last_round(
-    rounds: list[Sample], samples: Sequence[Sample], status: Status, started_at: float
+    rounds: list[Sample], samples: Sequence[Sample], status: MoveStatus, started_at: float
 ) -> list[Sample]:
     """QEMU's last round is first seen at its end, so its size is what was sent since the stop."""
     if not (

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from secmig.migration.drive import Ending
 from secmig.records.factors import Scalar
-from secmig.workloads.services.requests import Request, Served
+from secmig.workloads.services.requests import ClientRequest, Served
 
 
 def columns(served: Served, ending: Ending, before_s: float) -> dict[str, Scalar]:
@@ -36,7 +36,7 @@ def timeline(served: Served, ending: Ending, before_s: float) -> list[tuple[floa
     ]
 
 
-def _percentile_ms(requests: Sequence[Request], share: float) -> float | None:
+def _percentile_ms(requests: Sequence[ClientRequest], share: float) -> float | None:
     """By nearest rank. A request that failed counts with the time that it took to fail."""
     latencies = sorted(each.latency_s for each in requests)
     return 1000 * latencies[math.ceil(len(latencies) * share / 100) - 1] if latencies else None

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 from secmig.hosts.images.bootable import GUEST_PROGRAMS
 from secmig.hosts.images.programs import Program
 from secmig.hosts.shell import Command, Shell
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.description import Content
 from secmig.records.errors import SecmigError
 from secmig.records.units import MIB, PAGE_BYTES
@@ -46,7 +46,7 @@ def keep_reading(guest: Shell) -> None:
     guest.run(["sh", "-c", loop, "sh", GUEST_PROGRAMS / PATTERN.name, "check", FILE])
 
 
-def verify(site: Site, load: Load, timeout_s: float) -> Check:
+def verify(site: Site, load: Load, timeout_s: float) -> DataCheck:
     damage, checked_bytes, own = [], 0, None
     try:
         answer = site.shell.run([site.programs / PATTERN.name, "check", FILE], timeout_s)
@@ -62,7 +62,7 @@ def verify(site: Site, load: Load, timeout_s: float) -> Check:
         damage += filter(None, [own.damage])
     except SecmigError as error:
         if not damage:
-            return Check.unanswered("memory", error)
-    return Check(
+            return DataCheck.unanswered("memory", error)
+    return DataCheck(
         not damage, checked_bytes, "; ".join(damage) or None, own.failure if own else None, own
     )

@@ -13,7 +13,7 @@ from secmig.migration.client import ClientView
 from secmig.migration.clock import watching_for_suspension
 from secmig.migration.costs import Costs
 from secmig.migration.description import Migration
-from secmig.migration.dirtying import Dirtied, Dirtying
+from secmig.migration.dirtying import Dirtied, PageSampler
 from secmig.migration.drive import Ending
 from secmig.records.errors import SecmigError
 from secmig.records.factors import Scalar
@@ -78,7 +78,7 @@ class _AllProbes(Probes):
         with watching_for_suspension() as suspended_s:
             before = self._client.window_before()
             in_step()
-            dirtying = Dirtying(self._route, self._move, self._memory_bytes)
+            dirtying = PageSampler(self._route, self._move, self._memory_bytes)
             costs = Costs(self._route, self._paths, self._move)
             with machine_load.watching_machine() as machine:
                 ending = migrate()

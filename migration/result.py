@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from secmig.hosts.route import StreamPath
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.cut import Fate
 from secmig.migration.description import Method
 from secmig.migration.drive import Ending
@@ -16,13 +16,13 @@ from secmig.workloads.services.requests import Served
 
 @dataclass(frozen=True)
 class DiskResult:
-    check: Check
+    check: DataCheck
     #: Of its stream.
     cipher_seen: str | None
     port: int | None
 
     @classmethod
-    def of(cls, check: Check, path: StreamPath) -> "DiskResult":
+    def of(cls, check: DataCheck, path: StreamPath) -> "DiskResult":
         return cls(check, path.cipher_seen(), path.port)
 
 
@@ -30,7 +30,7 @@ class DiskResult:
 class GuestResult:
     ending: Ending
     readings: Readings
-    memory: Check
+    memory: DataCheck
     cipher_seen: str | None
     #: With a wrong key: the destination began to load the stream. Null if that is not known.
     accepted: bool | None
@@ -44,7 +44,7 @@ class GuestResult:
     login_seen: tuple[str, str] | None = None
 
     @property
-    def checks(self) -> list[Check]:
+    def checks(self) -> list[DataCheck]:
         return [self.memory, *([self.disk.check] if self.disk else [])]
 
 

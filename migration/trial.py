@@ -8,7 +8,7 @@ from secmig.hosts.route import StreamPath
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import Guest, Move
 from secmig.migration import disk, memory
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.concurrent import GuestTrial, together
 from secmig.migration.cut import Cut, Fate
 from secmig.migration.description import Migration
@@ -112,17 +112,17 @@ def _lost(ending: Ending, cancelled: bool) -> str | None:
 
 def _checks(
     migration: Migration, site: Site, move: Move, ending: Ending, cancelled: bool
-) -> tuple[Check, Check]:
+) -> tuple[DataCheck, DataCheck]:
     """Of its memory and of its disk, wherever the guest now runs."""
     method, source = migration.method, migration.testbed.route.source
     if reason := _lost(ending, cancelled):
-        return Check(None, reason=reason), Check(None, reason=reason)
+        return DataCheck(None, reason=reason), DataCheck(None, reason=reason)
     if ending.status.finished_at:
         try:
             site = dataclasses.replace(site, shell=move.arrived())
         except SecmigError as error:
-            return Check.unanswered("memory", error), Check.unanswered("disk", error)
-    content, of_disk = method.content, Check(None)
+            return DataCheck.unanswered("memory", error), DataCheck.unanswered("disk", error)
+    content, of_disk = method.content, DataCheck(None)
     of_memory = memory.verify(site, content.load, source.copy_timeout_s(content.fill_bytes))
     if method.disk:
         of_disk = disk.verify(site, of_memory.load, source.copy_timeout_s(method.disk.size_bytes))
@@ -131,13 +131,13 @@ def _checks(
     return of_memory, of_disk
 
 
-def _at_source(check: Check, what: str) -> Check:
+def _at_source(check: DataCheck, what: str) -> DataCheck:
     """Data that has not moved can be wrong, but proves nothing by being right."""
     reason = f"the migration was stopped; the guest's {what} is sound at the source"
-    return Check(None, reason=reason, failure=check.failure) if check.verified else check
+    return DataCheck(None, reason=reason, failure=check.failure) if check.verified else check
 
 
-def _fate(ending: Ending, check: Check) -> Fate | None:
+def _fate(ending: Ending, check: DataCheck) -> Fate | None:
     """Null if the migration's last bytes were already past the cut."""
     if ending.error or check.failure or check.verified is False:
         return Fate.LOST

@@ -10,7 +10,7 @@ from secmig.hosts.fleet import Fleet
 from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image, cache_folder
 from secmig.hosts.images.roots import HOST_ROOT
-from secmig.hosts.profiles import Platform, Profile
+from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hypervisors.contract import Machine
 from secmig.hypervisors.table import ACCELERATED, HYPERVISORS
 from secmig.records.errors import SecmigError
@@ -40,7 +40,9 @@ class Acceleration:
             note = _note()
             if not (note.exists() and time.time() - note.stat().st_mtime < REMEMBERED_S):
                 # A CPU limit must not make the guest miss its deadline.
-                self._problems[None] = _try(self._fleet.unlimited("this machine", Platform.KVM))
+                self._problems[None] = _try(
+                    self._fleet.unlimited("this machine", Virtualization.KVM)
+                )
                 with suppress(OSError):
                     forget()
                     note.write_text(f"{self._problems[None] or 'works'}\n", encoding="utf-8")
@@ -54,7 +56,7 @@ class Acceleration:
         if self._profiles[name].shares_kernel:
             return self.problem_here()
         if name not in self._problems:
-            self._problems[name] = _try(self._fleet.host(name, Platform.KVM))
+            self._problems[name] = _try(self._fleet.host(name, Virtualization.KVM))
         return self._problems[name]
 
 
@@ -71,9 +73,11 @@ def _note() -> Path:
     return state.path.with_suffix(".txt")
 
 
-def boot_guest(nested: Host, platform: Platform) -> None:
+def boot_guest(nested: Host, virtualization: Virtualization) -> None:
     """Raises if the host's own hypervisor boots none."""
-    hypervisor = next(each for each in HYPERVISORS.values() if each.platform is platform)
+    hypervisor = next(
+        each for each in HYPERVISORS.values() if each.virtualization is virtualization
+    )
     with hypervisor.boot(nested, Machine(GUEST, 256 * MIB, 1), NESTED_BOOT_TIMEOUT_S):
         return
 

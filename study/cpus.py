@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hypervisors.contract import CpuOffer, Hypervisor
 from secmig.hypervisors.table import AUTO, EMULATED, HYPERVISORS
 from secmig.records.errors import UnsupportedError
@@ -21,14 +21,14 @@ def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
     }
     for names, asked, hypervisor in routes:
         assert hypervisor
-        if hypervisor.platform is Platform.KVM and rig.acceleration.problem(names):
+        if hypervisor.virtualization is Virtualization.KVM and rig.acceleration.problem(names):
             if asked != AUTO:
                 continue
             hypervisor = HYPERVISORS[EMULATED, hypervisor.driver]
         # Where it is not installed, each of its cells says so.
         with suppress(UnsupportedError):
             source, destination = (
-                hypervisor.cpu_offer(rig.fleet.host(name, hypervisor.platform, instance))
+                hypervisor.cpu_offer(rig.fleet.host(name, hypervisor.virtualization, instance))
                 for instance, name in enumerate(names)
             )
             if source and destination:

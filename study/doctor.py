@@ -14,7 +14,7 @@ from secmig.hosts.images.cache import Image, cache_folder
 from secmig.hosts.images.roots import KEYRING
 from secmig.hosts.images.steps import USER_FIX, user_namespace_problem, with_sbin
 from secmig.hosts.lab.cgroup import cpu_controller
-from secmig.hosts.profiles import Platform, SshProfile
+from secmig.hosts.profiles import SshProfile, Virtualization
 from secmig.hosts.scratch import scratch_folder
 from secmig.hosts.ssh import SshHost
 from secmig.hypervisors.contract import USERFAULTFD_FIX
@@ -28,7 +28,7 @@ from secmig.study.rig import Rig, open_rig
 from secmig.tunnels.table import tunnel
 
 
-class Level(Enum):
+class Impact(Enum):
     OK = "ok"
     #: The study runs, with some cells unsupported or less well than it could.
     LIMITS = "limited"
@@ -36,8 +36,8 @@ class Level(Enum):
 
 
 @dataclass(frozen=True)
-class Check:
-    level: Level
+class Diagnosis:
+    level: Impact
     subject: str
     finding: str
     fix: str = ""
@@ -48,61 +48,63 @@ _ROOT_TOOLS = {"mmdebstrap": "mmdebstrap", "mke2fs": "e2fsprogs"}
 _COMPILER = {"cc": "gcc libc6-dev"}
 
 
-def examine(plan: Plan) -> Iterator[Check]:
+def examine(plan: Plan) -> Iterator[Diagnosis]:
     """It builds an image only to replace a damaged one, so some checks wait for the first run."""
     local = [*_images(plan), *_this_machine(plan)]
     yield from local
     missing = _missing_images(plan)
-    blocked = any(check.level is Level.BLOCKS for check in local)
+    blocked = any(check.level is Impact.BLOCKS for check in local)
     acceleration.forget()
     with open_rig(plan.study) as rig:
         for name, profile in preflight.hosts_of(plan).items():
             if profile.boots:
-                yield Check(Level.OK, name, "secmig boots it; TCG stands in where KVM cannot nest")
+                yield Diagnosis(
+                    Impact.OK, name, "secmig boots it; TCG stands in where KVM cannot nest"
+                )
             elif not (profile.owned and (missing or blocked)):
                 try:
                     yield from _host(plan, rig, name, can_boot=not missing)
                 except SecmigError as error:
                     blocked = True
-                    yield Check(Level.BLOCKS, name, str(error))
+                    yield Diagnosis(Impact.BLOCKS, name, str(error))
         if not (missing or blocked):
             for problem in unlike_cpus(plan, rig):
-                yield Check(Level.BLOCKS, "CPUs", problem)
+                yield Diagnosis(Impact.BLOCKS, "CPUs", problem)
 
 
 def _missing_images(plan: Plan) -> list[str]:
     return [image.name for image in preflight.images_of(plan) if not image.path.is_dir()]
 
 
-def _images(plan: Plan) -> Iterator[Check]:
+def _images(plan: Plan) -> Iterator[Diagnosis]:
     for image in preflight.images_of(plan):
         if damage := image.damage():
             yield _rebuilt(image, damage)
     missing = _missing_images(plan)
     finding = f"not built yet: {', '.join(missing)}; hosts are tried in full once they are"
     build = "the first run builds them, and so does `secmig images STUDY`"
-    yield _check(not missing, "images", finding if missing else "all cached", build, Level.LIMITS)
+    yield _check(not missing, "images", finding if missing else "all cached", build, Impact.LIMITS)
 
 
-def _rebuilt(image: Image, damage: str) -> Check:
+def _rebuilt(image: Image, damage: str) -> Diagnosis:
     subject = f"the {image.name} image"
     try:
         image.repair()
     except SecmigError as error:
-        return Check(
-            Level.BLOCKS,
+        return Diagnosis(
+            Impact.BLOCKS,
             subject,
             f"damaged: {damage}; {error}",
             "run `secmig images STUDY` under sudo",
         )
-    return Check(Level.LIMITS, subject, f"was damaged, and has been rebuilt: {damage}")
+    return Diagnosis(Impact.LIMITS, subject, f"was damaged, and has been rebuilt: {damage}")
 
 
-def _check(passed: object, subject: str, finding: str, fix: str, otherwise: Level) -> Check:
-    return Check(Level.OK if passed else otherwise, subject, finding, fix)
+def _check(passed: object, subject: str, finding: str, fix: str, otherwise: Impact) -> Diagnosis:
+    return Diagnosis(Impact.OK if passed else otherwise, subject, finding, fix)
 
 
-def _this_machine(plan: Plan) -> Iterator[Check]:
+def _this_machine(plan: Plan) -> Iterator[Diagnosis]:
     missing, lab = _missing_images(plan), preflight.uses_lab(plan)
     roots = [name for name in missing if name != PROGRAMS.name]
     tools = _LAB_TOOLS if lab else {"ssh": "openssh-client"}
@@ -113,42 +115,44 @@ def _this_machine(plan: Plan) -> Iterator[Check]:
     absent += ["debian-archive-keyring"] * bool(roots and not KEYRING.exists())
     finding = f"missing: {', '.join(absent)}" if absent else ", ".join(tools)
     fix = f"run `make setup`, or `apt-get install {' '.join(absent)}`"
-    yield _check(not absent, "tools", finding, fix, Level.BLOCKS)
+    yield _check(not absent, "tools", finding, fix, Impact.BLOCKS)
     root = os.geteuid() == 0
     if lab:
         finding = "yes" if root else "lab and nested hosts need it"
-        yield _check(root, "root", finding, "run secmig under sudo", Level.BLOCKS)
+        yield _check(root, "root", finding, "run secmig under sudo", Impact.BLOCKS)
     elif roots and not root:
         problem = user_namespace_problem()
         finding = problem or f"this user can build the images, into {cache_folder()}"
-        yield _check(not problem, "user namespaces", finding, USER_FIX, Level.BLOCKS)
+        yield _check(not problem, "user namespaces", finding, USER_FIX, Impact.BLOCKS)
     if lab:
         try:
-            yield Check(Level.OK, "CPU limits", f"cgroup v{cpu_controller().version}")
+            yield Diagnosis(Impact.OK, "CPU limits", f"cgroup v{cpu_controller().version}")
             if root:
                 preflight.check_machine(plan)
         except SecmigError as error:
-            yield Check(Level.BLOCKS, "this machine", str(error))
+            yield Diagnosis(Impact.BLOCKS, "this machine", str(error))
     for warning in preflight.warnings(plan):
-        yield Check(Level.LIMITS, "study", warning)
+        yield Diagnosis(Impact.LIMITS, "study", warning)
     if not plan.study.settings.audit and any(cell.needs.migrates for cell in plan.runnable):
         finding = "the wire and wrong-key proofs will be unknown"
-        yield Check(Level.LIMITS, "proofs", finding, "remove `audit = false` from the study")
+        yield Diagnosis(Impact.LIMITS, "proofs", finding, "remove `audit = false` from the study")
     for reason in dict.fromkeys(cell.unsupported for cell in plan.cells if cell.unsupported):
-        yield Check(Level.LIMITS, "unsupported cells", reason)
+        yield Diagnosis(Impact.LIMITS, "unsupported cells", reason)
 
 
-def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Check]:
-    host = rig.fleet.host(name, Platform.PLAIN)
+def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Diagnosis]:
+    host = rig.fleet.host(name, Virtualization.PLAIN)
     cells = plan.runnable_on(name)
     facts = host.provenance()
     versions = ", ".join(f"{program} {version}" for program, version in facts.versions.items())
-    yield Check(Level.OK, name, f"Linux {facts.kernel} at {host.address}; {versions}")
+    yield Diagnosis(Impact.OK, name, f"Linux {facts.kernel} at {host.address}; {versions}")
     for program in dict.fromkeys(each for cell in cells for each in cell.needs.host_programs):
         if program not in facts.versions:
             fix = f"install {program} on {name}; secmig installs nothing"
             fix += ". If QEMU is there, give its path as `qemu` in the study" * (program == "qemu")
-            yield Check(Level.LIMITS, f"{name}, tools", f"no {program}, which some cells need", fix)
+            yield Diagnosis(
+                Impact.LIMITS, f"{name}, tools", f"no {program}, which some cells need", fix
+            )
     if not host.owned:
         yield from _room(plan, host, cells)
         yield from _proofs(host, cells)
@@ -160,24 +164,26 @@ def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Check]:
     ]
     for hypervisor in installed:
         hypervisor.require_control(host)
-    if can_boot and any(hypervisor.platform is Platform.KVM for hypervisor in installed):
+    if can_boot and any(
+        hypervisor.virtualization is Virtualization.KVM for hypervisor in installed
+    ):
         problem = rig.acceleration.problem([name])
         fix = "enable (nested) virtualization and join the kvm group; until then `auto` emulates"
-        yield _check(not problem, f"{name}, KVM", problem or "a guest boots", fix, Level.LIMITS)
+        yield _check(not problem, f"{name}, KVM", problem or "a guest boots", fix, Impact.LIMITS)
     if installed and any(cell.needs.postcopy for cell in cells):
         problem = next(filter(None, (each.postcopy_problem(host) for each in installed)), None)
         subject = f"{name}, userfaultfd"
-        yield _check(not problem, subject, problem or "usable", USERFAULTFD_FIX, Level.LIMITS)
+        yield _check(not problem, subject, problem or "usable", USERFAULTFD_FIX, Impact.LIMITS)
 
 
-def examine_capture(target: str, config: Path | None) -> Check:
+def examine_capture(target: str, config: Path | None) -> Diagnosis:
     """For `secmig audit`, which needs no study."""
     host = SshHost(target, None, SshProfile(target, config))
     with scratch_folder() as scratch, host.connected(scratch):
         return capture_check(host)
 
 
-def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
+def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
     """The proofs that need a capture on this host: that of the wire, and that of QEMU's cipher."""
     lost = ["the wire proof (`plaintext_seen`)"] * any(
         host.name in cell.needs.captures_on for cell in cells
@@ -190,7 +196,7 @@ def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
         yield capture_check(host, " and ".join(lost))
 
 
-def _channels(host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
+def _channels(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
     """Some tunnels need more of their source to carry several channels."""
     several = {
         tunnel(cell.levels["tunnel"]).transport
@@ -202,31 +208,31 @@ def _channels(host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
             transport.require_channels(host)
         except UnsupportedError as error:
             finding = f"{error}, so those cells will be unsupported"
-            yield Check(Level.LIMITS, f"{host.name}, channels", finding)
+            yield Diagnosis(Impact.LIMITS, f"{host.name}, channels", finding)
 
 
-def capture_check(host: Host, lost: str = "the wire proof") -> Check:
+def capture_check(host: Host, lost: str = "the wire proof") -> Diagnosis:
     subject = f"{host.name}, capture"
     try:
         with capturing(host, [], {}):
-            return Check(Level.OK, subject, "allowed")
+            return Diagnosis(Impact.OK, subject, "allowed")
     except CaptureError as error:
         finding, _, fix = str(error).partition(f": {CAPTURE_FIX}")
-        return Check(
-            Level.LIMITS,
+        return Diagnosis(
+            Impact.LIMITS,
             subject,
             f"{finding}, so {lost} will be unknown",
             fix and CAPTURE_FIX + fix,
         )
 
 
-def _room(plan: Plan, host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
-    yield Check(Level.OK, f"{host.name}, memory", preflight.check_room(plan, host))
+def _room(plan: Plan, host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
+    yield Diagnosis(Impact.OK, f"{host.name}, memory", preflight.check_room(plan, host))
 
     free = host.free_disk_bytes()
     finding = f"{show_size(free)} free in /var/tmp, of {show_size(plan.disk_bytes)} needed"
     yield _check(
-        free > plan.disk_bytes, f"{host.name}, disk", finding, "make room there", Level.BLOCKS
+        free > plan.disk_bytes, f"{host.name}, disk", finding, "make room there", Impact.BLOCKS
     )
 
     if any(cell.needs.migrates for cell in cells):
@@ -236,4 +242,4 @@ def _room(plan: Plan, host: Host, cells: list[PlannedCell]) -> Iterator[Check]:
             f"{host.address}, ports {host.ports[0]}-{host.ports[-1]}; {host.free_port()} is free"
         )
         fix = f"set `address` under [hosts.{host.name}] to one that the host has"
-        yield _check(own, f"{host.name}, ports", finding, fix, Level.BLOCKS)
+        yield _check(own, f"{host.name}, ports", finding, fix, Impact.BLOCKS)

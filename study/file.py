@@ -15,7 +15,7 @@ from secmig.records.units import time_s
 from secmig.study.host_tables import read_hosts
 from secmig.study.keys import as_table, read_table, text, within
 from secmig.study.kinds.table import KINDS
-from secmig.study.study import Levels, Settings, Study
+from secmig.study.study import Levels, Study, StudySettings
 
 MOST_TRIALS = 100_000
 _TIMES = ("timeout", "patience", "window_before", "window_after", "host_wait")
@@ -101,7 +101,7 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
             if not own:
                 raise InputError("this must name an SSH host, and the study describes none")
             values["client"] = choice(*own)(values["client"])
-    settings = Settings(
+    settings = StudySettings(
         **{f"{key}_s" if key in _TIMES else key: each for key, each in values.items()}
     )
     factors = KINDS[settings.kind].factors(hosts)

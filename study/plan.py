@@ -11,7 +11,7 @@ from secmig.records.run_folder import Design, Split
 from secmig.study import shards
 from secmig.study.design import design_of, digest
 from secmig.study.file import MOST_TRIALS
-from secmig.study.kinds.contract import Estimate, Kind, Needs
+from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.table import KINDS
 from secmig.study.study import Levels, Study
 
@@ -25,8 +25,8 @@ class PlannedCell:
     hosts: tuple[str, ...]
     #: Why it cannot run, where that is known already.
     unsupported: str | None
-    needs: Needs
-    estimate: Estimate
+    needs: TrialNeeds
+    estimate: TimeEstimate
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ class Plan:
             once = dict(planned.estimate.once_s)
             for instance, name in enumerate(() if planned.unsupported else planned.hosts):
                 profile, hypervisor = self.study.hosts[name], planned.needs.hypervisor
-                platform = hypervisor and profile.platform(hypervisor.platform)
-                once[instance, name, platform] = profile.start_s
+                virtualization = hypervisor and profile.virtualization(hypervisor.virtualization)
+                once[instance, name, virtualization] = profile.start_s
             unpaid_s = sum(seconds for key, seconds in once.items() if key not in paid)
             costs.append(planned.estimate.trial_s + unpaid_s)
             paid.update(once)
@@ -157,5 +157,5 @@ def _matches(rule: Levels, written: Cell, settled: Cell) -> bool:
 def _planned(cell: Cell, kind: Kind, study: Study) -> PlannedCell:
     known = (cell, kind.recorded(cell), kind.host_names(cell))
     if reason := kind.refusal(cell, study):
-        return PlannedCell(*known, reason, Needs(), Estimate(0))
+        return PlannedCell(*known, reason, TrialNeeds(), TimeEstimate(0))
     return PlannedCell(*known, None, kind.needs(cell, study), kind.estimate(cell, study))

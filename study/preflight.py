@@ -10,7 +10,7 @@ from secmig.hosts import scratch
 from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image
 from secmig.hosts.lab.lab import require_root
-from secmig.hosts.profiles import NESTED_DISK_BYTES, Platform, Profile
+from secmig.hosts.profiles import NESTED_DISK_BYTES, Profile, Virtualization
 from secmig.hypervisors.contract import Hypervisor
 from secmig.migration import guest_cache
 from secmig.records.errors import MachineError, UnsupportedError
@@ -144,7 +144,7 @@ def check_room(plan: Plan, host: Host) -> str:
 def check_remote_hosts(plan: Plan, rig: Rig) -> None:
     for name, profile in hosts_of(plan).items():
         if not profile.owned:
-            check_room(plan, host := rig.fleet.host(name, Platform.PLAIN))
+            check_room(plan, host := rig.fleet.host(name, Virtualization.PLAIN))
             for hypervisor in hypervisors_on(plan, name):
                 # Where it is not installed, each of its cells says so.
                 with suppress(UnsupportedError):

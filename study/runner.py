@@ -11,7 +11,7 @@ from pathlib import Path
 
 from secmig.hosts.fleet import HostLostError
 from secmig.hosts.host import Host
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.scratch import sweep_abandoned, watch_for_other_runs
 from secmig.hypervisors.table import ACCELERATED, AUTO, EMULATED, find
 from secmig.migration import outcome
@@ -132,7 +132,7 @@ def _with_accelerator(planned: PlannedCell, rig: Rig) -> tuple[Cell, str | None]
     if cell.get("hypervisor") == AUTO:
         resolved = EMULATED if rig.acceleration.problem(planned.hosts) else ACCELERATED
         return cell.but(hypervisor=resolved), planned.unsupported
-    if hypervisor and hypervisor.platform is Platform.KVM:
+    if hypervisor and hypervisor.virtualization is Virtualization.KVM:
         return cell, rig.acceleration.problem(planned.hosts)
     return cell, planned.unsupported
 

@@ -12,7 +12,7 @@ Levels = Mapping[str, tuple[Scalar, ...]]
 
 
 @dataclass(frozen=True)
-class Settings:
+class StudySettings:
     """The keys at the top of a study file."""
 
     kind: str = "migration"
@@ -38,7 +38,7 @@ class Study:
     text: str
     #: Where the files that it names are looked for.
     folder: Path
-    settings: Settings
+    settings: StudySettings
     hosts: Mapping[str, Profile]
     #: The matrix, then each `[[include]]` laid over it. Each has every factor.
     matrices: tuple[Levels, ...]

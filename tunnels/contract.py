@@ -41,7 +41,7 @@ class KeyRefusedError(SecmigError):
 
 
 @dataclass(frozen=True)
-class Request:
+class TunnelRequest:
     cipher: str | None
     #: How many connections the hypervisor will make.
     connections: int = 1
@@ -69,7 +69,7 @@ class Transport(ABC):
         return
 
     @abstractmethod
-    def open(self, route: Route, request: Request) -> AbstractContextManager[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> AbstractContextManager[StreamPath]:
         """Start both ends, with keys that last only as long as they do.
 
         One that logs in before the stream starts raises KeyRefusedError for a wrong key.

@@ -9,7 +9,7 @@ from secmig.hosts.capture.watch import handshake
 from secmig.hosts.host import Host
 from secmig.hosts.route import Carrier, Route, StreamPath, Tcp
 from secmig.tunnels.certificates import credentials
-from secmig.tunnels.contract import CIPHERS, DEFAULT, NULL, Library, Request, Transport
+from secmig.tunnels.contract import CIPHERS, DEFAULT, NULL, Library, Transport, TunnelRequest
 from secmig.tunnels.suites import NOT_IN_TLS, SUITES
 
 
@@ -21,7 +21,7 @@ class QemuTls(Transport):
         return Library.GNUTLS
 
     @contextmanager
-    def open(self, route: Route, request: Request) -> Iterator[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         endpoint = Tcp(route.destination.address, route.destination.free_port())
         with_group = qemu.version(route.destination) < (10, 2)
         with (

@@ -17,8 +17,8 @@ from secmig.tunnels.contract import (
     SOCKET,
     KeyRefusedError,
     Library,
-    Request,
     Transport,
+    TunnelRequest,
 )
 
 SSHD_CONFIG = Path(__file__).parent / "templates" / "sshd_config"
@@ -46,7 +46,7 @@ class OpenSsh(Transport):
             )
 
     @contextmanager
-    def open(self, route: Route, request: Request) -> Iterator[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         source, destination = route.source, route.destination
         sshd = destination.locate("sshd", "the OpenSSH server")
         ssh = source.locate("ssh", "the OpenSSH client")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from secmig.hosts.route import Route, StreamPath, Tcp
-from secmig.tunnels.contract import SOCKET, Request, Transport
+from secmig.tunnels.contract import SOCKET, Transport, TunnelRequest
 
 # socat's own 8 KiB would make the relay dearer than the tunnels that it is the baseline for.
 BUFFER_BYTES = 256 * 1024
@@ -14,7 +14,7 @@ class Direct(Transport):
     encrypts = False
 
     @contextmanager
-    def open(self, route: Route, request: Request) -> Iterator[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         endpoint = Tcp(route.destination.address, route.destination.free_port())
         yield StreamPath(dial=endpoint, listen=endpoint, port=endpoint.port)
 
@@ -25,7 +25,7 @@ class Relay(Transport):
     encrypts = False
 
     @contextmanager
-    def open(self, route: Route, request: Request) -> Iterator[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         source, destination = route.source, route.destination
         port = destination.free_port()
         near_socat, far_socat = (

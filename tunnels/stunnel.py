@@ -8,7 +8,7 @@ from pathlib import Path
 from secmig.hosts.route import Route, StreamPath
 from secmig.hosts.templates import render
 from secmig.tunnels.certificates import CLIENT_NAME, SERVER_NAME, credentials
-from secmig.tunnels.contract import SOCKET, Request, Transport
+from secmig.tunnels.contract import SOCKET, Transport, TunnelRequest
 from secmig.tunnels.suites import NOT_IN_TLS, SUITES
 
 CONFIG = Path(__file__).parent / "templates" / "stunnel.conf"
@@ -20,7 +20,7 @@ class Stunnel(Transport):
     lacks = NOT_IN_TLS | {"3des-cbc": "OpenSSL, which stunnel uses, is built without 3DES suites"}
 
     @contextmanager
-    def open(self, route: Route, request: Request) -> Iterator[StreamPath]:
+    def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         source, destination = route.source, route.destination
         near_stunnel, far_stunnel = (
             host.locate("stunnel", "stunnel 5") for host in (source, destination)

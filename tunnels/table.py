@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from secmig.hosts.route import Route, StreamPath
 from secmig.records.errors import InputError
 from secmig.records.factors import choice
-from secmig.tunnels.contract import CIPHERS, NULL, Request, Transport
+from secmig.tunnels.contract import CIPHERS, NULL, Transport, TunnelRequest
 from secmig.tunnels.native import LibvirtTunnel, QemuTls
 from secmig.tunnels.openssh import VENDOR_SUFFIX, OpenSsh
 from secmig.tunnels.plain import Direct, Relay
@@ -39,7 +39,7 @@ class Tunnel:
     def open(
         self, route: Route, connections: int = 1, wrong_key: bool = False
     ) -> AbstractContextManager[StreamPath]:
-        return self.transport.open(route, Request(self.cipher, connections, wrong_key))
+        return self.transport.open(route, TunnelRequest(self.cipher, connections, wrong_key))
 
 
 def tunnel(value: object) -> Tunnel:

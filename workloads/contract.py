@@ -65,7 +65,7 @@ PEER_INTERFACE = "br0"
 
 
 @dataclass(frozen=True)
-class Needs:
+class SiteNeeds:
     """What one cell of a benchmark needs at its site."""
 
     #: Room on a blank disk. Its content is whatever the last trial left.
@@ -112,8 +112,8 @@ class Benchmark(ABC):
         """Why this settled cell is unsupported, where that is known without starting anything."""
         return None
 
-    def needs(self) -> Needs:
-        return Needs()
+    def needs(self) -> SiteNeeds:
+        return SiteNeeds()
 
     @abstractmethod
     def estimate_s(self, emulated: bool) -> float:

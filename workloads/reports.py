@@ -12,11 +12,11 @@ from secmig.records.errors import CommandError, UnsupportedError
 from secmig.workloads.contract import Site
 
 
-class Report(BaseModel):
+class ProgramReport(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-R = TypeVar("R", bound=Report)
+R = TypeVar("R", bound=ProgramReport)
 
 
 def report(model: type[R], site: Site, command: Command, timeout_s: float) -> R:

@@ -7,7 +7,7 @@ from pathlib import Path
 from secmig.hosts.images.cache import Image
 from secmig.hosts.lab.host import LabHost
 from secmig.hosts.process import run_here
-from secmig.hosts.profiles import LabProfile, Platform
+from secmig.hosts.profiles import LabProfile, Virtualization
 from secmig.hosts.shell import Command
 from secmig.hosts.templates import SCRIPTS, script
 from secmig.records.errors import MachineError
@@ -43,12 +43,14 @@ class Lab:
         self,
         name: str,
         profile: LabProfile,
-        platform: Platform = Platform.PLAIN,
+        virtualization: Virtualization = Virtualization.PLAIN,
         root: Image | None = None,
     ) -> LabHost:
         """`root` takes the place of the usual Debian root."""
         # Where KVM does not work, libvirt spends over a minute on a device that it can see.
-        host = self._start(name, profile, ["kvm"] if platform is Platform.KVM else [], root)
+        host = self._start(
+            name, profile, ["kvm"] if virtualization is Virtualization.KVM else [], root
+        )
         number = len(self.hosts)
         port = f"port{number}"
         host.port = (self._switch, port)

@@ -22,7 +22,7 @@ SECRET = Path(__file__).parent / "secret.xml"
 
 
 @dataclass(frozen=True)
-class Domain:
+class LibvirtDomain:
     host: Host
     connection: Any
     name: str
@@ -53,7 +53,7 @@ def secret_uuid(name: str) -> uuid.UUID:
 
 
 @contextmanager
-def reserve(host: Host, machine: Machine, tunnel: Tcp | None = None) -> Iterator[Domain]:
+def reserve(host: Host, machine: Machine, tunnel: Tcp | None = None) -> Iterator[LibvirtDomain]:
     """With its disks, at paths that are the same on every host."""
     # A saved domain keeps its name. Guests that run side by side differ in their card.
     name = "secmig-" + hashlib.sha256(repr(machine.nic).encode()).hexdigest()[:8]
@@ -61,7 +61,7 @@ def reserve(host: Host, machine: Machine, tunnel: Tcp | None = None) -> Iterator
         if machine.blank_bytes:
             folder = stack.enter_context(host.workspace())
             host.run(["ln", "-sfn", folder, FOLDER / name])
-        domain = Domain(host, connection, name, make_disks(host, machine, FOLDER / name))
+        domain = LibvirtDomain(host, connection, name, make_disks(host, machine, FOLDER / name))
         for passphrase in filter(None, (disk.secret for disk in domain.disks)):
             with explained(host, "keep the disk's passphrase"):
                 secret = connection.secretDefineXML(render(SECRET, uuid=secret_uuid(name)))

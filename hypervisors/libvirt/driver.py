@@ -12,7 +12,7 @@ from secmig.hypervisors.console import BOOT_TIMEOUT_S, Console
 from secmig.hypervisors.contract import Guest, Machine, Move, MoveSettings
 from secmig.hypervisors.libvirt.bindings import bindings
 from secmig.hypervisors.libvirt.daemon import EMULATOR, FOLDER, explained
-from secmig.hypervisors.libvirt.domain import Domain, reserve, secret_uuid
+from secmig.hypervisors.libvirt.domain import LibvirtDomain, reserve, secret_uuid
 from secmig.hypervisors.libvirt.move import libvirt_move
 from secmig.hypervisors.qemu import probe
 from secmig.hypervisors.qemu.options import QemuBased, machine_type
@@ -70,7 +70,7 @@ class Libvirt(QemuBased):
             with domain.console() as shell:
                 yield LibvirtGuest(domain, machine, shell)
 
-    def _describe(self, domain: Domain, machine: Machine) -> str:
+    def _describe(self, domain: LibvirtDomain, machine: Machine) -> str:
         host = domain.host
         return render(
             DESCRIPTION,
@@ -91,7 +91,7 @@ class Libvirt(QemuBased):
 
 
 class LibvirtGuest(Guest):
-    def __init__(self, domain: Domain, machine: Machine, shell: Console) -> None:
+    def __init__(self, domain: LibvirtDomain, machine: Machine, shell: Console) -> None:
         self._domain = domain
         self.host, self.machine, self.shell = domain.host, machine, shell
         self.disks = [f"/dev/vd{disk.letter}" for disk in domain.disks[1:]]

@@ -16,7 +16,7 @@ from secmig.hosts.host import Host
 from secmig.hosts.route import Carrier, StreamPath, Tcp
 from secmig.hosts.shell import Shell
 from secmig.hosts.templates import script
-from secmig.hypervisors.contract import Machine, Mirrored, Move, MoveSettings, Status, Usage
+from secmig.hypervisors.contract import Machine, Mirrored, Move, MoveSettings, MoveStatus, Usage
 from secmig.hypervisors.libvirt.bindings import bindings
 from secmig.hypervisors.libvirt.daemon import (
     CERTIFICATES,
@@ -25,7 +25,7 @@ from secmig.hypervisors.libvirt.daemon import (
     explained,
     listeners,
 )
-from secmig.hypervisors.libvirt.domain import Domain, reserve
+from secmig.hypervisors.libvirt.domain import LibvirtDomain, reserve
 from secmig.hypervisors.qemu.options import UNCAPPED_MBIT_S, dirty_pages, passes
 from secmig.records.units import MIB
 
@@ -37,7 +37,7 @@ STATS_WAIT_S = 0.5
 
 @contextmanager
 def libvirt_move(
-    source: Domain,
+    source: LibvirtDomain,
     machine: Machine,
     destination: Host,
     path: StreamPath,
@@ -63,8 +63,8 @@ class LibvirtMove(Move):
     def __init__(
         self,
         stack: ExitStack,
-        source: Domain,
-        arrival: Domain,
+        source: LibvirtDomain,
+        arrival: LibvirtDomain,
         path: StreamPath,
         settings: MoveSettings,
         disk_path: StreamPath | None,
@@ -126,7 +126,7 @@ class LibvirtMove(Move):
         self._arrival.host.run(["ln", "-s", listen.parent, link])
         return f"unix://{link / dial.name}"
 
-    def _on_event(self, end: Domain, kind: str, *details: Any) -> None:
+    def _on_event(self, end: LibvirtDomain, kind: str, *details: Any) -> None:
         if kind == "LIFECYCLE":
             self._on_lifecycle(end, *details)
         elif kind == "JOB_COMPLETED" and end is self._source:
@@ -137,7 +137,7 @@ class LibvirtMove(Move):
             self._moments.setdefault("memory began", time.monotonic())
         self._changed.set()
 
-    def _on_lifecycle(self, end: Domain, event: int, detail: int) -> None:
+    def _on_lifecycle(self, end: LibvirtDomain, event: int, detail: int) -> None:
         now, libvirt = time.monotonic(), self._libvirt
         if end is self._source and event == libvirt.VIR_DOMAIN_EVENT_SUSPENDED:
             self._moments.setdefault("stopped", now)
@@ -166,7 +166,7 @@ class LibvirtMove(Move):
     def switch_to_postcopy(self) -> None:
         self._switch_wanted = True
 
-    def poll(self, wait_s: float) -> Status:
+    def poll(self, wait_s: float) -> MoveStatus:
         # libvirt refuses the switch until QEMU has begun, and no event says when that is.
         copying_disk = self._disk and "memory began" not in self._moments
         self._changed.wait(0.01 if self._switch_wanted and not copying_disk else wait_s)
@@ -196,10 +196,10 @@ class LibvirtMove(Move):
         answered, self._asked = self._asked, None
         return answered.result()
 
-    def _status(self, finished: bool) -> Status:
+    def _status(self, finished: bool) -> MoveStatus:
         stats, switched = self._final or self._stats, "switched" in self._moments
         if not stats:
-            return Status()
+            return MoveStatus()
         if not (self._final or switched):
             self._expected_ms = stats.get("downtime", self._expected_ms)
         zero_pages = stats.get("memory_constant", 0)
@@ -207,7 +207,7 @@ class LibvirtMove(Move):
         encoded = stats.get("compression_pages", 0) - stats.get("compression_overflow", 0)
         pages = stats.get("memory_normal", 0) + zero_pages + encoded
         ended = "stopped" in self._moments
-        return Status(
+        return MoveStatus(
             round=passes(stats["memory_iteration"], ended),
             bytes_sent=stats["memory_processed"],
             remaining_bytes=stats["memory_remaining"],

@@ -39,7 +39,7 @@ _FILLER = Path(filler.__file__)
 
 
 @dataclass(frozen=True)
-class Memory:
+class GuestlessMemory:
     #: A whole number of modules, so it may be a little more than was asked for.
     asked_bytes: int
     #: random, text or zeros
@@ -72,7 +72,7 @@ class GuestlessMove(MemoryMove):
         destination: Qemu,
         path: StreamPath,
         settings: MoveSettings,
-        memory: Memory,
+        memory: GuestlessMemory,
     ) -> None:
         super().__init__(source, destination, path, settings)
         self._memory, self._postcopy = memory, settings.postcopy
@@ -120,7 +120,7 @@ class GuestlessMove(MemoryMove):
 
 @contextmanager
 def moving(
-    route: Route, memory: Memory, path: StreamPath, settings: MoveSettings
+    route: Route, memory: GuestlessMemory, path: StreamPath, settings: MoveSettings
 ) -> Iterator[GuestlessMove]:
     board = machine_type(route.source, [route.destination])
     files = memory.modules if settings.postcopy else 1
@@ -132,7 +132,9 @@ def moving(
 
 
 @contextmanager
-def _started(host: Host, memory: Memory, board: str, files: int, incoming: bool) -> Iterator[Qemu]:
+def _started(
+    host: Host, memory: GuestlessMemory, board: str, files: int, incoming: bool
+) -> Iterator[Qemu]:
     most_gib = memory.size_bytes // GIB + 2
     command = [
         *(program(host), "-nodefaults", "-no-user-config", "-display", "none", "-S"),

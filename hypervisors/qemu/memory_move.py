@@ -8,7 +8,7 @@ from typing import Any
 
 from secmig.hosts.route import StreamPath
 from secmig.hosts.shell import Shell
-from secmig.hypervisors.contract import USERFAULTFD_FIX, Move, MoveSettings, Status, Usage
+from secmig.hypervisors.contract import USERFAULTFD_FIX, Move, MoveSettings, MoveStatus, Usage
 from secmig.hypervisors.qemu.endpoints import add_credentials, bytes_per_s, uri
 from secmig.hypervisors.qemu.gaps import gap
 from secmig.hypervisors.qemu.monitor import Monitor, NoAnswerError, RefusedError
@@ -31,7 +31,7 @@ class MemoryMove(Move):
         self._source, self._destination = source.monitor, destination.monitor
         self._destination.signal = self._source.signal
         self._path, self._multifd = path, settings.multifd
-        self._latest = Status()
+        self._latest = MoveStatus()
         self._expected_ms: float | None = None
         self._memory_started_at: float | None = None
         try:
@@ -90,12 +90,12 @@ class MemoryMove(Move):
     def switch_to_postcopy(self) -> None:
         self._source.execute("migrate-start-postcopy")
 
-    def poll(self, wait_s: float) -> Status:
+    def poll(self, wait_s: float) -> MoveStatus:
         self._source.signal.wait(wait_s)
         self._source.signal.clear()
         return self._look()
 
-    def _look(self) -> Status:
+    def _look(self) -> MoveStatus:
         if (info := self._query()) is None:
             return dataclasses.replace(self._latest, stopped_at=self._source.stopped_at())
         receiver = self._ends[1].process
@@ -138,9 +138,9 @@ class MemoryMove(Move):
     def _switched(self) -> bool:
         return self._source.first("MIGRATION", "postcopy-active") is not None
 
-    def _status(self, info: Any, finished_at: float | None) -> Status:
+    def _status(self, info: Any, finished_at: float | None) -> MoveStatus:
         if "ram" not in info:
-            return Status()
+            return MoveStatus()
         ram, switched = info["ram"], self._switched()
         xbzrle = info.get("xbzrle-cache", {})
         # A page whose changes overflow is sent whole, and QEMU counts it both ways.
@@ -148,7 +148,7 @@ class MemoryMove(Move):
         pages = ram["normal"] + ram["duplicate"] + encoded
         arrival = self._destination.execute("query-migrate") if finished_at and switched else {}
         stopped_at = self._source.stopped_at()
-        return Status(
+        return MoveStatus(
             round=passes(ram["dirty-sync-count"], stopped_at is not None),
             bytes_sent=ram["transferred"],
             remaining_bytes=ram["remaining"],

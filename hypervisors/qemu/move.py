@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from secmig.hosts.route import StreamPath
 from secmig.hosts.shell import Shell
-from secmig.hypervisors.contract import MoveSettings, Status
+from secmig.hypervisors.contract import MoveSettings, MoveStatus
 from secmig.hypervisors.qemu.instance import Instance
 from secmig.hypervisors.qemu.memory_move import MemoryMove, enable
 from secmig.hypervisors.qemu.mirror import Mirror
@@ -47,11 +47,11 @@ class QmpMove(MemoryMove):
     def arrived(self) -> Shell:
         return self._receiver.console
 
-    def _look(self) -> Status:
+    def _look(self) -> MoveStatus:
         if not self._mirror:
             return super()._look()
         self._follow(self._mirror)
-        status = super()._look() if self._memory_started_at else Status()
+        status = super()._look() if self._memory_started_at else MoveStatus()
         return dataclasses.replace(
             status, disk=self._mirror.status, counted_from=self._memory_started_at
         )

@@ -7,7 +7,7 @@ from functools import cache
 
 from secmig.hosts.cpu import parse_tasks
 from secmig.hosts.host import Host
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.qemu import program
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import (
@@ -43,7 +43,7 @@ class QemuBased(Hypervisor):
     def __init__(self, accelerator: str) -> None:
         self.name = self.accelerator = accelerator
         self.emulates = accelerator == "tcg"
-        self.platform = Platform.PLAIN if self.emulates else Platform.KVM
+        self.virtualization = Virtualization.PLAIN if self.emulates else Virtualization.KVM
 
     def machine_refusal(self, cpu_model: str, nic: str | None, encrypts_disk: bool) -> str | None:
         return "QEMU has no Xen network card" if nic == "xen" else None

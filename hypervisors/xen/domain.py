@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 
 
 @dataclass(frozen=True)
-class Domain:
+class XenDomain:
     host: Host
     name: str
     folder: PurePosixPath
@@ -43,7 +43,7 @@ class Domain:
 
 
 @contextmanager
-def reserve(host: Host, machine: Machine, name: str) -> Iterator[Domain]:
+def reserve(host: Host, machine: Machine, name: str) -> Iterator[XenDomain]:
     """A domain is no process's child, so a process of its own stands by to destroy it."""
     host.locate("xl", "Xen's tools")
     host.locate("socat", "socat")
@@ -52,13 +52,13 @@ def reserve(host: Host, machine: Machine, name: str) -> Iterator[Domain]:
     except CommandError as error:
         raise UnsupportedError(f"Xen needs root on a dom0, and {error}") from None
     with host.workspace() as folder:
-        domain = Domain(host, name, folder, make_disks(host, machine, folder))
+        domain = XenDomain(host, name, folder, make_disks(host, machine, folder))
         host.write(domain.config, _config(domain, machine))
         with host.finally_running(script(_HERE / "destroy.sh", name)):
             yield domain
 
 
-def _config(domain: Domain, machine: Machine) -> str:
+def _config(domain: XenDomain, machine: Machine) -> str:
     host, (model, asked) = domain.host, cpu_flags.split(machine.cpu_model)
     hidden = ["aes", "pclmulqdq", "vaes", "vpclmulqdq"] * (model == HOST_CPU_WITHOUT_AES)
     flags = dict.fromkeys(hidden, False) | asked

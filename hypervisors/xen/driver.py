@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import PurePosixPath
 
 from secmig.hosts.host import Host
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Carrier, StreamPath
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.console import BOOT_TIMEOUT_S, Console
@@ -19,13 +19,13 @@ from secmig.hypervisors.contract import (
     Move,
     MoveSettings,
 )
-from secmig.hypervisors.xen.domain import Domain, reserve
+from secmig.hypervisors.xen.domain import XenDomain, reserve
 from secmig.hypervisors.xen.move import METER, xl_move
 
 
 class Xen(Hypervisor):
     name, driver = "xen", "xl"
-    platform = Platform.XEN
+    virtualization = Virtualization.XEN
     host_programs = ("xen", "socat", "python")
     usual_nic = "xen"
     needs_bridge = True
@@ -76,7 +76,7 @@ class Xen(Hypervisor):
 class XenGuest(Guest):
     cpu_step_s = 0.1
 
-    def __init__(self, domain: Domain, machine: Machine, shell: Console) -> None:
+    def __init__(self, domain: XenDomain, machine: Machine, shell: Console) -> None:
         self._domain = domain
         self.host, self.machine, self.shell = domain.host, machine, shell
         self.disks = [f"/dev/xvd{disk.letter}" for disk in domain.disks[1:]]

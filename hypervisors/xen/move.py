@@ -14,8 +14,8 @@ from secmig.hosts.images.programs import Program
 from secmig.hosts.process import Process
 from secmig.hosts.route import StreamPath, Tcp
 from secmig.hosts.shell import Command, Shell
-from secmig.hypervisors.contract import Machine, Move, MoveSettings, Status, Usage
-from secmig.hypervisors.xen.domain import Domain, reserve
+from secmig.hypervisors.contract import Machine, Move, MoveSettings, MoveStatus, Usage
+from secmig.hypervisors.xen.domain import XenDomain, reserve
 from secmig.records.errors import SecmigError
 
 METER = Program("secmig_meter", Path(__file__).parent / "meter")
@@ -27,7 +27,7 @@ _LINGERING = ["sh", "-c", '"$@"; echo "secmig-exit $?"; exec sleep infinity', "s
 
 @contextmanager
 def xl_move(
-    source: Domain, machine: Machine, destination: Host, path: StreamPath, settings: MoveSettings
+    source: XenDomain, machine: Machine, destination: Host, path: StreamPath, settings: MoveSettings
 ) -> Iterator[Move]:
     with reserve(destination, machine, source.name) as arrival, ExitStack() as stack:
         yield XlMove(stack, source, arrival, path, settings)
@@ -39,13 +39,13 @@ class XlMove(Move):
     def __init__(
         self,
         stack: ExitStack,
-        source: Domain,
-        arrival: Domain,
+        source: XenDomain,
+        arrival: XenDomain,
         path: StreamPath,
         settings: MoveSettings,
     ) -> None:
         self._stack, self._source, self._arrival = stack, source, arrival
-        self._status = Status()
+        self._status = MoveStatus()
         self._moments: dict[str, float] = {}
         self._problem: str | None = None
         self._changed = threading.Event()
@@ -101,7 +101,7 @@ class XlMove(Move):
         if "reason" in counts:
             self._problem = str(counts["reason"])
             return
-        self._status = Status(
+        self._status = MoveStatus(
             round=max(counts["round"], 1),
             bytes_sent=counts["bytes"],
             pages_sent=counts["pages"],
@@ -126,7 +126,7 @@ class XlMove(Move):
         sender = self._source.host.spawn([*_LINGERING, *migrate, transport], self._notice)
         self._sender = self._stack.enter_context(sender)
 
-    def poll(self, wait_s: float) -> Status:
+    def poll(self, wait_s: float) -> MoveStatus:
         assert self._sender
         self._changed.wait(wait_s)
         self._changed.clear()

@@ -11,7 +11,7 @@ from pathlib import Path
 from secmig.hosts.capture.traffic import Stream
 from secmig.hosts.fleet import Fleet
 from secmig.hosts.host import Host
-from secmig.hosts.profiles import Platform, SshProfile
+from secmig.hosts.profiles import SshProfile, Virtualization
 from secmig.hosts.route import Route
 from secmig.hosts.scratch import scratch_folder
 from secmig.migration.clock import LONGEST_SUSPENSION_S
@@ -41,12 +41,12 @@ def audit(request: Request, echo: Callable[[str], None]) -> AuditRecord:
     profiles = {name: SshProfile(name, request.ssh_config) for name in names}
     with scratch_folder() as scratch, ExitStack() as stack:
         fleet = Fleet(stack, scratch, profiles, None, lambda: False, ANSWER_TIMEOUT_S)
-        source, destination, vm = (fleet.host(name, Platform.PLAIN) for name in names)
+        source, destination, vm = (fleet.host(name, Virtualization.PLAIN) for name in names)
         with ThreadPoolExecutor() as pool:
             described = list(pool.map(Host.provenance, (source, destination, vm)))
         site = SiteMove(
             request.vm,
-            lambda: fleet.host(request.vm, Platform.PLAIN),
+            lambda: fleet.host(request.vm, Virtualization.PLAIN),
             Route(source, destination),
             tuple(request.command),
             request.disk,

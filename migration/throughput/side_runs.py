@@ -3,7 +3,7 @@
 import dataclasses
 
 from secmig.hypervisors.contract import MoveSettings
-from secmig.hypervisors.qemu.guestless import ZEROS, Memory
+from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory
 from secmig.migration import audit, outcome
 from secmig.migration.description import Limits
 from secmig.migration.throughput.trial import Transfer, transfer
@@ -23,16 +23,16 @@ class GuestlessAudits(audit.PathAudits[Transfer]):
             trial,
             settings=dataclasses.replace(trial.settings, channels=channels, compression=None),
             link_mbit_s=link_mbit_s,
-            memory=Memory(AUDITED_BYTES, "random"),
+            memory=GuestlessMemory(AUDITED_BYTES, "random"),
             limits=Limits(timeout_s, timeout_s),
         )
 
-    def _watched(self, marked: Transfer) -> audit.Watched:
+    def _watched(self, marked: Transfer) -> audit.WatchedPath:
         wire = Wire(marked.route)
         result = transfer(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
         evidence = wire.audit([result.moved] if result.moved else [])
         found = outcome.of_transfer(marked, result)
-        return audit.Watched(evidence, found, {"tunnel": marked.tunnel.name}, wire.forbidden)
+        return audit.WatchedPath(evidence, found, {"tunnel": marked.tunnel.name}, wire.forbidden)
 
     def _with_wrong_key(self, marked: Transfer) -> Transfer | None:
         if not marked.tunnel.transport.encrypts:
@@ -52,7 +52,7 @@ class ZeroScans:
 
     def bytes_per_s(self, trial: Transfer) -> float | None:
         settings = MoveSettings(channels=trial.settings.channels)
-        memory, limits = Memory(SCANNED_BYTES, ZEROS), Limits(60, 60)
+        memory, limits = GuestlessMemory(SCANNED_BYTES, ZEROS), Limits(60, 60)
         scan = dataclasses.replace(trial, settings=settings, memory=memory, limits=limits)
         if scan not in self._rates:
             moved = transfer(scan).moved

@@ -9,8 +9,8 @@ from secmig.hosts import machine_load
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu import guestless
-from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMove, Memory
-from secmig.migration.check import Check
+from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory, GuestlessMove
+from secmig.migration.check import DataCheck
 from secmig.migration.clock import watching_for_suspension
 from secmig.migration.costs import Costs
 from secmig.migration.description import Limits
@@ -32,7 +32,7 @@ class Transfer:
     settings: MoveSettings
     #: Null for an unlimited link.
     link_mbit_s: float | None
-    memory: Memory
+    memory: GuestlessMemory
     limits: Limits
     wrong_key: bool = False
 
@@ -84,12 +84,12 @@ def _settings(asked: Transfer) -> MoveSettings:
     )
 
 
-def _check(move: GuestlessMove, ending: Ending, memory: Memory) -> Check:
+def _check(move: GuestlessMove, ending: Ending, memory: GuestlessMemory) -> DataCheck:
     if not ending.status.finished_at or memory.content == ZEROS:
-        return Check(None, reason="the memory did not all arrive")
+        return DataCheck(None, reason="the memory did not all arrive")
     try:
         wrong, pages = move.wrong_pages()
     except SecmigError as error:
-        return Check.unanswered("memory", error)
+        return DataCheck.unanswered("memory", error)
     damage = f"{wrong} of the {pages} pages that the destination kept are wrong" if wrong else None
-    return Check(not wrong, pages * PAGE_BYTES, damage)
+    return DataCheck(not wrong, pages * PAGE_BYTES, damage)

@@ -27,7 +27,7 @@ class Crossing:
 
 
 @dataclass(frozen=True)
-class Needs:
+class TrialNeeds:
     """What one trial of a cell takes, as the checks before a run ask it."""
 
     #: Null where secmig boots no guest.
@@ -59,7 +59,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class TimeEstimate:
     trial_s: float
     #: Boots and audits. Each is paid by the first trial that needs it, under its key.
     once_s: Mapping[Hashable, float] = field(default_factory=dict, compare=False)
@@ -88,10 +88,10 @@ class Kind(ABC):
     def host_names(self, cell: Cell) -> tuple[str, ...]: ...
 
     @abstractmethod
-    def needs(self, cell: Cell, study: Study) -> Needs: ...
+    def needs(self, cell: Cell, study: Study) -> TrialNeeds: ...
 
     @abstractmethod
-    def estimate(self, cell: Cell, study: Study) -> Estimate: ...
+    def estimate(self, cell: Cell, study: Study) -> TimeEstimate: ...
 
     @abstractmethod
     def run(self, cell: Cell, rig: Rig) -> Findings:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from secmig.hosts.profiles import NESTED_RESERVE_BYTES, Platform, Profile
+from secmig.hosts.profiles import NESTED_RESERVE_BYTES, Profile, Virtualization
 from secmig.hypervisors import cpu_flags, table
 from secmig.hypervisors.contract import HOST_CPU, HOST_CPU_WITHOUT_AES, Hypervisor, MoveSettings
 from secmig.records.errors import InputError
@@ -84,7 +84,7 @@ def host_refusal(
     hypervisor: Hypervisor, hosts: Mapping[str, Profile], cpu_model: str, settings: MoveSettings
 ) -> str | None:
     for name, host in hosts.items():
-        if hypervisor.platform is Platform.XEN and host.shares_kernel:
+        if hypervisor.virtualization is Virtualization.XEN and host.shares_kernel:
             return f"{name} is a lab host, which cannot be a Xen dom0: use `nested`, or an SSH host"
         if hypervisor.needs_owned_host and not host.owned:
             return (

@@ -9,7 +9,7 @@ from secmig.hosts import machine_load
 from secmig.hosts.fleet import HostLostError
 from secmig.hosts.images.bootable import GUEST_PROGRAMS
 from secmig.hosts.lab.lab import GUEST_ADDRESS
-from secmig.hosts.profiles import Platform, Profile
+from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.shell import Shell
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import Hypervisor, Machine, MoveSettings, Nic
@@ -26,7 +26,7 @@ from secmig.study.kinds.contract import Kind
 from secmig.study.kinds.typed import typed, with_levels
 from secmig.study.rig import Rig
 from secmig.study.study import Study
-from secmig.workloads.contract import PEER_INTERFACE, Benchmark, Needs, Place, Site
+from secmig.workloads.contract import PEER_INTERFACE, Benchmark, Place, Site, SiteNeeds
 
 NATIVE = "native"
 #: A blank disk is sparse, and comes in few sizes so that more trials can share a guest.
@@ -78,9 +78,9 @@ class InGuestKind(Kind):
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return (cell.text("host"),)
 
-    def needs(self, cell: Cell, study: Study) -> contract.Needs:
+    def needs(self, cell: Cell, study: Study) -> contract.TrialNeeds:
         hypervisor, needs = _hypervisor(cell, study), typed(self._benchmark, cell).needs()
-        return contract.Needs(
+        return contract.TrialNeeds(
             hypervisor,
             guest_bytes=_place(cell, study).memory_bytes or 0,
             disk_bytes=needs.disk_bytes,
@@ -88,7 +88,7 @@ class InGuestKind(Kind):
             host_programs=hypervisor.host_programs if hypervisor else ("python",),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> contract.Estimate:
+    def estimate(self, cell: Cell, study: Study) -> contract.TimeEstimate:
         benchmark, host = typed(self._benchmark, cell), study.hosts[cell.text("host")]
         hypervisor = _hypervisor(cell, study)
         emulated = (
@@ -96,9 +96,9 @@ class InGuestKind(Kind):
         )
         trial_s = benchmark.estimate_s(emulated) * min(host.slowness, 4)
         if not hypervisor:
-            return contract.Estimate(trial_s)
+            return contract.TimeEstimate(trial_s)
         guest = (hypervisor, cell["host"], _machine(cell, benchmark.needs()))
-        return contract.Estimate(trial_s, {guest: guests.boot_s([host])})
+        return contract.TimeEstimate(trial_s, {guest: guests.boot_s([host])})
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         benchmark = typed(self._benchmark, cell)
@@ -124,9 +124,11 @@ class InGuestKind(Kind):
 
 
 @contextmanager
-def open_site(cell: Cell, needs: Needs, rig: Rig) -> Iterator[Site]:
+def open_site(cell: Cell, needs: SiteNeeds, rig: Rig) -> Iterator[Site]:
     hypervisor = _hypervisor(cell, rig.study)
-    host = rig.fleet.host(cell.text("host"), hypervisor.platform if hypervisor else Platform.PLAIN)
+    host = rig.fleet.host(
+        cell.text("host"), hypervisor.virtualization if hypervisor else Virtualization.PLAIN
+    )
     peers = rig.fleet.peers(needs.peers)
     for each in (host, *peers) if peers else ():
         each.limit_link(cell.optional("link_mbit_s"))
@@ -158,7 +160,7 @@ def open_site(cell: Cell, needs: Needs, rig: Rig) -> Iterator[Site]:
         guest.shell.run(["rm", "-rf", folder])
 
 
-def _machine(cell: Cell, needs: Needs) -> Machine:
+def _machine(cell: Cell, needs: SiteNeeds) -> Machine:
     # Every guest gets the blank disk, wanted or not, so that one guest serves more cells.
     return Machine(
         GUEST,

@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Hashable, Mapping
 
-from secmig.hosts.profiles import Platform, Profile
+from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Carrier, Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.gaps import OWN_VERSION, gap
-from secmig.hypervisors.qemu.guestless import Memory
+from secmig.hypervisors.qemu.guestless import GuestlessMemory
 from secmig.hypervisors.table import EMULATED, HYPERVISORS
 from secmig.migration import outcome
 from secmig.migration.description import Limits
@@ -19,7 +19,7 @@ from secmig.records.trial import Outcome
 from secmig.records.units import size_bytes
 from secmig.study.keys import within
 from secmig.study.kinds import guests
-from secmig.study.kinds.contract import Estimate, Kind, Needs
+from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, factors, refusals
 from secmig.study.rig import Rig
 from secmig.study.study import Study
@@ -62,9 +62,9 @@ class ThroughputKind(Kind):
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return cells.host_names(cell)
 
-    def needs(self, cell: Cell, study: Study) -> Needs:
+    def needs(self, cell: Cell, study: Study) -> TrialNeeds:
         memory, transport = _memory(cell), tunnel(cell["tunnel"]).transport
-        return Needs(
+        return TrialNeeds(
             driver=HYPERVISORS[EMULATED, "qmp"],
             guest_bytes=memory.host_bytes,
             host_programs=("qemu", "python", *transport.host_programs),
@@ -74,13 +74,13 @@ class ThroughputKind(Kind):
             crossing=guests.crossing(_least_bytes(cell), cell, _timeout_s(cell, study)),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> Estimate:
+    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
         route, channels = self.host_names(cell), cell.integer("channels")
         slowness = guests.slowness(study.hosts[name] for name in route)
         once: dict[Hashable, float] = {(route, cell["tunnel"], channels): HARNESS_S * slowness}
         if study.settings.audit:
             once["audit", route, cell["tunnel"], channels > 1] = 1.5 * HARNESS_S * slowness
-        return Estimate((_moving_s(cell) + HARNESS_S) * slowness, once)
+        return TimeEstimate((_moving_s(cell) + HARNESS_S) * slowness, once)
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         asked = transfer_of(cell, rig)
@@ -98,7 +98,7 @@ class ThroughputKind(Kind):
 def transfer_of(cell: Cell, rig: Rig) -> Transfer:
     """This starts the cell's hosts."""
     source, destination = (
-        rig.fleet.host(name, Platform.PLAIN, instance)
+        rig.fleet.host(name, Virtualization.PLAIN, instance)
         for instance, name in enumerate(cells.host_names(cell))
     )
     timeout_s = _timeout_s(cell, rig.study)
@@ -112,8 +112,8 @@ def transfer_of(cell: Cell, rig: Rig) -> Transfer:
     )
 
 
-def _memory(cell: Cell) -> Memory:
-    return Memory(cell.integer("size_bytes"), cell.text("fill_kind"))
+def _memory(cell: Cell) -> GuestlessMemory:
+    return GuestlessMemory(cell.integer("size_bytes"), cell.text("fill_kind"))
 
 
 def _settings(cell: Cell) -> MoveSettings:

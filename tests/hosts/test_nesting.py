@@ -6,7 +6,7 @@ import pytest
 
 from secmig.hosts import fleet
 from secmig.hosts.nested import NestedHost
-from secmig.hosts.profiles import NestedProfile, Platform
+from secmig.hosts.profiles import NestedProfile, Virtualization
 from secmig.hosts.scratch import scratch_folder
 from secmig.records.errors import SecmigError
 
@@ -27,7 +27,7 @@ def test_kvm_is_tried_once_and_tcg_stands_in(monkeypatch, accelerator, hangs, ex
     events = []
 
     @contextmanager
-    def running(host, platform, scratch):
+    def running(host, virtualization, scratch):
         events.append("start tcg" if host.emulated else "start kvm")
         try:
             if hangs == "host" and not host.emulated:
@@ -36,7 +36,7 @@ def test_kvm_is_tried_once_and_tcg_stands_in(monkeypatch, accelerator, hangs, ex
         finally:
             events.append("end")
 
-    def boot_guest(host, platform):
+    def boot_guest(host, virtualization):
         if hangs == "guest":
             raise SecmigError("still silent")
 
@@ -45,6 +45,6 @@ def test_kvm_is_tried_once_and_tcg_stands_in(monkeypatch, accelerator, hangs, ex
     profiles = {"deep": NestedProfile(accelerator=accelerator)}
     with scratch_folder() as scratch, ExitStack() as stack:
         hosts = fleet.Fleet(stack, scratch, profiles, None, lambda: True, 0, boot_guest)
-        pair = [hosts.host("deep", Platform.KVM, instance) for instance in (0, 1)]
+        pair = [hosts.host("deep", Virtualization.KVM, instance) for instance in (0, 1)]
         assert events == expected
         assert [host.emulated for host in pair] == [expected[-1] == "start tcg"] * 2

@@ -6,7 +6,7 @@ import sys
 import pytest
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.ssh_keys import new_key_pair
 from secmig.hosts.xen_room import xen_room_bytes
 from secmig.hypervisors.contract import CpuOffer
@@ -53,7 +53,7 @@ def test_unlike_cpus_get_the_richest_model_that_both_have():
 
 @pytest.mark.lab
 def test_qemu_says_which_cpus_a_host_can_give(rig):
-    offer = TCG.cpu_offer(rig.fleet.host("local", Platform.PLAIN))
+    offer = TCG.cpu_offer(rig.fleet.host("local", Virtualization.PLAIN))
     assert {"aes", "lm"} <= offer.features
     assert offer.models["Westmere-v1"] > offer.models["Nehalem-v1"]
     assert not [name for name in offer.models if name.startswith(("Icelake", "486"))]
@@ -106,7 +106,7 @@ def test_doctor_finds_tools_that_are_off_the_path(monkeypatch, tmp_path):
     monkeypatch.setenv("SECMIG_CACHE", str(tmp_path))
     monkeypatch.setenv("PATH", "/usr/bin")
     checks = {check.subject: check for check in doctor._this_machine(small_plan())}
-    assert (checks["tools"].level, "mke2fs" in checks["tools"].finding) == (doctor.Level.OK, True)
+    assert (checks["tools"].level, "mke2fs" in checks["tools"].finding) == (doctor.Impact.OK, True)
     assert "wrong-key proofs will be unknown" in checks["proofs"].finding
 
 

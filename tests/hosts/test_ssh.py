@@ -10,7 +10,7 @@ import pytest
 
 from secmig.hosts import ssh
 from secmig.hosts.lab.lab import Lab
-from secmig.hosts.profiles import LabProfile, Platform
+from secmig.hosts.profiles import LabProfile, Virtualization
 from secmig.hosts.scratch import scratch_folder
 from secmig.hosts.ssh_keys import new_key_pair
 from secmig.hypervisors.qemu.move import QmpMove
@@ -172,7 +172,7 @@ def test_a_guest_of_the_users_takes_a_cipher_under_their_label(site):
 def test_all_that_was_started_ends_when_the_connection_is_lost(site, monkeypatch, loss):
     monkeypatch.setattr(ssh, "LEASE_S", 3)
     with open_rig(plan_of(site.moving()).study) as rig:
-        host = rig.fleet.host("one", Platform.PLAIN)
+        host = rig.fleet.host("one", Virtualization.PLAIN)
         with host.spawn(["sleep", "600"]) as sleeper:
             started = {f"/proc/{sleeper.pid}", str(host.folder)}
             assert started <= traces(site.hosts[0])

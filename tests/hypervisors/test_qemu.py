@@ -4,7 +4,7 @@ import pytest
 
 from secmig.hosts import profiles
 from secmig.hosts.images.roots import debian_root
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hypervisors.libvirt.move import LibvirtMove
 from secmig.hypervisors.qemu import cpu_models, options
 from secmig.hypervisors.qemu.gaps import OWN_VERSION
@@ -45,7 +45,7 @@ def test_a_page_that_overflows_xbzrle_counts_once(migrate):
 
 
 def test_the_planner_knows_the_labs_qemu(rig):
-    host = rig.fleet.host("fast", Platform.PLAIN)
+    host = rig.fleet.host("fast", Virtualization.PLAIN)
     assert cpu_models.on(host, options.program(host)) == cpu_models.on_own_hosts()
     assert cpu_models.flags_on(host, options.program(host)) == cpu_models.own_flags()
     assert host.provenance().versions["qemu"].startswith("{}.{}.".format(*OWN_VERSION))
@@ -157,7 +157,7 @@ def test_qmp_drives_debian_12s_qemu(monkeypatch, unknown_qemu):
             row = run_one(rig, small_plan(**levels))
             assert (row.outcome, row.reason[:8]) == ("unsupported", "QEMU 7.2")
         assert {host.provenance().versions["qemu"][:3] for host in rig.fleet.used} == {"7.2"}
-        old = rig.fleet.host("fast", Platform.PLAIN)
+        old = rig.fleet.host("fast", Virtualization.PLAIN)
         assert "Skylake-Client" in cpu_models.on(old, options.program(old))
 
         monkeypatch.undo()

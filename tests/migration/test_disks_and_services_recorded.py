@@ -3,18 +3,18 @@
 import pytest
 
 from secmig.hosts.capture.traffic import Stream, Traffic
-from secmig.hypervisors.contract import Mirrored, Status
+from secmig.hypervisors.contract import Mirrored, MoveStatus
 from secmig.migration import latency
 from secmig.migration.wire import evidence_by_stream
 from secmig.records.units import MIB
-from secmig.workloads.services.requests import Request, Served
+from secmig.workloads.services.requests import ClientRequest, Served
 from support.replay import guest, judged, played, recording
 
 
 def copying(remaining_mib, seconds=200):
     """A copy at 10 MiB/s, with what is left at each second."""
     return [
-        (at / 2, Status(disk=Mirrored(5 * at * MIB, round(remaining_mib(at / 2) * MIB))))
+        (at / 2, MoveStatus(disk=Mirrored(5 * at * MIB, round(remaining_mib(at / 2) * MIB))))
         for at in range(1, 2 * seconds)
     ]
 
@@ -34,7 +34,7 @@ def test_a_large_disk_is_not_taken_for_one_that_never_catches_up():
 
 
 def test_a_copy_that_stands_still_has_broken():
-    found = judged(guest(played([(0.5, Status(disk=Mirrored(MIB, 9 * MIB)))], timeout_s=20)))
+    found = judged(guest(played([(0.5, MoveStatus(disk=Mirrored(MIB, 9 * MIB)))], timeout_s=20)))
     assert (found.outcome, "hung" in found.reason) == ("failed", True)
 
 
@@ -64,7 +64,7 @@ def test_requests_count_until_the_service_has_caught_up():
     end = ending.ended_at
 
     def request(due_at, latency_s, answered=True):
-        return Request(0, due_at, latency_s, answered, dropped=not answered)
+        return ClientRequest(0, due_at, latency_s, answered, dropped=not answered)
 
     requests = (
         request(-5, 2, answered=False),

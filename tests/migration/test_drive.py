@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from secmig.hosts.route import StreamPath
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.cut import Cut
 from secmig.migration.drive import Stop, stalled_rounds
 from secmig.migration.probes import Readings
@@ -160,14 +160,14 @@ def test_one_guest_that_is_stopped_gives_the_trial_its_outcome():
 
 def test_wrong_memory_in_one_guest_outweighs_another_that_did_not_answer():
     ending = played(recording("converges"))
-    silent = guest(ending, memory=Check(None, reason="silent", failure="silent"))
-    found = judged(silent, guest(ending, memory=Check(False, 1000, "a page is wrong")))
+    silent = guest(ending, memory=DataCheck(None, reason="silent", failure="silent"))
+    found = judged(silent, guest(ending, memory=DataCheck(False, 1000, "a page is wrong")))
     assert (found.reason, found.metrics["memory_verified"]) == ("a page is wrong", False)
     alone = judged(silent)
     assert (alone.outcome, alone.metrics["memory_verified"]) == ("failed", None)
 
 
 def test_a_failed_build_fails_the_trial_and_is_not_corrupt_memory():
-    memory = Check(True, 1000, failure="the build failed")
+    memory = DataCheck(True, 1000, failure="the build failed")
     found = judged(guest(played(recording("converges")), memory=memory))
     assert (found.outcome, found.metrics["memory_verified"]) == ("failed", True)

@@ -7,9 +7,9 @@ import psutil
 import pytest
 
 from secmig.hosts.lab.host import LabHost
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hypervisors.qemu import filler
-from secmig.hypervisors.qemu.guestless import GuestlessMove, Memory
+from secmig.hypervisors.qemu.guestless import GuestlessMemory, GuestlessMove
 from secmig.migration.throughput.side_runs import GuestlessAudits
 from secmig.records.units import GIB, MIB
 from secmig.study import preflight
@@ -33,7 +33,7 @@ def move(rig):
 
 @pytest.mark.parametrize("size", [16 * MIB, 1000 * MIB, GIB, 33 * GIB + 1, 64 * GIB, 512 * GIB])
 def test_modules_hold_the_size_and_little_more(size):
-    memory = Memory(size, "random")
+    memory = GuestlessMemory(size, "random")
     assert size <= memory.size_bytes <= size * 1.02
     assert memory.modules <= 256
 
@@ -192,7 +192,7 @@ def test_text_shrinks_under_zstd_and_random_data_does_not(move):
 @pytest.mark.parametrize("library", Library)
 def test_the_cipher_alone_is_timed_in_the_hosts_own_library(rig, library):
     fast, slow = (
-        cipher_speed(rig.fleet.host(name, Platform.PLAIN), library, "aes128-gcm")
+        cipher_speed(rig.fleet.host(name, Virtualization.PLAIN), library, "aes128-gcm")
         for name in ("fast", "slow")
     )
     # These are for each second of CPU, and the slow host has no AES-NI.

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from secmig.hosts.lab.lab import NETWORK, Lab
 from secmig.hosts.nested import NestedHost
-from secmig.hosts.profiles import LabProfile, NestedProfile, Platform
+from secmig.hosts.profiles import LabProfile, NestedProfile, Virtualization
 from secmig.hosts.scratch import scratch_folder
 from secmig.hosts.ssh_keys import new_key_pair
 from secmig.hosts.templates import render, script
@@ -171,7 +171,7 @@ def without_hypervisor():
 @contextmanager
 def on_nested_hosts(platform, with_certificates=True):
     """Stock Debian with systemd, AppArmor and libvirt; or two Xen dom0s."""
-    kind = NestedHost if platform is Platform.XEN else _StockHost
+    kind = NestedHost if platform is Virtualization.XEN else _StockHost
     with _lab() as (lab, client, stack, scratch):
         outers = [lab.add(f"the machine under {name}", UNLIMITED) for name in NAMES]
         hosts = [
@@ -181,7 +181,7 @@ def on_nested_hosts(platform, with_certificates=True):
         for host in hosts:
             stack.enter_context(host.running(platform, scratch))
         site = Site(hosts, client, scratch)
-        if platform is Platform.XEN:
+        if platform is Virtualization.XEN:
             for host in hosts:
                 listen = [f"-oListenAddress={host.address}", "-oPerSourcePenalties=no"]
                 sshd = ["/usr/sbin/sshd", "-De", "-h", "/run/keys/host_key", *listen]

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from tests.sites.cases import DiskCases, MemoryCases
 from tests.sites.site import NAMES, VM, on_nested_hosts
 
@@ -15,7 +15,7 @@ JUMBO_BYTES = 9000
 
 @pytest.fixture(scope="module")
 def site():
-    with on_nested_hosts(Platform.KVM) as made:
+    with on_nested_hosts(Virtualization.KVM) as made:
         yield made
 
 

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.templates import script
 from secmig.hypervisors.libvirt import daemon
 from secmig.records.errors import CommandError
@@ -36,7 +36,7 @@ PLACES = {"each host": NAMES, "the source": NAMES[:1], "the destination": NAMES[
 
 @pytest.fixture(scope="module")
 def site():
-    with on_nested_hosts(Platform.KVM, with_certificates=False) as made:
+    with on_nested_hosts(Virtualization.KVM, with_certificates=False) as made:
         for name, address in ADDRESSES.items():
             made.hosts[name].run(["ip", "address", "add", f"{address}/24", "dev", "br0"])
         yield made

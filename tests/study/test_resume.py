@@ -16,7 +16,7 @@ from secmig.records.errors import InputError
 from secmig.records.run_folder import RunFolder
 from secmig.records.trial import Series, Trial
 from secmig.study import file, host_tables, preflight, runner, shards
-from secmig.study.study import Settings
+from secmig.study.study import StudySettings
 from support.lab import plan_of, toml
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -208,7 +208,7 @@ def test_a_setting_that_a_later_secmig_adds_leaves_a_folder_resumable(run, monke
     folder = run(study()).folder
     if old_format:
         as_format_1(folder)
-    monkeypatch.setattr(file, "Settings", with_new_field(Settings, "trixie"))
+    monkeypatch.setattr(file, "StudySettings", with_new_field(StudySettings, "trixie"))
     monkeypatch.setitem(
         host_tables.BUILT_IN, "fast", with_new_field(profiles.LabProfile, "trixie")()
     )

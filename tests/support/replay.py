@@ -5,9 +5,9 @@ import json
 from collections import deque
 from pathlib import Path
 
-from secmig.hypervisors.contract import Move, MoveSettings, Status
+from secmig.hypervisors.contract import Move, MoveSettings, MoveStatus
 from secmig.migration import outcome
-from secmig.migration.check import Check
+from secmig.migration.check import DataCheck
 from secmig.migration.description import Limits
 from secmig.migration.drive import drive
 from secmig.migration.probes import Readings
@@ -23,7 +23,7 @@ METHOD = method_of(_PLAN.cells[0].cell, _PLAN.study)
 def recording(name):
     """(seconds since the request, status) for each poll."""
     lines = (RECORDINGS / f"{name}.jsonl").read_text().splitlines()
-    return [(at, Status(**fields)) for at, fields in map(json.loads, lines)]
+    return [(at, MoveStatus(**fields)) for at, fields in map(json.loads, lines)]
 
 
 class Replay(Move):
@@ -31,7 +31,7 @@ class Replay(Move):
 
     def __init__(self, polls):
         self.now, self.switched_in_round = 0.0, None
-        self._polls, self._status = deque(polls), Status()
+        self._polls, self._status = deque(polls), MoveStatus()
 
     def poll(self, wait_s):
         if self._polls and self._polls[0][0] < self.now + 1:
@@ -58,7 +58,7 @@ def played(polls, timeout_s=120, patience_s=10, cut=None, **settings):
 
 
 def guest(ending, **changes):
-    memory = Check(None) if ending.given_up else Check(True, 1000)
+    memory = DataCheck(None) if ending.given_up else DataCheck(True, 1000)
     return dataclasses.replace(GuestResult(ending, Readings(), memory, None, None, None), **changes)
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.monitor import Monitor
@@ -39,7 +39,7 @@ def empty_qemu(host, *options):
 
 @pytest.mark.parametrize("name", OFFERED)
 def test_the_cipher_asked_for_is_the_one_negotiated(rig, name):
-    route = Route(*(rig.fleet.host("fast", Platform.PLAIN, instance) for instance in (0, 1)))
+    route = Route(*(rig.fleet.host("fast", Virtualization.PLAIN, instance) for instance in (0, 1)))
     with (
         tunnel(name).open(route) as path,
         empty_qemu(route.source, "-S") as source,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from secmig.records.factors import Scalar
-from secmig.workloads.contract import Benchmark, Needs, Place, Site
+from secmig.workloads.contract import Benchmark, Place, Site, SiteNeeds
 from secmig.workloads.crypto import speeds
 from secmig.workloads.crypto.algorithms import (
     CIPHER_FACTORS,
@@ -55,13 +55,13 @@ class CryptoBenchmark(CipherLevels, Benchmark):
             return "raw RSA leaves zeros as they are, so the ciphertext would equal the input"
         return None
 
-    def needs(self) -> Needs:
+    def needs(self) -> SiteNeeds:
         storage, path = self.storage, data_file(self.data_kind)
         because = _OWN_GUEST_BECAUSE.get(storage)
         if self.disk_bytes and not because:
             because = "`disk` sets the size of a filesystem that secmig makes"
         header = LUKS_HEADER_BYTES if storage == "dm-crypt" else 0
-        return Needs(
+        return SiteNeeds(
             disk_bytes=0 if storage == "memory" else self._filesystem_bytes() + header,
             disk_encrypted=storage == "qemu-luks",
             own_guest_because=because,

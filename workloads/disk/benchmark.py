@@ -8,7 +8,7 @@ from typing import Self
 from secmig.records.errors import InputError, SecmigError, UnsupportedError
 from secmig.records.factors import Factor, Scalar, choice, whole
 from secmig.records.units import GIB, MIB, show_size, size_between, size_bytes
-from secmig.workloads.contract import Benchmark, Needs, Place, Site
+from secmig.workloads.contract import Benchmark, Place, Site, SiteNeeds
 from secmig.workloads.disk import encryption, timing
 from secmig.workloads.disk.encryption import CIPHERS, DM_CRYPT, PLAIN, QEMU_LUKS, SECTOR_BYTES
 
@@ -82,9 +82,9 @@ class DiskBenchmark(Benchmark):
             )
         return None
 
-    def needs(self) -> Needs:
+    def needs(self) -> SiteNeeds:
         by_host, encrypted = self.storage == QEMU_LUKS, self.storage != PLAIN
-        return Needs(
+        return SiteNeeds(
             disk_bytes=self.size_bytes + encryption.LUKS_HEADER_BYTES,
             disk_encrypted=by_host,
             disk_cipher=CIPHERS[str(self.disk_cipher)].in_qemu if by_host else None,

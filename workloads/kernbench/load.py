@@ -19,7 +19,7 @@ _HERE = Path(__file__).parent
 BUILDS = Program("kernbench-builds", _HERE / "builds.sh")
 
 
-class Target(NamedTuple):
+class BuildTarget(NamedTuple):
     goals: list[str]
     #: What the build and the system take together, beside `fill`.
     memory_bytes: int
@@ -27,8 +27,8 @@ class Target(NamedTuple):
 
 
 TARGETS = {
-    "short": Target(["lib/sort.o", "lib/bsearch.o"], 256 * MIB, 20),
-    "vmlinux": Target(["vmlinux"], 896 * MIB, 1200),
+    "short": BuildTarget(["lib/sort.o", "lib/bsearch.o"], 256 * MIB, 20),
+    "vmlinux": BuildTarget(["vmlinux"], 896 * MIB, 1200),
 }
 _TOOLCHAIN = debian_root(
     "kernbench-root", "linux-source-6.12 gcc libc6-dev make bc bison flex libelf-dev libssl-dev"

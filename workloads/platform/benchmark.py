@@ -8,7 +8,7 @@ from typing import Self
 from secmig.records.errors import InputError
 from secmig.records.factors import Factor, Scalar, choice, whole
 from secmig.records.units import GIB, MIB, show_size, size_bytes
-from secmig.workloads.contract import Benchmark, Needs, Place, Site
+from secmig.workloads.contract import Benchmark, Place, Site, SiteNeeds
 from secmig.workloads.platform import iperf, pi, routing, stream
 
 #: What a guest's kernel and agent keep for themselves.
@@ -64,8 +64,8 @@ class PlatformBenchmark(Benchmark):
             f"raise `memory`, or lower `{factor}`"
         )
 
-    def needs(self) -> Needs:
-        return Needs(peers=2, nic=self.nic) if self.benchmark == "iperf" else Needs()
+    def needs(self) -> SiteNeeds:
+        return SiteNeeds(peers=2, nic=self.nic) if self.benchmark == "iperf" else SiteNeeds()
 
     def estimate_s(self, emulated: bool) -> float:
         if self.digits:

@@ -15,14 +15,14 @@ DURATION_S = 10
 
 
 @dataclass(frozen=True)
-class Transfer:
+class IperfTransfer:
     sent_mbit_s: float
     received_mbit_s: float
     received_bytes: int
 
 
 @dataclass(frozen=True)
-class Traffic:
+class IperfTraffic:
     """Bytes on the site's interface."""
 
     incoming: int
@@ -49,13 +49,13 @@ def measure(site: Site, timeout_s: float) -> dict[str, float]:
     return dict(zip(COLUMNS, (transfer.sent_mbit_s, transfer.received_mbit_s), strict=True))
 
 
-def traffic(site: Site) -> Traffic:
+def traffic(site: Site) -> IperfTraffic:
     links = site.shell.run(["ip", "-json", "-statistics", "link", "show", "dev", site.interface])
     counters = json.loads(links)[0]["stats64"]
-    return Traffic(counters["rx"]["bytes"], counters["tx"]["bytes"])
+    return IperfTraffic(counters["rx"]["bytes"], counters["tx"]["bytes"])
 
 
-def read_transfer(output: str, where: str) -> Transfer:
+def read_transfer(output: str, where: str) -> IperfTransfer:
     try:
         # Warnings can stand on either side of the report.
         report, _ = json.JSONDecoder().raw_decode(output, output.index("{"))
@@ -63,7 +63,7 @@ def read_transfer(output: str, where: str) -> Transfer:
         if "error" in report:
             raise CommandError(where, "iperf3", "failed", report["error"])
         sent, received = report["end"]["sum_sent"], report["end"]["sum_received"]
-        return Transfer(
+        return IperfTransfer(
             sent["bits_per_second"] / 1e6, received["bits_per_second"] / 1e6, received["bytes"]
         )
     except (ValueError, KeyError):

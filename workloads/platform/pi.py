@@ -5,7 +5,7 @@ from pathlib import Path
 from secmig.hosts.images.programs import Program
 from secmig.records.errors import SecmigError
 from secmig.workloads.contract import Site
-from secmig.workloads.reports import Report, python_report
+from secmig.workloads.reports import ProgramReport, python_report
 
 PROGRAM = Program("secmig_pi", Path(__file__).parent / "guest")
 COLUMN = "pi_time_s"
@@ -14,14 +14,14 @@ COLUMN = "pi_time_s"
 BYTES_A_DIGIT = 20
 
 
-class _Result(Report):
+class _PiReport(ProgramReport):
     time_s: float
     wrong_decimal: int | None
 
 
 def measure(site: Site, digits: int, timeout_s: float) -> dict[str, float]:
     packages = {"gmpy2": "python3-gmpy2 (gmpy2, with pip)"}
-    result = python_report(_Result, site, PROGRAM, [digits], packages, timeout_s)
+    result = python_report(_PiReport, site, PROGRAM, [digits], packages, timeout_s)
     if result.wrong_decimal is not None:
         raise SecmigError(
             f"on {site.shell.name}, two ways to compute pi differ "

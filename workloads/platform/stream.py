@@ -6,20 +6,20 @@ from secmig.hosts.images.programs import Program
 from secmig.records.errors import SecmigError, UnsupportedError
 from secmig.records.units import show_size
 from secmig.workloads.contract import Site
-from secmig.workloads.reports import Report, report
+from secmig.workloads.reports import ProgramReport, report
 
 PROGRAM = Program("secmig-stream", Path(__file__).with_suffix(".c"))
 ARRAYS = 3
 COLUMNS = {kernel: f"stream_{kernel}_bytes_per_s" for kernel in ("copy", "scale", "add", "triad")}
 
 
-class Room(Report):
+class Room(ProgramReport):
     #: All levels that one core can use, as the site's kernel reports them.
     cache_bytes: int
     available_bytes: int
 
 
-class _Result(Report):
+class _StreamReport(ProgramReport):
     wrong_elements: int
     bytes_per_s: dict[str, float]
 
@@ -30,7 +30,7 @@ def room(site: Site, timeout_s: float) -> Room:
 
 def measure(site: Site, array_bytes: int, timeout_s: float) -> dict[str, float]:
     _require_fit(site.shell.name, array_bytes, room(site, timeout_s))
-    result = report(_Result, site, [site.programs / PROGRAM.name, array_bytes], timeout_s)
+    result = report(_StreamReport, site, [site.programs / PROGRAM.name, array_bytes], timeout_s)
     if result.wrong_elements:
         raise SecmigError(
             f"on {site.shell.name}, STREAM left {result.wrong_elements} elements with wrong values"

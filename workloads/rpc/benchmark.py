@@ -9,7 +9,7 @@ from secmig.hosts.images.programs import Program
 from secmig.records.errors import InputError, SecmigError
 from secmig.records.factors import Factor, Scalar, choice, whole
 from secmig.workloads.contract import Benchmark, Place, Site
-from secmig.workloads.reports import Report, python_report
+from secmig.workloads.reports import ProgramReport, python_report
 
 SERVICE = Program("secmig_rpc", Path(__file__).parent / "guest")
 
@@ -17,7 +17,7 @@ _PACKAGES = {"Cryptodome": "python3-pycryptodome (pycryptodomex, with pip)", "op
 _EMULATION_SLOWDOWN = 25
 
 
-class _Result(Report):
+class _RpcReport(ProgramReport):
     times: dict[str, float]
     #: The forged requests that the server did not refuse.
     accepted: list[str]
@@ -72,7 +72,7 @@ class RpcBenchmark(Benchmark):
     def measure(self, site: Site, timeout_s: float) -> Mapping[str, Scalar]:
         options = {"clients": self.clients, "requests": self.requests, "key-bits": self.key_bits}
         arguments = [self.phase, *(f"--{name}={level}" for name, level in options.items() if level)]
-        result = python_report(_Result, site, SERVICE, arguments, _PACKAGES, timeout_s)
+        result = python_report(_RpcReport, site, SERVICE, arguments, _PACKAGES, timeout_s)
         if result.accepted:
             raise SecmigError(
                 f"on {site.shell.name}, the server accepted {' and '.join(result.accepted)}"

@@ -21,7 +21,7 @@ REQUEST_TIMEOUT_S = 30
 START_TIMEOUT_S = 300
 
 
-class Request(NamedTuple):
+class ClientRequest(NamedTuple):
     number: int
     due_at: float
     #: From when it was due, so the time that it spent waiting behind a stall counts.
@@ -39,7 +39,7 @@ class Request(NamedTuple):
 class Served:
     """Moments are `time.monotonic()`."""
 
-    requests: tuple[Request, ...]
+    requests: tuple[ClientRequest, ...]
     writes_acknowledged: int
     #: Null if the server could not be asked, with the reason.
     writes_lost: int | None
@@ -51,7 +51,7 @@ class ServiceClient:
 
     def __init__(self, client: Peer, login: Command) -> None:
         self._client, self._login = client, login
-        self._requests: dict[int, Request] = {}
+        self._requests: dict[int, ClientRequest] = {}
         #: All requests before this one have ended.
         self._first_open = 0
         self._offset_s = float("inf")
@@ -97,7 +97,9 @@ class ServiceClient:
             return False
         _, number, due, ended, how = line.split()
         latency_s = float(ended) - float(due)
-        request = Request(int(number), float(due), latency_s, how == "answered", how == "dropped")
+        request = ClientRequest(
+            int(number), float(due), latency_s, how == "answered", how == "dropped"
+        )
         with self._ended:
             # The line that came soonest gives the difference between the two clocks best.
             self._offset_s = min(self._offset_s, time.monotonic() - float(ended))

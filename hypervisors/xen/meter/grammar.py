@@ -55,36 +55,36 @@ class Action(Enum):
     ROUND = auto()
 
 
-class Step(NamedTuple):
+class ParseStep(NamedTuple):
     action: Action
     size: int
     what: str
 
 
-Steps = Generator[Step, bytes, None]
+Steps = Generator[ParseStep, bytes, None]
 
 
 def migration() -> Steps:
     yield from _xl_header()
     yield from _libxl_stream()
-    message = yield Step(Action.READ, len(_PERMISSION_TO_GO), "xl's permission to go")
+    message = yield ParseStep(Action.READ, len(_PERMISSION_TO_GO), "xl's permission to go")
     _require(message == _PERMISSION_TO_GO, "this is some other message")
 
 
 def _xl_header() -> Steps:
-    magic = yield Step(Action.READ, len(_XL_MAGIC), "xl's header")
+    magic = yield ParseStep(Action.READ, len(_XL_MAGIC), "xl's header")
     _require(magic == _XL_MAGIC, "wrong magic, so this is not the output of xl migrate")
-    fields = yield Step(Action.READ, 16, "xl's header")
+    fields = yield ParseStep(Action.READ, 16, "xl's header")
     byte_order, mandatory, _, length = struct.unpack("<4I", fields)
     _require(byte_order == _XL_BYTE_ORDER, "the stream is not little-endian")
     _require(mandatory & ~_XL_JSON == _XL_STREAM_V2, f"unsupported flags {mandatory:#x}")
     _require(length <= _LONGEST, f"a configuration of {length} bytes is too long")
-    yield Step(Action.SKIP, length, "the domain's configuration")
+    yield ParseStep(Action.SKIP, length, "the domain's configuration")
 
 
 def _libxl_stream() -> Steps:
     ident, version, options = struct.unpack(
-        ">8sII", (yield Step(Action.READ, 16, "libxl's header"))
+        ">8sII", (yield ParseStep(Action.READ, 16, "libxl's header"))
     )
     _require(ident == b"LibxlFmt", "wrong magic")
     _require(version == 2, f"unsupported version {version}")
@@ -102,16 +102,16 @@ def _libxl_stream() -> Steps:
             yield from _libxc_headers()
             yield from _libxc_records()
         else:
-            yield Step(Action.SKIP, _padded(length), f"a libxl record of type {kind:#x}")
+            yield ParseStep(Action.SKIP, _padded(length), f"a libxl record of type {kind:#x}")
 
 
 def _libxc_headers() -> Steps:
-    header = yield Step(Action.READ, 24, "libxc's image header")
+    header = yield ParseStep(Action.READ, 24, "libxc's image header")
     magic, version, options = struct.unpack(">12sIH6x", header)
     _require(magic == b"\xff" * 8 + b"XENF", "wrong magic")
     _require(version in (2, 3), f"unsupported version {version}")
     _require(not options & 1, "the stream is not little-endian")
-    (shift,) = struct.unpack("<4xH10x", (yield Step(Action.READ, 16, "libxc's domain header")))
+    (shift,) = struct.unpack("<4xH10x", (yield ParseStep(Action.READ, 16, "libxc's domain header")))
     _require(shift == PAGE_SHIFT, f"unsupported page size 2^{shift}")
 
 
@@ -122,25 +122,27 @@ def _libxc_records() -> Steps:
         if kind == _END:
             return
         if kind != _PAGE_DATA:
-            yield Step(Action.SKIP, _padded(length), f"a libxc record of type {kind:#x}")
+            yield ParseStep(Action.SKIP, _padded(length), f"a libxc record of type {kind:#x}")
             continue
         first, last, pages = yield from _page_list(length)
         # Xen sends each round in rising order and ends a record with it, so the ends suffice.
         if previous is None or first <= previous:
-            yield Step(Action.ROUND, 0, "a new round")
+            yield ParseStep(Action.ROUND, 0, "a new round")
         previous = last
-        yield Step(Action.PAGES, pages * PAGE_BYTES, "page data")
+        yield ParseStep(Action.PAGES, pages * PAGE_BYTES, "page data")
 
 
-def _page_list(length: int) -> Generator[Step, bytes, tuple[int, int, int]]:
+def _page_list(length: int) -> Generator[ParseStep, bytes, tuple[int, int, int]]:
     """A page record's first and last page numbers, and how many of its pages have data."""
     _require(length >= 8, f"a page record of {length} bytes is too short")
-    (count,) = struct.unpack("<I4x", (yield Step(Action.READ, 8, "a page record's count")))
+    (count,) = struct.unpack("<I4x", (yield ParseStep(Action.READ, 8, "a page record's count")))
     data_bytes = length - 8 - 8 * count
     _require(count > 0 and data_bytes >= 0, f"{count} pages in a record of {length} bytes")
     first = last = pages = 0
     for done in range(0, count, _ENTRIES_AT_ONCE):
-        entries = yield Step(Action.READ, 8 * min(count - done, _ENTRIES_AT_ONCE), "a page list")
+        entries = yield ParseStep(
+            Action.READ, 8 * min(count - done, _ENTRIES_AT_ONCE), "a page list"
+        )
         types = entries[7::8].translate(None, _TYPES_WITHOUT_DATA)
         _require(not types.translate(None, _TYPES_WITH_DATA), "a page has a reserved type")
         pages += len(types)
@@ -154,8 +156,12 @@ def _page_list(length: int) -> Generator[Step, bytes, tuple[int, int, int]]:
     return first, last, pages
 
 
-def _record_header(layer: str, known: frozenset[int]) -> Generator[Step, bytes, tuple[int, int]]:
-    kind, length = struct.unpack("<II", (yield Step(Action.READ, 8, f"a {layer} record header")))
+def _record_header(
+    layer: str, known: frozenset[int]
+) -> Generator[ParseStep, bytes, tuple[int, int]]:
+    kind, length = struct.unpack(
+        "<II", (yield ParseStep(Action.READ, 8, f"a {layer} record header"))
+    )
     _require(kind in known or kind >= _OPTIONAL, f"unsupported mandatory type {kind:#x}")
     _require(length <= _LONGEST, f"a record of {length} bytes is too long")
     _require(kind != _END or length == 0, f"an end record has a body of {length} bytes")

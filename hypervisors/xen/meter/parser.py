@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import repeat
 from typing import NamedTuple
 
-from .grammar import PAGE_BYTES, Action, Malformed, Step, migration
+from .grammar import PAGE_BYTES, Action, Malformed, ParseStep, migration
 
 _ZERO_PAGE = bytes(PAGE_BYTES)
 
@@ -27,7 +27,7 @@ class Counts(NamedTuple):
 class Parser:
     def __init__(self) -> None:
         self._steps = migration()
-        self._step: Step | None = next(self._steps)
+        self._step: ParseStep | None = next(self._steps)
         self._step_offset = 0
         self._offset = 0
         self._held = bytearray()
@@ -72,7 +72,7 @@ class Parser:
             raise MeterError(f"truncated stream at byte {self._offset}, in {self._step.what}")
         return self.counts
 
-    def _advance(self, finished: Step) -> None:
+    def _advance(self, finished: ParseStep) -> None:
         try:
             self._step = self._steps.send(bytes(self._held))
         except StopIteration:

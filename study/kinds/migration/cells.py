@@ -3,7 +3,7 @@
 from ipaddress import IPv4Interface
 
 from secmig.hosts.lab.lab import GUEST_ADDRESS
-from secmig.hosts.profiles import Platform
+from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.migration import memory
@@ -117,7 +117,7 @@ def migration_of(cell: Cell, rig: Rig) -> Migration:
     """This starts the cell's hosts."""
     method, settings = method_of(cell, rig.study), rig.study.settings
     source, destination = (
-        rig.fleet.host(name, method.hypervisor.platform, instance)
+        rig.fleet.host(name, method.hypervisor.virtualization, instance)
         for instance, name in enumerate(host_names(cell))
     )
     client, address = None, GUEST_ADDRESS
@@ -126,7 +126,7 @@ def migration_of(cell: Cell, rig: Rig) -> Migration:
     else:
         address = settings.guest_address or address
         if source.bridge and settings.client:
-            client = rig.fleet.host(settings.client, Platform.PLAIN, 2)
+            client = rig.fleet.host(settings.client, Virtualization.PLAIN, 2)
     route = Route(source, destination)
     return Migration(method, Testbed(route, client, IPv4Interface(address), GUEST))
 

@@ -9,7 +9,7 @@ from secmig.migration.description import Migration
 from secmig.migration.outcome import Findings
 from secmig.records.factors import Cell, Factor
 from secmig.study.kinds import guests
-from secmig.study.kinds.contract import Estimate
+from secmig.study.kinds.contract import TimeEstimate
 from secmig.study.kinds.migration import factors
 from secmig.study.kinds.migration.kind import MigrationKind
 from secmig.study.rig import Rig
@@ -38,7 +38,7 @@ class ConvergenceKind(MigrationKind):
             return "this hypervisor ends pre-copy by its own round limit, so it always finishes"
         return super().refusal(cell, study)
 
-    def estimate(self, cell: Cell, study: Study) -> Estimate:
+    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
         one = super().estimate(cell, study)
         search_s = USUAL_MIGRATIONS * (one.trial_s + study.settings.patience_s / 2)
         return dataclasses.replace(one, trial_s=search_s)

@@ -7,7 +7,7 @@ from secmig.migration.audit import marked_method
 from secmig.migration.description import Method
 from secmig.records.units import MIB
 from secmig.study.kinds import guests
-from secmig.study.kinds.contract import Estimate
+from secmig.study.kinds.contract import TimeEstimate
 from secmig.workloads.disk.encryption import QEMU_LUKS
 
 #: What the guest's system holds, beside `fill`.
@@ -34,7 +34,7 @@ def least_bytes(method: Method) -> int:
     return method.concurrent * (method.content.fill_bytes * (not shrinks) + disk_bytes)
 
 
-def estimate(method: Method, hosts: Mapping[str, Profile], audited: bool) -> Estimate:
+def estimate(method: Method, hosts: Mapping[str, Profile], audited: bool) -> TimeEstimate:
     slowness, route = guests.slowness(hosts.values()), tuple(hosts)
     marked = marked_method(method, all(host.owned for host in hosts.values()))
     once: dict[Hashable, float] = {}
@@ -49,7 +49,7 @@ def estimate(method: Method, hosts: Mapping[str, Profile], audited: bool) -> Est
         once[marked, route] = _trial_s(marked, slowness)
         if method.tunnel.transport.encrypts:
             once[method.hypervisor, method.tunnel, route] = HARNESS_S * slowness / 2
-    return Estimate(_trial_s(method, slowness), once)
+    return TimeEstimate(_trial_s(method, slowness), once)
 
 
 def _trial_s(method: Method, slowness: float) -> float:

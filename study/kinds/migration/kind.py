@@ -13,7 +13,7 @@ from secmig.migration.trial import migrate
 from secmig.records.factors import Cell, Factor
 from secmig.records.trial import Outcome
 from secmig.study.kinds import guests
-from secmig.study.kinds.contract import Estimate, Kind, Needs
+from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, estimates, factors, refusals
 from secmig.study.kinds.migration.own_vm import OwnVmKind
 from secmig.study.rig import Rig
@@ -41,11 +41,11 @@ class MigrationKind(Kind):
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return cells.host_names(cell)
 
-    def needs(self, cell: Cell, study: Study) -> Needs:
+    def needs(self, cell: Cell, study: Study) -> TrialNeeds:
         method, names = cells.method_of(self._with_fixed(cell), study), cells.host_names(cell)
         capped = bool(method.link_mbit_s) and not study.hosts[names[0]].owned
         own_bytes = method.disk.size_bytes * method.concurrent if method.disk else 0
-        return Needs(
+        return TrialNeeds(
             method.hypervisor,
             guest_bytes=method.memory_bytes * method.concurrent,
             disk_bytes=method.memory_bytes * method.concurrent + 2 * own_bytes,
@@ -60,7 +60,7 @@ class MigrationKind(Kind):
             own_cpu=cpu_flags.split(method.cpu_model)[0] in (HOST_CPU, HOST_CPU_WITHOUT_AES),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> Estimate:
+    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
         method = cells.method_of(self._with_fixed(cell), study)
         return estimates.estimate(method, _hosts(cell, study), study.settings.audit)
 

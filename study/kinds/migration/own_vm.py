@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 
-from secmig.hosts.profiles import Platform, Profile
+from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Route
 from secmig.migration import outcome
 from secmig.migration.description import Windows
@@ -13,7 +13,7 @@ from secmig.migration.site.move import SiteMove, Watched, move
 from secmig.migration.site.verdict import judge
 from secmig.records.errors import InputError, SecmigError, UnsupportedError
 from secmig.records.factors import Cell, Factor, nearest
-from secmig.study.kinds.contract import Estimate, Kind, Needs
+from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, factors
 from secmig.study.kinds.migration.factors import COMMAND
 from secmig.study.kinds.typed import with_levels
@@ -61,22 +61,22 @@ class OwnVmKind(Kind):
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return (*cells.host_names(cell), cell.text("guest"))
 
-    def needs(self, cell: Cell, study: Study) -> Needs:
-        return Needs(captures_on=cells.host_names(cell), commands=commands_of(cell, study))
+    def needs(self, cell: Cell, study: Study) -> TrialNeeds:
+        return TrialNeeds(captures_on=cells.host_names(cell), commands=commands_of(cell, study))
 
-    def estimate(self, cell: Cell, study: Study) -> Estimate:
-        return Estimate(2 * (USUAL_MOVE_S + QUIET_S) + study.settings.window_before_s)
+    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
+        return TimeEstimate(2 * (USUAL_MOVE_S + QUIET_S) + study.settings.window_before_s)
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         """Each trial brings the VM back unmeasured, so that the next starts where it did."""
         settings, guest, load = rig.study.settings, cell.text("guest"), cells.load_of(cell)
         source, destination, vm = (
-            rig.fleet.host(name, Platform.PLAIN) for name in self.host_names(cell)
+            rig.fleet.host(name, Virtualization.PLAIN) for name in self.host_names(cell)
         )
         there, back = commands_of(cell, rig.study)
         outward = SiteMove(
             guest,
-            lambda: rig.fleet.host(guest, Platform.PLAIN),
+            lambda: rig.fleet.host(guest, Virtualization.PLAIN),
             Route(source, destination),
             there,
             waits=Waits(timeout_s=settings.timeout_s or Waits.timeout_s),

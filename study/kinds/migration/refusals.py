@@ -7,14 +7,14 @@ from secmig.hosts.route import Carrier
 from secmig.migration.description import Method
 from secmig.study.kinds import guests
 from secmig.study.kinds.migration import estimates
-from secmig.study.study import Settings
+from secmig.study.study import StudySettings
 
 #: Post-copy must last about this long for a cut to fall inside it.
 SHORTEST_CUT_PHASE_S = 0.1
 NO_WAY_OUT = "the lab has no way out of this machine, so no route joins it to an SSH host"
 
 
-def refusal(method: Method, hosts: Mapping[str, Profile], settings: Settings) -> str | None:
+def refusal(method: Method, hosts: Mapping[str, Profile], settings: StudySettings) -> str | None:
     hypervisor, tunnel, content = method.hypervisor, method.tunnel, method.content
     disk, carrier = method.disk, tunnel.transport.carrier
     return (
@@ -60,7 +60,7 @@ def _cut_refusal(method: Method, hosts: Mapping[str, Profile]) -> str | None:
 
 
 def _network_refusal(
-    method: Method, hosts: Mapping[str, Profile], settings: Settings
+    method: Method, hosts: Mapping[str, Profile], settings: StudySettings
 ) -> str | None:
     owned = {host.owned for host in hosts.values()}
     bridged = {host.bridged for host in hosts.values()}

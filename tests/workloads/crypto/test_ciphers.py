@@ -108,7 +108,7 @@ def test_sizes_around_every_boundary_survive(tmp_path_factory, mode, chunks, mor
     cipher = libraries.with_new_key(Spec("aes", 128, mode, "openssl"))
     size, data = max(16, chunks * MIB + more), Data("text")
     if in_memory:
-        round_trip(media.Memory(cipher, data, size))
+        round_trip(media.InMemory(cipher, data, size))
         return
     folder = tmp_path_factory.mktemp("files")
     round_trip(media.Files(cipher, data, size, folder))
@@ -121,7 +121,7 @@ def test_memory_puts_every_byte_through_the_cipher():
     cipher, counted = libraries.with_new_key(Spec("none")), []
     copy = cipher.update
     cipher.update = lambda source, target: (counted.append(len(source)), copy(source, target))
-    round_trip(media.Memory(cipher, Data("random"), 9 * MIB + 5))
+    round_trip(media.InMemory(cipher, Data("random"), 9 * MIB + 5))
     assert sum(counted) == 2 * (9 * MIB + 5)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from secmig.records.errors import CommandError, InputError, SecmigError, UnsupportedError
 from secmig.records.units import GIB, MIB, TIB
-from secmig.workloads.contract import Needs, Place
+from secmig.workloads.contract import Place, SiteNeeds
 from secmig.workloads.platform import pi, stream
 from secmig.workloads.platform.benchmark import PlatformBenchmark
 from secmig.workloads.platform.guest.digits import chudnovsky, first_difference, gauss_legendre
@@ -50,9 +50,9 @@ def test_a_cell_keeps_only_the_factors_of_its_benchmark(levels, kept):
 
 
 def test_only_iperf_asks_for_a_network():
-    assert cell(benchmark="iperf", nic="e1000").needs() == Needs(peers=2, nic="e1000")
-    assert cell(benchmark="iperf", place=Place()).needs() == Needs(peers=2)
-    assert cell(benchmark="pi").needs() == Needs()
+    assert cell(benchmark="iperf", nic="e1000").needs() == SiteNeeds(peers=2, nic="e1000")
+    assert cell(benchmark="iperf", place=Place()).needs() == SiteNeeds(peers=2)
+    assert cell(benchmark="pi").needs() == SiteNeeds()
 
 
 @pytest.mark.parametrize(

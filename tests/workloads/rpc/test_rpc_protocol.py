@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from secmig.workloads.rpc.guest import messages
-from secmig.workloads.rpc.guest.client import Client, Refused
+from secmig.workloads.rpc.guest.client import Client, RequestRefused
 from secmig.workloads.rpc.guest.phase import standing_key
-from secmig.workloads.rpc.guest.request import Request
-from secmig.workloads.rpc.guest.setup import Setup
-from secmig.workloads.rpc.guest.suites import Aes, Rsa
+from secmig.workloads.rpc.guest.request import RequestPhase
+from secmig.workloads.rpc.guest.setup import SetupPhase
+from secmig.workloads.rpc.guest.suites import AesSuite, RsaSuite
 from secmig.workloads.rpc.guest.trial import serving
 from secmig.workloads.rpc.guest.wire import Rejected, pack, unpack
 
@@ -25,7 +25,7 @@ def keys():
 
 @pytest.fixture(scope="module")
 def setup():
-    return Setup(clients=2, key_bits=1024)
+    return SetupPhase(clients=2, key_bits=1024)
 
 
 @pytest.fixture
@@ -49,40 +49,40 @@ def test_each_login_gets_a_fresh_key_that_never_crosses_in_the_clear(setup, clie
 
 
 def test_a_wrong_password_is_refused(setup, client, keys):
-    with pytest.raises(Refused, match="wrong name or password"):
+    with pytest.raises(RequestRefused, match="wrong name or password"):
         client.call(login(setup, client, keys[0], password=setup.passwords[b"client-1"]))
 
 
 def test_another_clients_credentials_are_refused(setup, client, keys):
-    with pytest.raises(Refused, match="wrong name or password"):
+    with pytest.raises(RequestRefused, match="wrong name or password"):
         client.call(login(setup, client, keys[0], name=b"client-1"))
 
 
 def test_a_tampered_login_is_refused(setup, client, keys):
     public, ciphertext, signature = unpack(login(setup, client, keys[0]), 3)
-    with pytest.raises(Refused, match="wrong signature"):
+    with pytest.raises(RequestRefused, match="wrong signature"):
         client.call(pack(public, ciphertext[:-1] + bytes([ciphertext[-1] ^ 1]), signature))
 
 
 def test_a_login_signed_with_another_key_is_refused(setup, client, keys):
     public, ciphertext, _ = unpack(login(setup, client, keys[0]), 3)
-    signature = Rsa(keys[1], keys[0]).sign(ciphertext, client.contexts()[0] + public)
-    with pytest.raises(Refused, match="wrong signature"):
+    signature = RsaSuite(keys[1], keys[0]).sign(ciphertext, client.contexts()[0] + public)
+    with pytest.raises(RequestRefused, match="wrong signature"):
         client.call(pack(public, ciphertext, signature))
 
 
 def test_overheard_credentials_cannot_be_sent_under_another_key(setup, client, keys):
     _, ciphertext, _ = unpack(login(setup, client, keys[0]), 3)
     public = keys[1].public_key().export_key("DER")
-    signature = Rsa(keys[1], keys[0]).sign(ciphertext, client.contexts()[0] + public)
-    with pytest.raises(Refused, match="does not decrypt"):
+    signature = RsaSuite(keys[1], keys[0]).sign(ciphertext, client.contexts()[0] + public)
+    with pytest.raises(RequestRefused, match="does not decrypt"):
         client.call(pack(public, ciphertext, signature))
 
 
 def test_a_login_cannot_be_replayed(setup, client, keys):
     request = login(setup, client, keys[0])
     client.call(request)
-    with pytest.raises(Refused, match="wrong signature"):
+    with pytest.raises(RequestRefused, match="wrong signature"):
         client.call(request)
 
 
@@ -91,17 +91,17 @@ def test_a_login_cannot_be_replayed(setup, client, keys):
     [(b"\xff\xffshort", "malformed message"), (pack(b"no key", b"", b""), "malformed public key")],
 )
 def test_a_malformed_login_is_refused(client, request_, complaint):
-    with pytest.raises(Refused, match=complaint):
+    with pytest.raises(RequestRefused, match=complaint):
         client.call(request_)
 
 
 def test_a_key_of_another_size_is_refused(setup, client):
-    with pytest.raises(Refused, match="wrong size"):
+    with pytest.raises(RequestRefused, match="wrong size"):
         client.call(login(setup, client, standing_key(1032)))
 
 
 def test_a_client_rejects_a_session_from_anyone_but_the_server(setup, keys):
-    reply = Rsa(keys[1], keys[0].public_key()).seal(pack(bytes(16), bytes(16)), b"context")
+    reply = RsaSuite(keys[1], keys[0].public_key()).seal(pack(bytes(16), bytes(16)), b"context")
     with pytest.raises(Rejected, match="wrong signature"):
         setup.session(keys[0], reply, b"context")
 
@@ -112,10 +112,13 @@ def test_a_client_rejects_a_session_from_anyone_but_the_server(setup, keys):
 def test_forged_requests_are_refused_by_the_cryptography_and_the_server_serves_on(
     key_bits, complaint
 ):
-    phase = Request(clients=1, requests=2, key_bits=key_bits)
+    phase = RequestPhase(clients=1, requests=2, key_bits=key_bits)
     with serving(phase) as address:
         for forge in phase.forgeries().values():
-            with closing(Client(address, NAME)) as client, pytest.raises(Refused, match=complaint):
+            with (
+                closing(Client(address, NAME)) as client,
+                pytest.raises(RequestRefused, match=complaint),
+            ):
                 client.call(forge(client.contexts()))
         with closing(Client(address, NAME)) as client:
             phase.converse(client)
@@ -126,9 +129,9 @@ def test_forged_requests_are_refused_by_the_cryptography_and_the_server_serves_o
 @given(plain=st.binary(max_size=130), bit=st.integers(0, 1 << 16))
 def test_a_message_opens_as_it_was_sealed_and_not_with_any_bit_flipped(keys, algorithm, plain, bit):
     if algorithm == "aes":
-        sender = receiver = Aes(bytes(range(16)))
+        sender = receiver = AesSuite(bytes(range(16)))
     else:
-        sender, receiver = Rsa(keys[0], keys[1]), Rsa(keys[1], keys[0])
+        sender, receiver = RsaSuite(keys[0], keys[1]), RsaSuite(keys[1], keys[0])
     sealed = bytearray(sender.seal(plain, b"context"))
     assert receiver.open(bytes(sealed), b"context") == plain
     sealed[bit // 8 % len(sealed)] ^= 1 << bit % 8

@@ -44,7 +44,7 @@ class Blocks(NamedTuple):
         return self.needed(plain_bytes) * self.sealed
 
 
-class Stream(ABC):
+class CipherPass(ABC):
     """One message, in one direction."""
 
     @abstractmethod
@@ -64,7 +64,7 @@ class Cipher(ABC):
         self.blocks = Blocks.of(spec)
 
     @abstractmethod
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream: ...
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass: ...
 
     def seal(self, plain: bytes) -> tuple[bytes, bytes]:
         """The ciphertext and tag of a short message of whole blocks."""
@@ -92,10 +92,10 @@ class Symmetric(Cipher):
         return ((int.from_bytes(self.iv, "little") + unit) % (1 << 128)).to_bytes(16, "little")
 
 
-class Copy(Cipher, Stream):
+class Copy(Cipher, CipherPass):
     """`algorithm = "none"`: the same path through buffers and files, without a cipher."""
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
         return self
 
     def update(self, source: memoryview, target: memoryview) -> None:

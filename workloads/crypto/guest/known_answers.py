@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from . import libraries
 from .protocol import Failure, Mismatch, Spec
-from .rsa import Key, Rsa
+from .rsa import Key, RsaCipher
 
 VECTORS = Path(__file__).with_name("vectors.json")
 
@@ -66,7 +66,7 @@ def _rsa_agrees(vector: Vector, library: str) -> bool:
     key = Key(*(int(number, 16) for number in vector.key.split()))
     plain, sealed = bytes.fromhex(vector.plain), bytes.fromhex(vector.sealed)
     cipher = libraries.rsa(Spec("rsa", key.n.bit_length(), vector.mode, library), key)
-    assert isinstance(cipher, Rsa)
+    assert isinstance(cipher, RsaCipher)
     try:
         ours = cipher.encrypt_block(plain)
         # OAEP draws a new seed each time, so only decryption can be held to a published answer.

@@ -102,7 +102,7 @@ class Files(Medium):
                 yield plain, sealed.read(self._blocks.sealed_bytes(length)), restored.read(length)
 
 
-class Memory(Medium):
+class InMemory(Medium):
     """Data that outgrows the window is that window again and again, each time a new message."""
 
     def __init__(self, cipher: Cipher, data: Data, size_bytes: int) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from math import gcd
 from typing import NamedTuple
 
-from .cipher import Cipher, Stream
+from .cipher import Cipher, CipherPass
 from .protocol import Mismatch, Spec
 
 PUBLIC_EXPONENT = 65537
@@ -30,7 +30,7 @@ class Key(NamedTuple):
                 return cls(p * q, PUBLIC_EXPONENT, pow(PUBLIC_EXPONENT, -1, totient), p, q)
 
 
-class Rsa(Cipher):
+class RsaCipher(Cipher):
     @abstractmethod
     def __init__(self, spec: Spec, key: Key | None) -> None:
         """Generates a key if it is given none."""
@@ -43,13 +43,13 @@ class Rsa(Cipher):
     def decrypt_block(self, block: bytes) -> bytes:
         """Raises ValueError for a block that this key did not make."""
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
         if encrypt:
             return _BlockByBlock(self.encrypt_block, self.blocks.plain, self.blocks.sealed)
         return _BlockByBlock(self.decrypt_block, self.blocks.sealed, self.blocks.plain)
 
 
-class _BlockByBlock(Stream):
+class _BlockByBlock(CipherPass):
     def __init__(self, convert: Callable[[bytes], bytes], takes: int, gives: int) -> None:
         self._convert = convert
         self._takes = takes

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import known_answers, libraries
 from .cipher import Cipher
 from .data import Data
-from .media import Files, Medium, Memory
+from .media import Files, InMemory, Medium
 from .meter import Meter, cpu_flags
 from .protocol import Failure, Spec, TrialJob, say
 
@@ -46,7 +46,7 @@ def run(spec: Spec, job: TrialJob) -> None:
 
 def _medium(cipher: Cipher, job: TrialJob) -> Medium:
     if job.folder is None:
-        return Memory(cipher, Data(job.data), job.size_bytes)
+        return InMemory(cipher, Data(job.data), job.size_bytes)
     return Files(cipher, Data(job.data), job.size_bytes, Path(job.folder))
 
 

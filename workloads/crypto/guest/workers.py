@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from .cipher import CHUNK_BYTES, Cipher, Stream
+from .cipher import CHUNK_BYTES, Cipher, CipherPass
 from .protocol import Failure, Mismatch
 
 # The direction, the first block, and the block after the last.
@@ -53,7 +53,7 @@ class Team(Cipher):
             for pid in self.pids:
                 os.waitpid(pid, 0)
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
         return _Shared(self, encrypt)
 
     def share(self, encrypt: bool, source: memoryview, target: memoryview) -> None:
@@ -107,7 +107,7 @@ class Team(Cipher):
             os.close(worker.replies)
 
 
-class _Shared(Stream):
+class _Shared(CipherPass):
     def __init__(self, team: Team, encrypt: bool) -> None:
         self._team = team
         self._encrypt = encrypt

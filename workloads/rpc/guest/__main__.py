@@ -9,8 +9,8 @@ import sys
 import Cryptodome
 
 from .phase import Phase
-from .request import Request
-from .setup import Setup
+from .request import RequestPhase
+from .setup import SetupPhase
 from .trial import TrialFailed, accepted_forgeries, measure, serving
 
 
@@ -27,9 +27,9 @@ def main() -> None:
 
     phase: Phase
     if options.phase == "setup":
-        phase = Setup(options.clients, options.key_bits)
+        phase = SetupPhase(options.clients, options.key_bits)
     else:
-        phase = Request(options.clients, options.requests, options.key_bits)
+        phase = RequestPhase(options.clients, options.requests, options.key_bits)
     phase.rehearse()
     with serving(phase) as address:
         try:

@@ -7,12 +7,12 @@ import socket
 
 from .server import ACCEPTED
 from .timing import Times, now_ms
-from .wire import Link, contexts
+from .wire import MessageLink, contexts
 
 Address = tuple[str, int]
 
 
-class Refused(Exception):
+class RequestRefused(Exception):
     """The server rejected a request."""
 
 
@@ -21,7 +21,7 @@ class Client:
 
     def __init__(self, address: Address, name: bytes) -> None:
         self.name = name
-        self._link = Link(socket.create_connection(address))
+        self._link = MessageLink(socket.create_connection(address))
         self._link.send(name)
         self._greeting = self._link.receive()
         self._calls: list[tuple[float, float]] = []
@@ -36,7 +36,7 @@ class Client:
         reply = self._link.receive()
         self._calls.append((sent_ms, now_ms()))
         if not reply.startswith(ACCEPTED):
-            raise Refused(reply[1:].decode())
+            raise RequestRefused(reply[1:].decode())
         return reply[1:]
 
     def round_trips(self) -> list[Times]:

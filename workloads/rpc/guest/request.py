@@ -7,30 +7,30 @@ import os
 from . import messages
 from .client import Client
 from .phase import Forgery, client_names, standing_key, tampered
-from .suites import AES_KEY_BYTES, Aes, Rsa, Suite
+from .suites import AES_KEY_BYTES, AesSuite, RpcSuite, RsaSuite
 from .timing import Times, timed
 from .wire import Rejected, contexts
 
 
-class Request:
+class RequestPhase:
     """Under RSA with keys of `key_bits`, or under AES where that is null."""
 
     def __init__(self, clients: int, requests: int, key_bits: int | None) -> None:
         self.names = client_names(clients)
         self._requests = requests
-        self._clients: dict[bytes, Suite]
-        self._server: dict[bytes, Suite]
-        self._impostor: Suite
+        self._clients: dict[bytes, RpcSuite]
+        self._server: dict[bytes, RpcSuite]
+        self._impostor: RpcSuite
         if key_bits is None:
-            self._clients = {name: Aes(os.urandom(AES_KEY_BYTES)) for name in self.names}
+            self._clients = {name: AesSuite(os.urandom(AES_KEY_BYTES)) for name in self.names}
             self._server = self._clients
-            self._impostor = Aes(os.urandom(AES_KEY_BYTES))
+            self._impostor = AesSuite(os.urandom(AES_KEY_BYTES))
         else:
             # The clients share a pair: using a key costs the same whoever else holds it.
             server, client = standing_key(key_bits), standing_key(key_bits)
-            self._clients = dict.fromkeys(self.names, Rsa(client, server.public_key()))
-            self._server = dict.fromkeys(self.names, Rsa(server, client.public_key()))
-            self._impostor = Rsa(server, server.public_key())
+            self._clients = dict.fromkeys(self.names, RsaSuite(client, server.public_key()))
+            self._server = dict.fromkeys(self.names, RsaSuite(server, client.public_key()))
+            self._impostor = RsaSuite(server, server.public_key())
 
     def converse(self, client: Client) -> Times:
         suite = self._clients[client.name]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 
 from .timing import Times, now_ms
-from .wire import Link, Rejected, contexts
+from .wire import MessageLink, Rejected, contexts
 
 #: Takes a client's name, its request, the two contexts, and somewhere to note the time of steps.
 Handler = Callable[[bytes, bytes, tuple[bytes, bytes], Times], bytes]
@@ -19,11 +19,11 @@ ACCEPTED, REFUSED = b"+", b"-"
 
 def serve(listener: socket.socket, handle: Handler) -> None:
     while True:
-        with closing(Link(listener.accept()[0])) as link, suppress(ConnectionError):
+        with closing(MessageLink(listener.accept()[0])) as link, suppress(ConnectionError):
             _converse(link, handle)
 
 
-def _converse(link: Link, handle: Handler) -> None:
+def _converse(link: MessageLink, handle: Handler) -> None:
     name = link.receive()
     greeting = os.urandom(16)
     link.send(greeting)

@@ -10,7 +10,7 @@ from Cryptodome.PublicKey import RSA
 
 from .client import Client
 from .phase import Forgery, client_names, standing_key, tampered
-from .suites import AES_KEY_BYTES, Rsa
+from .suites import AES_KEY_BYTES, RsaSuite
 from .timing import Times, timed
 from .wire import Rejected, contexts, pack, unpack
 
@@ -18,7 +18,7 @@ _PASSWORD_BYTES = 16
 _NONCE_BYTES = 16
 
 
-class Setup:
+class SetupPhase:
     def __init__(self, clients: int, key_bits: int) -> None:
         self.names = client_names(clients)
         self.passwords = {name: os.urandom(_PASSWORD_BYTES) for name in self.names}
@@ -41,7 +41,7 @@ class Setup:
     def login(
         self, key: RSA.RsaKey, name: bytes, password: bytes, context: bytes, times: Times
     ) -> bytes:
-        suite = Rsa(key, self._server_public)
+        suite = RsaSuite(key, self._server_public)
         public = key.public_key().export_key("DER")
         # With the key in the context, nobody can sign these credentials again under their own.
         context += public
@@ -57,7 +57,7 @@ class Setup:
         asking, answering = contexts
         public, ciphertext, signature = unpack(request, 3)
         with timed(times, "key_reconstruction_ms"):
-            suite = Rsa(self._server_key, self._client_key(public))
+            suite = RsaSuite(self._server_key, self._client_key(public))
         with timed(times, "signature_verification_ms"):
             suite.verify(ciphertext, signature, asking + public)
         with timed(times, "decryption_ms"):
@@ -68,7 +68,7 @@ class Setup:
         return suite.seal(pack(os.urandom(AES_KEY_BYTES), os.urandom(_NONCE_BYTES)), answering)
 
     def session(self, key: RSA.RsaKey, reply: bytes, context: bytes) -> tuple[bytes, bytes]:
-        session_key, nonce = unpack(Rsa(key, self._server_public).open(reply, context), 2)
+        session_key, nonce = unpack(RsaSuite(key, self._server_public).open(reply, context), 2)
         if (len(session_key), len(nonce)) != (AES_KEY_BYTES, _NONCE_BYTES):
             raise Rejected("the reply holds no session key and nonce")
         return session_key, nonce

@@ -17,13 +17,13 @@ _NONCE_BYTES = 12
 _OAEP_OVERHEAD = 2 * SHA256.digest_size + 2
 
 
-class Suite(Protocol):
+class RpcSuite(Protocol):
     def seal(self, plain: bytes, context: bytes) -> bytes: ...
 
     def open(self, sealed: bytes, context: bytes) -> bytes: ...
 
 
-class Aes:
+class AesSuite:
     """AES-GCM under a key that both ends hold."""
 
     def __init__(self, key: bytes) -> None:
@@ -45,7 +45,7 @@ class Aes:
             raise Rejected("wrong authentication tag") from None
 
 
-class Rsa:
+class RsaSuite:
     """OAEP to the peer's key, block by block, then one PSS signature over the blocks."""
 
     def __init__(self, own: RsaKey, peer: RsaKey) -> None:

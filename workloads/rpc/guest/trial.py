@@ -9,7 +9,7 @@ from functools import partial
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from .client import Address, Client, Refused
+from .client import Address, Client, RequestRefused
 from .phase import Phase
 from .processes import forked
 from .server import serve
@@ -56,7 +56,7 @@ def accepted_forgeries(phase: Phase, address: Address) -> list[str]:
         with closing(Client(address, phase.names[0])) as client:
             try:
                 client.call(forge(client.contexts()))
-            except Refused:
+            except RequestRefused:
                 continue
             accepted.append(forgery)
     return accepted
@@ -69,7 +69,7 @@ def _client(phase: Phase, address: Address, name: bytes, pipe: Connection) -> No
             times = phase.converse(client)
             _wait_for_the_rest(pipe)
             pipe.send(times | means(client.round_trips()))
-    except Refused as cause:
+    except RequestRefused as cause:
         pipe.send(TrialFailed(f"the server refused {name.decode()}: {cause}"))
     except Rejected as cause:
         pipe.send(TrialFailed(f"{name.decode()} rejected a reply: {cause}"))

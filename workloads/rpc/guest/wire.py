@@ -28,7 +28,7 @@ def unpack(message: bytes, count: int) -> list[bytes]:
     return fields
 
 
-class Link:
+class MessageLink:
     def __init__(self, connection: socket.socket) -> None:
         # Otherwise a delayed acknowledgement would add 40 ms to a round trip.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

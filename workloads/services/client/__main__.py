@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from .servers import SERVERS, Login, Postgres, Redis, value
+from .servers import SERVERS, Login, PostgresConnection, RedisConnection, value
 
 CONNECTIONS = 4
 #: A restored guest is slow until it has served a few requests.
@@ -27,8 +27,8 @@ def say(line: str) -> None:
 
 
 def serve(
-    connect: Callable[[], Redis | Postgres],
-    server: Redis | Postgres | None,
+    connect: Callable[[], RedisConnection | PostgresConnection],
+    server: RedisConnection | PostgresConnection | None,
     schedule: Iterator[tuple[int, float]],
     rows: int,
     timeout_s: float,
@@ -48,7 +48,12 @@ def serve(
         say(f"ended {number} {due_at:.6f} {time.monotonic():.6f} {ending}")
 
 
-def send(connect: Callable[[], Redis | Postgres], timeout_s: float, rows: int, rate: float) -> None:
+def send(
+    connect: Callable[[], RedisConnection | PostgresConnection],
+    timeout_s: float,
+    rows: int,
+    rate: float,
+) -> None:
     servers = [connect() for _ in range(CONNECTIONS)]
     for number, server in enumerate(servers * WARM_UP_REQUESTS, start=1):
         server.read(random.randrange(rows))

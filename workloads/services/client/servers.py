@@ -19,7 +19,7 @@ def value(number: int) -> str:
     return hashlib.sha256(str(number).encode()).hexdigest()
 
 
-class Redis:
+class RedisConnection:
     def __init__(self, login: Login) -> None:
         redis = importlib.import_module("redis")
         # Any retry would hide a dropped connection.
@@ -44,7 +44,7 @@ class Redis:
         return {int(number): text for number, text in self._server.hscan_iter("writes", count=999)}
 
 
-class Postgres:
+class PostgresConnection:
     def __init__(self, login: Login) -> None:
         connection = importlib.import_module("psycopg2").connect(
             host=login.address,
@@ -72,4 +72,7 @@ class Postgres:
         return dict(self._cursor.fetchall())
 
 
-SERVERS: dict[str, type[Redis] | type[Postgres]] = {"redis": Redis, "postgres": Postgres}
+SERVERS: dict[str, type[RedisConnection] | type[PostgresConnection]] = {
+    "redis": RedisConnection,
+    "postgres": PostgresConnection,
+}

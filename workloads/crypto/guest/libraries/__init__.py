@@ -24,13 +24,12 @@ def version(spec: Spec) -> str | None:
 
 
 def symmetric(spec: Spec, key: bytes, iv: bytes) -> Cipher:
-    cipher: Cipher = _module(spec).Keyed(spec, key, iv)
+    cipher: Cipher = _module(spec).CIPHER(spec, key, iv)
     return cipher
 
 
 def rsa(spec: Spec, key: Key | None) -> Cipher:
-    module = _module(spec, "_rsa")
-    cipher: Cipher = (module.Oaep if spec.mode == "oaep" else module.Raw)(spec, key)
+    cipher: Cipher = _module(spec, "_rsa").MODES[spec.mode](spec, key)
     return cipher
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 
-from ..cipher import TAG_BYTES, Stream, Symmetric
+from ..cipher import TAG_BYTES, CipherPass, Symmetric
 from ..protocol import Mismatch, Spec
 from .shared_object import address, declare
 
@@ -47,15 +47,15 @@ def version() -> str:
     return f"{_major()}.{_minor()}"
 
 
-class Keyed(Symmetric):
+class NettleCipher(Symmetric):
     def __init__(self, spec: Spec, key: bytes, iv: bytes) -> None:
         super().__init__(spec, key, iv)
         self.block = _Description.in_dll(_NETTLE, f"nettle_{spec.algorithm}{spec.key_bits}")
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
         if self.spec.mode == "gcm":
-            return _Gcm(self, encrypt, tag)
-        return _Xts(self, encrypt) if self.spec.mode == "xts" else _Chained(self, encrypt)
+            return _NettleGcm(self, encrypt, tag)
+        return _NettleXts(self, encrypt) if self.spec.mode == "xts" else _Chained(self, encrypt)
 
     def schedule(self, key: bytes, forward: bool) -> tuple[object, int]:
         """The context and the function for one direction of the block cipher."""
@@ -64,10 +64,10 @@ class Keyed(Symmetric):
         return context, self.block.encrypt if forward else self.block.decrypt
 
 
-class _Chained(Stream):
+class _Chained(CipherPass):
     """CBC and CTR, which both keep their state in the IV."""
 
-    def __init__(self, cipher: Keyed, encrypt: bool) -> None:
+    def __init__(self, cipher: NettleCipher, encrypt: bool) -> None:
         counting = cipher.spec.mode == "ctr"
         self._convert = _ctr if counting else _cbc_encrypt if encrypt else _cbc_decrypt
         self._block = cipher.schedule(cipher.key, forward=encrypt or counting)
@@ -77,8 +77,8 @@ class _Chained(Stream):
         self._convert(*self._block, len(self._iv), self._iv, *_span(source, target))
 
 
-class _Xts(Stream):
-    def __init__(self, cipher: Keyed, encrypt: bool) -> None:
+class _NettleXts(CipherPass):
+    def __init__(self, cipher: NettleCipher, encrypt: bool) -> None:
         half = len(cipher.key) // 2
         data, convert = cipher.schedule(cipher.key[:half], forward=encrypt)
         tweaks, forward = cipher.schedule(cipher.key[half:], forward=True)
@@ -92,8 +92,8 @@ class _Xts(Stream):
         self._unit += 1
 
 
-class _Gcm(Stream):
-    def __init__(self, cipher: Keyed, encrypt: bool, tag: bytes) -> None:
+class _NettleGcm(CipherPass):
+    def __init__(self, cipher: NettleCipher, encrypt: bool, tag: bytes) -> None:
         block = cipher.schedule(cipher.key, forward=True)
         table = ctypes.create_string_buffer(_GCM_KEY_BYTES)
         state = ctypes.create_string_buffer(_GCM_STATE_BYTES)
@@ -116,3 +116,6 @@ class _Gcm(Stream):
 
 def _span(source: memoryview, target: memoryview) -> tuple[int, int, int]:
     return len(source), address(target), address(source)
+
+
+CIPHER = NettleCipher

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from ..cipher import TAG_BYTES, Stream, Symmetric
+from ..cipher import TAG_BYTES, CipherPass, Symmetric
 from ..protocol import Failure, Mismatch, Spec, Unsupported
 from .shared_object import address, declare
 
@@ -71,18 +71,18 @@ def _implementation(spec: Spec) -> int:
     return int(found)
 
 
-class Keyed(Symmetric):
+class OpensslCipher(Symmetric):
     def __init__(self, spec: Spec, key: bytes, iv: bytes) -> None:
         # OpenSSL takes ChaCha20's block counter as the first word of the IV.
         super().__init__(spec, key, bytes(4) + iv if spec.algorithm == "chacha20" else iv)
         self.implementation = _implementation(spec)
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
-        return (_Xts if self.spec.mode == "xts" else _Evp)(self, encrypt, tag)
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
+        return (_OpensslXts if self.spec.mode == "xts" else _Evp)(self, encrypt, tag)
 
 
-class _Evp(Stream):
-    def __init__(self, cipher: Keyed, encrypt: bool, tag: bytes) -> None:
+class _Evp(CipherPass):
+    def __init__(self, cipher: OpensslCipher, encrypt: bool, tag: bytes) -> None:
         self._cipher = cipher
         self._encrypt = encrypt
         self._tag = ctypes.create_string_buffer(tag, TAG_BYTES)
@@ -112,10 +112,13 @@ class _Evp(Stream):
         return self._tag.raw
 
 
-class _Xts(_Evp):
+class _OpensslXts(_Evp):
     _unit = 0
 
     def update(self, source: memoryview, target: memoryview) -> None:
         _init(self._context, None, None, None, self._cipher.tweak(self._unit), _KEEP_DIRECTION)
         self._unit += 1
         super().update(source, target)
+
+
+CIPHER = OpensslCipher

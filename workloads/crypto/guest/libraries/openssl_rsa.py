@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 
 from ..protocol import Spec
-from ..rsa import Key, Rsa
+from ..rsa import Key, RsaCipher
 from .openssl import LIBCRYPTO, checked
 from .shared_object import declare
 
@@ -38,7 +38,7 @@ _encrypt = checked("EVP_PKEY_encrypt", "i", "ppppz")
 _decrypt = declare(LIBCRYPTO, "EVP_PKEY_decrypt", "i", "ppppz")
 
 
-class Oaep(Rsa):
+class OpensslOaep(RsaCipher):
     def __init__(self, spec: Spec, key: Key | None) -> None:
         super().__init__(spec, key)
         pair = _imported(key) if key else _generated(spec.key_bits)
@@ -62,7 +62,7 @@ class Oaep(Rsa):
         return self._output.raw[: length.value]
 
 
-class Raw(Rsa):
+class OpensslRaw(RsaCipher):
     def __init__(self, spec: Spec, key: Key | None) -> None:
         super().__init__(spec, key)
         key = key or Key.from_primes(spec.key_bits, _prime)
@@ -114,3 +114,6 @@ def _imported(key: Key) -> ctypes.c_void_p:
     _import_init(context)
     _import(context, ctypes.byref(pair), _KEY_PAIR, _build(builder))
     return pair
+
+
+MODES = {"oaep": OpensslOaep, "raw": OpensslRaw}

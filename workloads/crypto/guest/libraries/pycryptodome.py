@@ -7,7 +7,7 @@ from typing import Any
 
 import Cryptodome
 
-from ..cipher import Stream, Symmetric
+from ..cipher import CipherPass, Symmetric
 from ..protocol import Mismatch, Spec, Unsupported
 
 _MODULES = {
@@ -26,7 +26,7 @@ def version() -> str:
     return str(Cryptodome.__version__)
 
 
-class Keyed(Symmetric):
+class PycryptodomeCipher(Symmetric):
     def __init__(self, spec: Spec, key: bytes, iv: bytes) -> None:
         super().__init__(spec, key, iv)
         self._module = import_module(f"Cryptodome.Cipher.{_MODULES[spec.algorithm]}")
@@ -37,10 +37,10 @@ class Keyed(Symmetric):
                 "install 3.20 or later"
             )
 
-    def start(self, encrypt: bool, tag: bytes = b"") -> Stream:
+    def start(self, encrypt: bool, tag: bytes = b"") -> CipherPass:
         if self.spec.algorithm == "arc4":
             return _Copying(self._new(), encrypt, tag)
-        return (_Gcm if self.spec.mode == "gcm" else _Direct)(self._new(), encrypt, tag)
+        return (_PycryptodomeGcm if self.spec.mode == "gcm" else _Direct)(self._new(), encrypt, tag)
 
     def _new(self) -> Any:
         module, key, iv = self._module, self.key, self.iv
@@ -53,7 +53,7 @@ class Keyed(Symmetric):
         return module.new(key=key, nonce=iv) if iv else module.new(key)
 
 
-class _Direct(Stream):
+class _Direct(CipherPass):
     def __init__(self, cipher: Any, encrypt: bool, tag: bytes) -> None:
         self._cipher = cipher
         self._encrypt = encrypt
@@ -71,7 +71,7 @@ class _Copying(_Direct):
         target[:] = self._convert(source)
 
 
-class _Gcm(_Direct):
+class _PycryptodomeGcm(_Direct):
     def finish(self) -> bytes:
         if self._encrypt:
             return bytes(self._cipher.digest())
@@ -80,3 +80,6 @@ class _Gcm(_Direct):
         except ValueError as error:
             raise Mismatch("the GCM tag does not match") from error
         return b""
+
+
+CIPHER = PycryptodomeCipher

@@ -8,12 +8,12 @@ from Cryptodome.Math.Numbers import Integer
 from Cryptodome.Util.number import getPrime
 
 from ..protocol import Spec
-from ..rsa import Key, Rsa
+from ..rsa import Key, RsaCipher
 
 _SMALLEST_GENERATED_BITS = 1024
 
 
-class Oaep(Rsa):
+class PycryptodomeOaep(RsaCipher):
     def __init__(self, spec: Spec, key: Key | None) -> None:
         from Cryptodome.Cipher import PKCS1_OAEP
         from Cryptodome.PublicKey import RSA
@@ -33,7 +33,7 @@ class Oaep(Rsa):
         return self._oaep.decrypt(block)
 
 
-class Raw(Rsa):
+class PycryptodomeRaw(RsaCipher):
     def __init__(self, spec: Spec, key: Key | None) -> None:
         super().__init__(spec, key)
         key = key or Key.from_primes(spec.key_bits, getPrime)
@@ -47,3 +47,6 @@ class Raw(Rsa):
 
     def decrypt_block(self, block: bytes) -> bytes:
         return Integer.from_bytes(block).inplace_pow(self._d, self._n).to_bytes(self.blocks.plain)
+
+
+MODES = {"oaep": PycryptodomeOaep, "raw": PycryptodomeRaw}
