@@ -141,7 +141,7 @@ def _asked(rig: Rig, tunnel: str, size: str = "1GiB", channels: int = 1) -> Tran
 
 
 def _columns(asked: Transfer) -> Cell:
-    found = outcome.of_transfer(asked, transfer(asked))
+    found = outcome.of_transfer(transfer(asked))
     if found.outcome is not Outcome.COMPLETED:
         raise SecmigError(f"a trial of the benchmark ended {found.outcome}: {found.reason}")
     return Cell(found.metrics)

@@ -62,6 +62,8 @@ class Host(Shell):
         self._programs = programs
         self._port_turn = random.randrange(1 << 16)
         self._located: dict[str, str] = {}
+        #: The daemons that several guests share while they run here, by name.
+        self.daemons: dict[str, object] = {}
 
     @abstractmethod
     def wrap(self, command: Command) -> Command:

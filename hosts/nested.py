@@ -95,10 +95,10 @@ class NestedHost(SshHost):
         linux = "loglevel=1 panic=-1 ipv6.disable=1 cryptomgr.notests"
         linux += " root_disk=/dev/vda drivers=virtio_blk"
         linux += f" address={self._profile.address}/24 mac={mac} name=nested{self._number}"
-        linux += " mitigations=off" * self.emulated
+        linux += " mitigations=off" if self.emulated else ""
         if virtualization is Virtualization.XEN:
             xen = f"console=com1 dom0_mem={DOM0_MIB}M,max:{DOM0_MIB}M noreboot bootscrub=0"
-            xen += " spec-ctrl=no" * self.emulated
+            xen += " spec-ctrl=no" if self.emulated else ""
             modules = f"{image}/vmlinux console=hvc0 {linux},{image}/initrd"
             boot = ["-kernel", f"{image}/xen", "-append", xen, "-initrd", modules]
         else:

@@ -18,6 +18,9 @@ _IN_LINUX = {
     "pmu": "arch_perfmon",
 }
 
+#: `host-no-aes` hides these.
+AES = ("aes", "pclmulqdq", "vaes", "vpclmulqdq")
+
 
 def split(cpu_model: str) -> tuple[str, dict[str, bool]]:
     """The model, and whether each flag is wanted. `flag=on` and `flag=off` are read too."""

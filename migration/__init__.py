@@ -1,1 +1,1 @@
-"""One whole trial, from a typed description to an immutable result, with its probes and proofs."""
+"""Runs one whole trial, from a typed description to an immutable result."""

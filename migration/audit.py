@@ -1,4 +1,4 @@
-"""Audit a path outside the timed trials: is it encrypted, and does it refuse a wrong key?
+"""Audits a path outside the timed trials: is it encrypted, and does it refuse a wrong key?
 
 This gathers the evidence. `records.proofs` says what it proves.
 """
@@ -15,11 +15,10 @@ from secmig.hypervisors.contract import HOST_CPU, Guest, MoveSettings
 from secmig.migration import disk, memory, outcome
 from secmig.migration.description import Content, Limits, Method, Migration
 from secmig.migration.outcome import Findings
-from secmig.migration.result import Audit, GuestResult, Result
+from secmig.migration.result import Audit, Result
 from secmig.migration.saved_guests import SavedGuests
 from secmig.migration.trial import migrate
 from secmig.migration.wire import DISK, MEMORY, Wire
-from secmig.records.errors import SecmigError
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB
@@ -38,18 +37,18 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class WatchedPath:
-    """A marked migration whose wire was watched."""
+    """Holds the evidence from a marked migration that ran under a capture."""
 
     evidence: Audit
     findings: Findings
-    #: The factors that say what its proofs must show.
+    #: These factors say what its proofs must show.
     claims: Mapping[str, Scalar]
     #: No capture can start on its hosts.
     forbidden: bool
 
 
 class PathAudits(ABC, Generic[T]):
-    """The audits of one run. One that gave no answer is tried again at the next trial.
+    """Audits each path once in a run. An audit that gave no answer is repeated at the next trial.
 
     `T` describes a trial.
     """
@@ -60,14 +59,14 @@ class PathAudits(ABC, Generic[T]):
 
     @abstractmethod
     def _marked(self, trial: T) -> T:
-        """What is moved to audit this trial's path."""
+        """Returns the small, marked migration that audits this trial's path."""
 
     @abstractmethod
     def _watched(self, marked: T) -> WatchedPath: ...
 
     @abstractmethod
     def _with_wrong_key(self, marked: T) -> T | None:
-        """Null for a path that has no keys."""
+        """Returns None for a path that has no keys."""
 
     @abstractmethod
     def _refusal(self, attempt: T) -> tuple[bool | None, str | None]: ...
@@ -87,13 +86,13 @@ class PathAudits(ABC, Generic[T]):
     def _watch_wire(self, marked: T) -> Audit:
         log.debug("The audit of this path starts here")
         watched = self._watched(marked)
-        audit, found = watched.evidence, watched.findings
-        if found.outcome is Outcome.COMPLETED:
+        audit, findings = watched.evidence, watched.findings
+        if findings.outcome is Outcome.COMPLETED:
             if not audit.audit_reason or watched.forbidden:
                 self._wires[marked] = audit
             return audit
-        reason = f"the audit's own migration failed: {found.reason}"
-        failure = reason if outcome.failed_proofs(found, watched.claims) else None
+        reason = f"the audit's own migration failed: {findings.reason}"
+        failure = reason if outcome.failed_proofs(findings, watched.claims) else None
         # Plaintext that was seen stays seen, however the migration ended.
         audit = dataclasses.replace(
             audit if audit.plaintext_seen else Audit.unknown(reason),
@@ -103,7 +102,7 @@ class PathAudits(ABC, Generic[T]):
 
 
 class Audits(PathAudits[Migration]):
-    """Of the paths that guests take."""
+    """Audits the paths that guests take."""
 
     def __init__(self, saved: SavedGuests) -> None:
         super().__init__()
@@ -128,8 +127,10 @@ class Audits(PathAudits[Migration]):
                 yield
 
         result = migrate(marked, self._saved, watching)
-        found = outcome.of_migration(result)
-        return WatchedPath(wire.audit(result.guests), found, marked.method.claims, wire.forbidden)
+        findings = outcome.of_migration(result)
+        return WatchedPath(
+            wire.audit(result.guests), findings, marked.method.claims, wire.forbidden
+        )
 
     def _with_wrong_key(self, marked: Migration) -> Migration | None:
         if not marked.method.tunnel.transport.encrypts:
@@ -146,7 +147,7 @@ _SIMPLEST = MoveSettings(downtime_limit_ms=30_000)
 
 
 def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Method:
-    """The same path, with a small guest that is full of markers and sure to finish.
+    """Returns the same path with a small guest that is full of markers and sure to finish.
 
     On the user's hosts it keeps the cell's bandwidth cap and CPU model, which they may need.
     """
@@ -176,18 +177,13 @@ def timeout_s(size_bytes: int, link_mbit_s: float | None, time_scale: int) -> fl
     return TIMEOUT_S * time_scale + 2 * crossing_s
 
 
-def refusal(result: Result) -> tuple[bool | None, str | None]:
-    return refusal_of(result.error, next(iter(result.guests), None))
-
-
-def refusal_of(
-    error: SecmigError | None, guest: GuestResult | None
-) -> tuple[bool | None, str | None]:
-    """Whether a wrong key was refused, or null and why that is not known.
+def refusal(result: Result[T]) -> tuple[bool | None, str | None]:
+    """Returns whether a wrong key was refused, or None and the reason why that is not known.
 
     The same migration has just worked with the right key. So the key was refused if this one
     broke off, both ends are still there to ask, and the destination has accepted none of it.
     """
+    error, guest = result.error, next(iter(result.guests), None)
     if isinstance(error, KeyRefusedError):
         return True, None
     if error or not guest:

@@ -1,4 +1,4 @@
-"""What a client saw of a guest: when it was silent, and how fast it worked."""
+"""Computes from a guest's heartbeats when it was silent, and how fast it worked."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
@@ -12,13 +12,13 @@ class Beat(NamedTuple):
     work: int
     cpu_ns: int
     builds: int
-    #: How long the client's oldest unanswered request had waited. Null if it has no answers.
+    #: The client's oldest unanswered request had waited this long. It is None without requests.
     waited_s: float | None = None
 
 
 @dataclass(frozen=True)
 class Window:
-    """The beats from the last one before a start to the first one after an end."""
+    """Holds the beats from the last one before a start to the first one after an end."""
 
     beats: Sequence[Beat]
 
@@ -43,7 +43,7 @@ class Window:
 
     @property
     def longest_stall_ms(self) -> float | None:
-        """The longest time in which the work counter did not rise."""
+        """Returns the longest time in which the work counter did not rise."""
         rises = (next(same) for _, same in groupby(self.beats, key=lambda beat: beat.work))
         return _longest_gap_ms([*rises, self.beats[-1]])
 

@@ -1,4 +1,4 @@
-"""What a guest found when it checked its memory or its disk."""
+"""Holds what a guest found when it checked its memory or its disk."""
 
 from dataclasses import dataclass, field
 
@@ -8,14 +8,14 @@ from secmig.workloads.load import LoadCheck
 
 @dataclass(frozen=True)
 class DataCheck:
-    #: Null if the check could not be made.
+    #: This is None if the check could not be made.
     verified: bool | None
     checked_bytes: int | None = None
-    #: What was wrong, or why nothing is known.
+    #: This says what was wrong, or why nothing is known.
     reason: str | None = None
     #: The guest or its load stopped working, which says nothing about its data.
     failure: str | None = None
-    #: What the load found of its own data, if it was asked.
+    #: The workload's check of its own data is kept here, if it was made.
     load: LoadCheck | None = field(default=None, compare=False)
 
     @classmethod

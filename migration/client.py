@@ -1,4 +1,4 @@
-"""The windows in which a client watches a guest: before its migration, during it and after."""
+"""Times the windows in which a client watches a guest: before, during and after its migration."""
 
 import time
 from collections.abc import Callable
@@ -37,14 +37,14 @@ class ClientView:
         self._heartbeat.await_beat(lambda beat: beat.at >= since, timeout_s, "it to run again")
 
     def windows_since(self, before: Window, start: float, end: float) -> tuple[Window, Window]:
-        """Of a migration from `start` to `end`, and of the time after it."""
+        """Returns the window of a migration from `start` to `end`, and the window after it."""
         if self._load.whole_builds:
             start, end = before.beats[-1].at, self._edge(end).at
         last = self._edge(end + self._windows.after_s)
         return self.window(start, end), self.window(end, last.at)
 
     def _edge(self, due: float) -> Beat:
-        """The beat that ends a window: the next build's first, or the first after `due`.
+        """Waits for the beat that ends a window: the next build's first, or the first after `due`.
 
         By then the guest has answered each request that the client sent in the window.
         """

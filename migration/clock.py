@@ -1,4 +1,4 @@
-"""Notice when the controller itself stands still, as its clock times the migration."""
+"""Notices when the controller itself is suspended, since its clock times the migration."""
 
 import threading
 import time
@@ -10,26 +10,34 @@ TICK_S = 0.2
 LONGEST_SUSPENSION_S = 1
 
 
+class _Ticker:
+    def __init__(self) -> None:
+        self._ticked_at, self._longest_s = _now(), 0.0
+        self._stopped = threading.Event()
+
+    def run(self) -> None:
+        while not self._stopped.wait(TICK_S):
+            self._longest_s, self._ticked_at = self.suspended_s(), _now()
+
+    def stop(self) -> None:
+        self._longest_s = self.suspended_s()
+        self._stopped.set()
+
+    def suspended_s(self) -> float:
+        if self._stopped.is_set():
+            return self._longest_s
+        return max(_now() - self._ticked_at - TICK_S, self._longest_s)
+
+
 @contextmanager
 def watching_for_suspension() -> Iterator[Callable[[], float]]:
     """Yields a function that gives the longest time so far in which the controller did not run."""
-    ticked_at, longest_s = _now(), 0.0
-    done = threading.Event()
-
-    def tick() -> None:
-        nonlocal ticked_at, longest_s
-        while not done.wait(TICK_S):
-            longest_s, ticked_at = suspended_s(), _now()
-
-    def suspended_s() -> float:
-        return longest_s if done.is_set() else max(_now() - ticked_at - TICK_S, longest_s)
-
-    threading.Thread(target=tick, daemon=True).start()
+    ticker = _Ticker()
+    threading.Thread(target=ticker.run, daemon=True).start()
     try:
-        yield suspended_s
+        yield ticker.suspended_s
     finally:
-        longest_s = suspended_s()
-        done.set()
+        ticker.stop()
 
 
 def _now() -> float:

@@ -1,18 +1,19 @@
-"""Several migrations at once, as when a host is drained."""
+"""Runs several migrations at once, as when a host is drained."""
 
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from typing import TypeVar
 
-from secmig.migration.result import GuestResult
+T = TypeVar("T")
 
-#: Moves one guest. The function that it is given returns once every guest has called it.
-GuestTrial = Callable[[Callable[[], object]], GuestResult]
+#: A call returns once every guest that moves with this one has made it.
+Barrier = Callable[[], object]
 
 
-def together(trials: Sequence[GuestTrial]) -> tuple[GuestResult, ...]:
+def together(trials: Sequence[Callable[[Barrier], T]]) -> tuple[T, ...]:
     barrier = threading.Barrier(len(trials))
-    results: list[Future[GuestResult]] = [Future() for _ in trials]
+    results: list[Future[T]] = [Future() for _ in trials]
 
     def run(index: int) -> None:
         try:
@@ -24,7 +25,7 @@ def together(trials: Sequence[GuestTrial]) -> tuple[GuestResult, ...]:
     # Daemon threads, so that an interrupted run does not wait for their deadlines.
     for index in range(len(trials)):
         threading.Thread(target=run, args=(index,), daemon=True).start()
-    for error in [result.exception() for result in results]:
-        if error and not isinstance(error, threading.BrokenBarrierError):
-            raise error
+    errors = filter(None, [result.exception() for result in results])
+    if causes := [error for error in errors if not isinstance(error, threading.BrokenBarrierError)]:
+        raise causes[0]
     return tuple(result.result() for result in results)

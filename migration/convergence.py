@@ -1,4 +1,4 @@
-"""Search for the dirty rate at which pre-copy stops converging."""
+"""Searches for the dirty rate at which pre-copy stops converging."""
 
 import dataclasses
 import math
@@ -21,14 +21,14 @@ PRECISION = 1.10
 
 @dataclass(frozen=True)
 class SearchStep:
-    """One migration of the search. A null rate is as fast as the guest can write."""
+    """Holds one migration of the search. With no rate, the guest writes as fast as it can."""
 
     rate: int | None
     findings: Findings
 
     @property
     def converged(self) -> bool | None:
-        """Null at a timeout: a migration that was still under way might have ended either way."""
+        """Returns None after a timeout, since that migration might have ended either way."""
         if self.findings.outcome is Outcome.COMPLETED:
             return True
         return False if self.findings.metrics.get("stop_reason") == Stop.NO_PROGRESS else None
@@ -60,7 +60,7 @@ def search(migrate_at: Callable[[int | None], Findings], guests: int = 1) -> Fin
 
 
 def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int | None]:
-    """The highest rate that converged, and the lowest that did not."""
+    """Returns the highest rate that converged, and the lowest that did not."""
     first, *paced = steps
     if first.converged:
         # What it wrote while it moved, which is less than it manages at rest.
@@ -74,7 +74,7 @@ def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int 
 
 
 def _next_rate(steps: Sequence[SearchStep], guests: int) -> int | None:
-    """Starts at the stream's own speed, and halves on a log scale. Null ends the search."""
+    """Starts at the stream's own speed, and bisects on a log scale. None ends the search."""
     low, high = _bracket(steps, guests)
     if steps[-1].broke or not high or (low and high <= low * PRECISION):
         return None

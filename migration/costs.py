@@ -1,4 +1,4 @@
-"""What a migration cost each of its hosts."""
+"""Measures the CPU time that a migration cost each of its hosts."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from secmig.records.factors import Scalar
 
 
 class Costs:
-    """Counts from the moment that it is made."""
+    """Counts from the moment when it is constructed."""
 
     def __init__(self, route: Route, paths: Sequence[StreamPath], move: Move) -> None:
         self._route, self._paths, self._move = route, paths, move
@@ -28,21 +28,17 @@ class Costs:
     def _totals(self) -> dict[str, float | None]:
         totals: dict[str, float | None] = {}
         usages = self._move.usage()
-        for end, host, tunnels, usage in (
+        for end, host, processes, usage in zip(
+            ("source", "destination"),
+            (self._route.source, self._route.destination),
             (
-                "source",
-                self._route.source,
                 [path.source_process for path in self._paths],
-                usages[0],
-            ),
-            (
-                "destination",
-                self._route.destination,
                 [path.destination_process for path in self._paths],
-                usages[1],
             ),
+            usages,
+            strict=True,
         ):
-            each_s = [family_cpu_s(host, tunnel.pid) for tunnel in tunnels if tunnel]
+            each_s = [family_cpu_s(host, process.pid) for process in processes if process]
             tunnel_s = None if None in each_s else sum(filter(None, each_s), 0.0)
             totals |= {
                 f"{end}_cpu_s": None if tunnel_s is None else tunnel_s + usage.other_cpu_s,

@@ -1,4 +1,4 @@
-"""`fault = "cut"`: end the tunnel in mid-migration, and recover what can be recovered."""
+"""Ends the tunnel in mid-migration for `fault = "cut"`, and recovers a post-copy."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Fate(StrEnum):
 @dataclass
 class Cut:
     paths: Sequence[StreamPath]
-    #: Opens a new tunnel for memory.
+    #: This opens a new tunnel for memory.
     reopen: Callable[[], StreamPath]
     after_bytes: int
     postcopy: bool

@@ -1,4 +1,4 @@
-"""One migration trial, as a typed value."""
+"""Describes one migration trial as a typed value."""
 
 import dataclasses
 import hashlib
@@ -17,12 +17,12 @@ from secmig.workloads.load import Load
 
 @dataclass(frozen=True)
 class Content:
-    """What a guest holds and does."""
+    """Describes what a guest holds in memory, and its workload."""
 
     load: Load
-    #: How much memory holds data, the load's own included.
+    #: This much memory holds data, the workload's included.
     fill_bytes: int
-    #: random or text
+    #: The data is `random` or `text`.
     fill_kind: str
 
     def as_saved(self) -> "Content":
@@ -31,10 +31,10 @@ class Content:
 
 @dataclass(frozen=True)
 class LocalDisk:
-    """A disk that moves with its guest, in a stream of its own."""
+    """Describes a disk that moves with its guest, in a stream of its own."""
 
     size_bytes: int
-    #: plain, dm-crypt or qemu-luks
+    #: The storage is `plain`, `dm-crypt` or `qemu-luks`.
     storage: str
     tunnel: Tunnel
 
@@ -42,15 +42,15 @@ class LocalDisk:
 @dataclass(frozen=True)
 class Limits:
     timeout_s: float
-    #: How long pre-copy may go on without progress.
+    #: Pre-copy may go on this long without progress.
     patience_s: float
-    #: The longest time between two looks at the hypervisor's counters.
+    #: The hypervisor's counters are read at least this often.
     poll_s: float = 0.1
 
 
 @dataclass(frozen=True)
 class Windows:
-    """How long the workload is watched before the migration, and after it."""
+    """Says how long the workload is watched before the migration, and after it."""
 
     before_s: float
     after_s: float
@@ -58,46 +58,46 @@ class Windows:
 
 @dataclass(frozen=True)
 class Method:
-    """What is moved, and how. This much is known before any host starts."""
+    """Describes what is moved, and how. This much is known before any host starts."""
 
     hypervisor: Hypervisor
     tunnel: Tunnel
     settings: MoveSettings
-    #: Null for an unlimited link.
+    #: None stands for an unlimited link.
     link_mbit_s: float | None
     memory_bytes: int
     vcpus: int
     cpu_model: str
     content: Content
     limits: Limits
-    #: Null runs no probe at all.
+    #: With None, no probe runs.
     windows: Windows | None
-    #: How many such guests move at once.
+    #: This many such guests move at once.
     concurrent: int = 1
-    #: Cut the tunnel in mid-migration.
+    #: The tunnel is cut in mid-migration.
     cut: bool = False
-    #: Give the tunnel's client a key that its server does not know.
+    #: The tunnel's client gets a key that its server does not know.
     wrong_key: bool = False
     disk: LocalDisk | None = None
 
     @property
     def claims(self) -> dict[str, Scalar]:
-        """The factors that say what its proofs must show."""
-        found: dict[str, Scalar] = {"tunnel": self.tunnel.name}
+        """Returns the factors that say what the trial's proofs must show."""
+        claims: dict[str, Scalar] = {"tunnel": self.tunnel.name}
         if disk := self.disk:
             way = "same" if disk.tunnel == self.tunnel else "none"
-            found |= {"storage": disk.storage, "disk_tunnel": way}
-        return found
+            claims |= {"storage": disk.storage, "disk_tunnel": way}
+        return claims
 
 
 @dataclass(frozen=True)
 class Testbed:
-    """Where it is moved."""
+    """Holds the hosts and the image on which a migration runs."""
 
     route: Route
-    #: Receives the heartbeat. Null where the guest's network is private.
+    #: This host receives the heartbeat. There is none where the guest's network is private.
     client: Host | None
-    #: The first guest's. Guests that move together take the addresses that follow.
+    #: The first guest has this address, and guests that move with it take those that follow.
     address: IPv4Interface
     image: Image
 

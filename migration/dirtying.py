@@ -1,4 +1,4 @@
-"""What a guest dirtied while it moved: a sample of its pages, compared before and after.
+"""Counts the pages that a guest dirtied while it moved, by comparing a sample before and after.
 
 A hypervisor counts only the pages that it must send again, and in post-copy there are none.
 Comparing content works in both modes, and sets no trap in the guest.
@@ -25,12 +25,12 @@ SOURCE, DESTINATION = 0, 1
 @dataclass(frozen=True)
 class Dirtied:
     pages: int | None
-    #: Why `pages` is null.
+    #: This says why `pages` is None.
     reason: str | None = None
 
 
 class PageSampler:
-    """Takes its first sample when it is made."""
+    """Takes its first sample when it is constructed."""
 
     def __init__(self, route: Route, move: Move, memory_bytes: int) -> None:
         self._hosts, self._move = (route.source, route.destination), move

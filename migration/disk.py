@@ -1,4 +1,4 @@
-"""The disk check: data on the guest's local disk, which it checks once it has moved."""
+"""Fills a guest's local disk, and checks the data once the guest has moved."""
 
 import dataclasses
 import secrets
@@ -15,7 +15,7 @@ from secmig.workloads.disk import encryption
 from secmig.workloads.disk.blocks import BLOCK_BYTES, BLOCKS
 from secmig.workloads.load import LoadCheck
 
-#: In the guest's memory: the marker, and how far the journal has come.
+#: This file, in the guest's memory, holds the marker and the journal's position.
 STATE = PurePosixPath("/run/disk-state")
 
 
@@ -37,25 +37,32 @@ def filled(guest: Guest, site: Site, disk: LocalDisk | None) -> Site:
 
 
 def marker(guest: Shell) -> str:
-    """The random text that starts each block."""
+    """Returns the random text that starts each block."""
     return guest.run(["head", "-c", MARKER_BYTES, STATE])
 
 
-def verify(site: Site, own: LoadCheck | None, timeout_s: float) -> DataCheck:
-    """`own` is what the load found of the part that it has overwritten."""
+def verify(site: Site, load_check: LoadCheck | None, timeout_s: float) -> DataCheck:
+    """Checks the blocks that the workload left alone, and adds its check of those that it wrote."""
     assert site.local_disk
-    if own is None or own.failure:
+    if load_check is None or load_check.failure:
         return DataCheck(None, reason="the workload could not say what it had written to the disk")
-    check: Command = [site.programs / BLOCKS.name, "check", site.local_disk, STATE, own.disk_bytes]
+    overwritten_bytes = load_check.disk_bytes
+    check: Command = [
+        site.programs / BLOCKS.name,
+        "check",
+        site.local_disk,
+        STATE,
+        overwritten_bytes,
+    ]
     try:
         wrong, blocks = map(int, site.shell.run(check, timeout_s).split())
     except SecmigError as error:
-        if own.disk_damage:
-            return DataCheck(False, own.disk_bytes, own.disk_damage)
+        if load_check.disk_damage:
+            return DataCheck(False, overwritten_bytes, load_check.disk_damage)
         return DataCheck.unanswered("disk", error)
     damage = [
         f"{wrong} of the disk's {blocks} blocks are wrong" if wrong else None,
-        own.disk_damage,
+        load_check.disk_damage,
     ]
     reason = "; ".join(filter(None, damage)) or None
-    return DataCheck(not reason, blocks * BLOCK_BYTES + own.disk_bytes, reason)
+    return DataCheck(not reason, blocks * BLOCK_BYTES + overwritten_bytes, reason)

@@ -1,4 +1,4 @@
-"""Take one migration from the request to its end, and say what ended it."""
+"""Takes one migration from the request to its end, and says what ended it."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ CUT_POLL_S = 0.01
 
 
 class Stop(StrEnum):
-    """What ended a migration. These are the levels of `stop_reason`."""
+    """Names what ended a migration. These are the levels of `stop_reason`."""
 
     DOWNTIME_LIMIT = "downtime-limit"
     ROUND_LIMIT = "round-limit"
@@ -33,16 +33,16 @@ class Stop(StrEnum):
 
 @dataclass(frozen=True)
 class Ending:
-    #: Null if the migration broke off, with `error`.
+    #: This is None if the migration broke off, and `error` then says why.
     stop: Stop | None
     error: SecmigError | None
     started_at: float
     ended_at: float
     status: MoveStatus
     samples: tuple[Sample, ...]
-    #: The first sample of each round.
+    #: Each round is represented by its first sample.
     rounds: tuple[Sample, ...]
-    #: The copy of the disk, until it had caught up.
+    #: These samples follow the copy of the disk until it caught up.
     disk_samples: tuple[Sample, ...] = ()
 
     @property
@@ -51,12 +51,12 @@ class Ending:
 
     @property
     def all_bytes_sent(self) -> int:
-        """Of memory and disk together."""
+        """Adds the bytes of the memory stream and the disk stream."""
         return self.status.bytes_sent + (self.status.disk.bytes_sent if self.status.disk else 0)
 
     @property
     def given_up(self) -> bool:
-        """It is still under way, for the caller to cancel once the probes are read."""
+        """Tells whether the migration still runs, for the caller to cancel after the probes."""
         return self.stop in (Stop.NO_PROGRESS, Stop.TIMEOUT)
 
 
@@ -116,7 +116,7 @@ def first_of_each_round(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def stalled_rounds(rounds: Sequence[Sample]) -> Sequence[Sample]:
-    """The last rounds, as far back as none made progress. Empty if they are too few to tell."""
+    """Returns the latest rounds in a row that made no progress, if there are enough to tell."""
     least, first_stalled = float("inf"), len(rounds)
     for index, sample in enumerate(rounds):
         if sample.remaining_bytes is None or sample.remaining_bytes < least * SHRUNK:
@@ -125,7 +125,7 @@ def stalled_rounds(rounds: Sequence[Sample]) -> Sequence[Sample]:
 
 
 def stalled_copy(samples: Sequence[Sample]) -> Sample | None:
-    """A disk's last progress, if three times what was left then has been sent since."""
+    """Returns a disk copy's last progress, if it has since sent three times what was left then."""
     best = None
     for sample in (sample for sample in samples if sample.remaining_bytes):
         if not best or (sample.remaining_bytes or 0) < (best.remaining_bytes or 0) * SHRUNK:
@@ -164,13 +164,13 @@ def _reason_to_give_up(
 
 
 def _in_last_round(status: MoveStatus, samples: Sequence[Sample]) -> bool:
-    """The guest is stopped, and the hypervisor has given no new counts."""
+    """Tells whether the guest is stopped and the hypervisor has given no new counts."""
     unchanged = not samples or samples[-1].bytes_sent == status.bytes_sent
     return bool(status.stopped_at and unchanged and not (status.switched or status.finished_at))
 
 
 def _require_flow(samples: Sequence[Sample], elapsed_s: float, waited_s: float) -> None:
-    """A migration is given up for being slow. One that was still for half the wait has broken."""
+    """Raises if no byte was sent for half of the wait, since that stream is hung and not slow."""
     sent = samples[-1].bytes_sent if samples else 0
     still_s = elapsed_s - next((each.time_s for each in samples if each.bytes_sent == sent), 0)
     if still_s > max(waited_s / 2, SHORTEST_HANG_S):

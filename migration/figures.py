@@ -1,4 +1,4 @@
-"""From a migration's result to its exported columns and its time series."""
+"""Turns a migration's result into its exported columns and its time series."""
 
 from collections.abc import Sequence
 
@@ -18,7 +18,7 @@ PROGRESS_STEP_S = 0.01
 Columns = dict[str, Scalar]
 
 
-def measured_columns(result: Result) -> Columns:
+def measured_columns(result: Result[Method]) -> Columns:
     """Total time runs from the first request until the last guest has arrived."""
     endings = [guest.ending for guest in result.guests]
     if not endings or any(ending.error for ending in endings):
@@ -32,7 +32,7 @@ def measured_columns(result: Result) -> Columns:
     return joint | {"stop_reason": stopped.stop and stopped.stop.value}
 
 
-def checked_columns(result: Result) -> Columns:
+def checked_columns(result: Result[Method]) -> Columns:
     each_guest: list[Columns] = [
         {
             "guest_fate": guest.fate and guest.fate.value,
@@ -70,7 +70,7 @@ def checked_columns(result: Result) -> Columns:
 
 
 def joined(guests: Sequence[Columns]) -> Columns:
-    """One value for each column, by the rule that it declares. A sum or worst needs them all."""
+    """Joins the guests' values by each column's rule. A sum or a worst value needs them all."""
     joint: Columns = {}
     for name in dict.fromkeys(name for guest in guests for name in guest):
         column, values = columns.describe(name), [guest.get(name) for guest in guests]
@@ -86,8 +86,8 @@ def joined(guests: Sequence[Columns]) -> Columns:
     return joint
 
 
-def series(result: Result) -> Series | None:
-    """Of the first guest, with the columns of each where there are several."""
+def series(result: Result[Method]) -> Series | None:
+    """Returns the first guest's time series, with each guest's columns if several moved."""
     if not result.guests or any(guest.ending.error for guest in result.guests):
         return None
     ending, readings = result.guests[0].ending, result.guests[0].readings
@@ -153,26 +153,26 @@ def client_columns(readings: Readings, unit: str | None, whole_builds: bool = Fa
     before, during, after = readings.before, readings.during, readings.after
     if not before:
         return {}
-    found: Columns = {"probe_noise_ms": before.longest_silence_ms, "workload_unit": unit}
+    values: Columns = {"probe_noise_ms": before.longest_silence_ms, "workload_unit": unit}
     if during and after:
         since_request = Window(sorted({*during.beats, *after.beats}, key=lambda beat: beat.at))
-        found["downtime_observed_ms"] = since_request.longest_silence_ms
-        found["downtime_round_trip_ms"] = since_request.longest_wait_ms
+        values["downtime_observed_ms"] = since_request.longest_silence_ms
+        values["downtime_round_trip_ms"] = since_request.longest_wait_ms
         if unit and not whole_builds:
-            found["workload_stall_ms"] = since_request.longest_stall_ms
+            values["workload_stall_ms"] = since_request.longest_stall_ms
     if unit is None:
-        return found
+        return values
     for phase, window in (("before", before), ("during", during), ("after", after)):
         if window is None:
             continue
         cpu_ns_per_s, builds_per_s = window.per_s("cpu_ns"), window.per_s("builds")
-        found[f"workload_{phase}_per_s"] = window.per_s("work")
+        values[f"workload_{phase}_per_s"] = window.per_s("work")
         if window.beats[-1].cpu_ns and cpu_ns_per_s is not None:
-            found[f"workload_cpu_{phase}_pct"] = cpu_ns_per_s / 1e7
+            values[f"workload_cpu_{phase}_pct"] = cpu_ns_per_s / 1e7
         if builds_per_s:
-            found[f"build_{phase}_s"] = 1 / builds_per_s
+            values[f"build_{phase}_s"] = 1 / builds_per_s
     usual, moving = before.per_s("work"), during.per_s("work") if during else None
     if during and usual and moving is not None:
-        found["workload_slowdown_pct"] = 100 * (1 - moving / usual)
-        found["work_lost_s"] = during.duration_s * (1 - moving / usual)
-    return found
+        values["workload_slowdown_pct"] = 100 * (1 - moving / usual)
+        values["work_lost_s"] = during.duration_s * (1 - moving / usual)
+    return values

@@ -1,4 +1,4 @@
-"""A migration's guest: filled, loaded and ready to move."""
+"""Restores a migration's guest with its memory filled and its workload running."""
 
 from contextlib import AbstractContextManager
 from pathlib import PurePosixPath
@@ -26,7 +26,7 @@ def restored(migration: Migration, index: int, saved: SavedGuests) -> AbstractCo
     return saved.restored(method.hypervisor, source, migration.machine(index), content, prepare)
 
 
-def distrust(migration: Migration) -> None:
+def discard_saved(migration: Migration) -> None:
     """The saved guests may be why a trial failed, so the next run makes new ones."""
     method, source = migration.method, migration.testbed.route.source
     for index in range(method.concurrent):

@@ -1,4 +1,4 @@
-"""Saved guests that stay on this machine between runs, beside the images."""
+"""Keeps saved guests on this machine between runs, beside the images."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def room_bytes() -> int:
 
 
 def fetch(name: str, target: Path) -> bool:
-    """Copy a kept guest to `target`. A damaged one is dropped, or it would blame a migration."""
+    """Copies a kept guest to `target`. Drops a damaged one, which would fail a sound migration."""
     for kept in folder().glob(f"{name}-*") if room_bytes() else ():
         # Another run may drop it meanwhile.
         with suppress(FileNotFoundError):
@@ -45,7 +45,7 @@ def fetch(name: str, target: Path) -> bool:
 
 
 def keep(name: str, source: Path) -> None:
-    """Those that were used longest ago make room for it."""
+    """Keeps a saved guest, and drops the least recently used to make room for it."""
     if (spare_bytes := room_bytes() - source.stat().st_size) < 0:
         return
     try:

@@ -1,4 +1,4 @@
-"""Start a guest's heartbeat, and receive it outside the guest."""
+"""Starts a guest's heartbeat, and receives it outside the guest."""
 
 import random
 import socket
@@ -27,7 +27,7 @@ REQUEST_PERIOD_US = SSH_PERIOD_US = 10_000
 #: A guest that sends nothing for this long has died.
 SILENCE_TIMEOUT_S = 30
 
-#: An Ethernet frame that holds a beat: IP protocol, UDP port, and the three counters.
+#: This reads a beat's Ethernet frame: the IP protocol, the UDP port and the three counters.
 _FRAME = struct.Struct("<23xB12x2s4x3Q8x")
 
 
@@ -46,12 +46,12 @@ class Heartbeat:
             self._arrived.notify_all()
 
     def beats(self) -> list[Beat]:
-        """On the clock of `time.monotonic()`."""
+        """Returns the beats in order, on the clock of `time.monotonic()`."""
         with self._arrived:
             return [self._shifted(beat) for beat in sorted(self._stamped, key=lambda b: b.at)]
 
     def await_beat(self, wanted: Callable[[Beat], bool], timeout_s: float, what: str) -> Beat:
-        """The newest beat, once it is one that is wanted. A silent guest ends the wait early."""
+        """Waits until the newest beat is a wanted one. A silent guest ends the wait early."""
         deadline = time.monotonic() + timeout_s
         with self._arrived:
             while not (self._stamped and wanted(newest := self._shifted(self._stamped[-1]))):

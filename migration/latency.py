@@ -1,4 +1,4 @@
-"""What a service's client felt of a migration."""
+"""Computes the latency that a service's client saw around a migration."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from secmig.workloads.services.requests import ClientRequest, Served
 
 
 def columns(served: Served, ending: Ending, before_s: float) -> dict[str, Scalar]:
-    """A request that the start overtook counts as during, as do all until the service caught up."""
+    """Counts as "during" each request from the start of the move until the service caught up."""
     start, requests = ending.started_at, served.requests
     before = [each for each in requests if start - before_s <= each.ended_at < start]
     since = [each for each in requests if each.ended_at >= start]
@@ -37,6 +37,6 @@ def timeline(served: Served, ending: Ending, before_s: float) -> list[tuple[floa
 
 
 def _percentile_ms(requests: Sequence[ClientRequest], share: float) -> float | None:
-    """By nearest rank. A request that failed counts with the time that it took to fail."""
+    """Uses the nearest rank. A request that failed counts with the time that it took to fail."""
     latencies = sorted(each.latency_s for each in requests)
     return 1000 * latencies[math.ceil(len(latencies) * share / 100) - 1] if latencies else None

@@ -1,4 +1,4 @@
-"""The memory check: data that the guest holds, and checks once it has moved."""
+"""Fills a guest's memory with a pattern, and checks it once the guest has moved."""
 
 import secrets
 from pathlib import Path, PurePosixPath
@@ -37,7 +37,7 @@ def hold_pattern(site: Site, content: Content, timeout_s: float) -> None:
 
 
 def marker(guest: Shell) -> str:
-    """The random text that starts each page of the pattern."""
+    """Returns the random text that starts each page of the pattern."""
     return guest.run(["head", "-c", MARKER_BYTES, FILE])
 
 
@@ -47,7 +47,7 @@ def keep_reading(guest: Shell) -> None:
 
 
 def verify(site: Site, load: Load, timeout_s: float) -> DataCheck:
-    damage, checked_bytes, own = [], 0, None
+    damage, checked_bytes, load_check = [], 0, None
     try:
         answer = site.shell.run([site.programs / PATTERN.name, "check", FILE], timeout_s)
         wrong, pages = map(int, answer.split())
@@ -57,12 +57,11 @@ def verify(site: Site, load: Load, timeout_s: float) -> DataCheck:
         if stale := CHANGING.wrong_pages(site, timeout_s):
             damage.append(f"a page that keeps changing was stale or wrong {stale} times")
         checked_bytes += CHANGING_BYTES
-        own = load.check(site, timeout_s)
-        checked_bytes += own.checked_bytes
-        damage += filter(None, [own.damage])
+        load_check = load.check(site, timeout_s)
+        checked_bytes += load_check.checked_bytes
+        damage += filter(None, [load_check.damage])
     except SecmigError as error:
         if not damage:
             return DataCheck.unanswered("memory", error)
-    return DataCheck(
-        not damage, checked_bytes, "; ".join(damage) or None, own.failure if own else None, own
-    )
+    failure = load_check.failure if load_check else None
+    return DataCheck(not damage, checked_bytes, "; ".join(damage) or None, failure, load_check)

@@ -1,11 +1,13 @@
-"""The one place where a trial gets its outcome."""
+"""Decides each trial's outcome. No other module does."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from secmig.migration import figures
 from secmig.migration.clock import LONGEST_SUSPENSION_S
+from secmig.migration.description import Method
 from secmig.migration.drive import Ending, Stop, stalled_copy, stalled_rounds
 from secmig.migration.probes import Readings
 from secmig.migration.result import Audit, GuestResult, Result
@@ -13,7 +15,7 @@ from secmig.migration.site import figures as site_figures
 from secmig.migration.site.move import SiteResult
 from secmig.migration.site.verdict import Conclusion
 from secmig.migration.throughput import figures as transfer_figures
-from secmig.migration.throughput.trial import Transfer, Transferred
+from secmig.migration.throughput.trial import Transfer
 from secmig.records.errors import SecmigError, UnsupportedError
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State, proofs
@@ -24,10 +26,12 @@ from secmig.workloads.load import Load
 #: The controller's total time and the hypervisor's may differ by this much, plus this share.
 CLOCK_SLACK_S, CLOCK_SLACK = 0.5, 0.05
 
+T = TypeVar("T")
+
 
 @dataclass(frozen=True)
 class Findings:
-    """A trial's record, less its factors."""
+    """Holds a trial's record without its factors. Every kind of study returns one."""
 
     outcome: Outcome
     reason: str | None = None
@@ -38,7 +42,7 @@ class Findings:
 
 
 def of_error(error: Exception, metrics: Mapping[str, Scalar] = {}) -> Findings:
-    """A trial that breaks keeps what it had measured."""
+    """Records an error, and keeps what the trial had measured before it."""
     if isinstance(error, UnsupportedError):
         return Findings(Outcome.UNSUPPORTED, str(error))
     explained = isinstance(error, SecmigError | OSError)
@@ -49,7 +53,7 @@ def of_error(error: Exception, metrics: Mapping[str, Scalar] = {}) -> Findings:
 def proven(
     findings: Findings, claims: Mapping[str, Scalar] = {}, audit: Audit | None = None
 ) -> Findings:
-    """With the audit's evidence added. Any proof that fails then fails the trial.
+    """Adds the audit's evidence, and fails the trial if any proof fails.
 
     `claims` holds the factors that say what the proofs must show.
     """
@@ -65,42 +69,41 @@ def failed_proofs(findings: Findings, claims: Mapping[str, Scalar]) -> list[str]
     return [proof.detail for proof in proofs(row) if proof.state is State.FAILED]
 
 
-def of_migration(result: Result) -> Findings:
+def of_migration(result: Result[Method]) -> Findings:
     return proven(_of_migration(result), result.method.claims)
 
 
-def _of_migration(result: Result) -> Findings:
+def _of_migration(result: Result[Method]) -> Findings:
     """The first rule that applies to any of the guests decides."""
     guests, checked = result.guests, figures.checked_columns(result)
-    for problem in filter(None, (_clock_problem(guest, result.time_scale) for guest in guests)):
+    endings = [guest.ending for guest in guests]
+    if problem := _first(_clock_problem(guest, result.time_scale) for guest in guests):
         return Findings(Outcome.FAILED, f"{problem}, so no time can be trusted", checked)
-    errors = [guest.ending.error for guest in guests] or [result.error]
-    for error in filter(None, errors):
+    if error := _first([ending.error for ending in endings] or [result.error]):
         return of_error(error, checked)
-
-    def found(outcome: Outcome, reason: str | None) -> Findings:
-        metrics = figures.measured_columns(result) | checked
-        return Findings(outcome, reason, metrics, figures.series(result))
-
     failures = [check.failure for guest in guests for check in guest.checks]
-    for failure in filter(
-        None, (*failures, *(guest.readings.error for guest in guests), result.error)
-    ):
-        return found(Outcome.FAILED, str(failure))
-    for ending in (guest.ending for guest in guests if guest.ending.given_up):
-        return found(*_of_stopped(ending, result.method.limits.timeout_s))
-    if result.method.cut and not all(guest.fate for guest in guests):
+    outcome, reason = Outcome.COMPLETED, None
+    if failure := _first([*failures, *(guest.readings.error for guest in guests), result.error]):
+        outcome, reason = Outcome.FAILED, str(failure)
+    elif stopped := _first(ending for ending in endings if ending.given_up):
+        outcome, reason = _of_stopped(stopped, result.method.limits.timeout_s)
+    elif result.method.cut and not all(guest.fate for guest in guests):
         reason = "the migration ended before its tunnel could be cut: lower `link`"
         return Findings(Outcome.UNSUPPORTED, reason)
-    return found(Outcome.COMPLETED, None)
+    metrics = figures.measured_columns(result) | checked
+    return Findings(outcome, reason, metrics, figures.series(result))
 
 
-def of_transfer(asked: Transfer, result: Transferred) -> Findings:
-    """For a migration with no guest."""
-    if not (moved := result.moved):
+def _first(values: Iterable[T | None]) -> T | None:
+    return next(filter(None, values), None)
+
+
+def of_transfer(result: Result[Transfer]) -> Findings:
+    asked = result.method
+    if not (moved := _first(result.guests)):
         return of_error(result.error or SecmigError("nothing was moved"))
     ending, checked = moved.ending, transfer_figures.checked_columns(moved)
-    if problem := _clock_problem(moved, asked.route.time_scale):
+    if problem := _clock_problem(moved, result.time_scale):
         return Findings(Outcome.FAILED, f"{problem}, so no time can be trusted", checked)
     if ending.error:
         # How far it got tells a crash at a rekey from one at the start.
@@ -138,10 +141,11 @@ def _of_stopped(ending: Ending, timeout_s: float) -> tuple[Outcome, str]:
 
 def _clock_problem(guest: GuestResult, time_scale: int) -> str | None:
     ending = guest.ending
-    ours = ending.ended_at - (ending.status.counted_from or ending.started_at)
-    theirs = ending.status.total_time_s
-    if theirs and abs(ours - theirs) > CLOCK_SLACK_S * time_scale + CLOCK_SLACK * theirs:
-        return f"the controller timed {ours:.1f} s and the hypervisor {theirs:.1f} s"
+    controller_s = ending.ended_at - (ending.status.counted_from or ending.started_at)
+    hypervisor_s = ending.status.total_time_s
+    slack_s = CLOCK_SLACK_S * time_scale + CLOCK_SLACK * (hypervisor_s or 0)
+    if hypervisor_s and abs(controller_s - hypervisor_s) > slack_s:
+        return f"the controller timed {controller_s:.1f} s and the hypervisor {hypervisor_s:.1f} s"
     return _suspension(guest.readings)
 
 
@@ -175,7 +179,7 @@ def stranded(findings: Findings, problem: str, vm: str, last_seen: str, home: st
 def of_search(
     limit: int | None, diverges_at: int | None, timeouts: int, migrations: int
 ) -> tuple[Outcome, str | None]:
-    """For a convergence search in which no migration failed."""
+    """Decides the outcome of a convergence search in which no migration failed."""
     if limit:
         return Outcome.COMPLETED, None
     if timeouts:

@@ -1,4 +1,4 @@
-"""All that is watched around a migration: the client's view, CPU, and the guest's dirtying."""
+"""Watches a migration from outside: the client's view, the hosts' CPU and the guest's dirtying."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +11,7 @@ from secmig.migration import heartbeat
 from secmig.migration.beats import Window
 from secmig.migration.client import ClientView
 from secmig.migration.clock import watching_for_suspension
+from secmig.migration.concurrent import Barrier
 from secmig.migration.costs import Costs
 from secmig.migration.description import Migration
 from secmig.migration.dirtying import Dirtied, PageSampler
@@ -22,27 +23,24 @@ from secmig.workloads.contract import Site
 
 @dataclass(frozen=True)
 class Readings:
-    """Null, or empty, is what was not measured."""
+    """Holds the probes' readings. What was not measured is None or empty."""
 
     before: Window | None = None
     during: Window | None = None
     after: Window | None = None
-    #: CPU on each host, and the load on this machine, by column.
+    #: These columns give the CPU time on each host, and the load on this machine.
     costs: Mapping[str, Scalar] = field(default_factory=dict)
     dirtied: Dirtied | None = None
-    #: The longest time for which the controller itself did not run.
+    #: The controller itself did not run for this long at most.
     suspended_s: float = 0
-    #: Why the readings end early.
+    #: This error ended the readings early.
     error: SecmigError | None = None
 
 
 class Probes:
-    """No probes: for an audit, or a bare migration."""
+    """Measures nothing, as an audit or a bare migration wants."""
 
-    def measure(
-        self, migrate: Callable[[], Ending], in_step: Callable[[], object]
-    ) -> tuple[Ending, Readings]:
-        """`in_step` returns when each guest that moves with this one has called it."""
+    def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         return migrate(), Readings()
 
 
@@ -72,29 +70,29 @@ class _AllProbes(Probes):
         load, windows = migration.method.content.load, migration.method.windows
         self._client = ClientView(beats, load, windows, self._route.time_scale)
 
-    def measure(
-        self, migrate: Callable[[], Ending], in_step: Callable[[], object]
-    ) -> tuple[Ending, Readings]:
+    def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         with watching_for_suspension() as suspended_s:
             before = self._client.window_before()
-            in_step()
-            dirtying = PageSampler(self._route, self._move, self._memory_bytes)
+            barrier()
+            sampler = PageSampler(self._route, self._move, self._memory_bytes)
             costs = Costs(self._route, self._paths, self._move)
             with machine_load.watching_machine() as machine:
                 ending = migrate()
             if ending.error:
                 return ending, Readings(before, suspended_s=suspended_s())
-            spent, dirtied, during, after, error = machine, None, None, None, None
+            cost_columns, dirtied, during, after, error = machine, None, None, None, None
             try:
-                spent = costs.columns() | machine
+                cost_columns = costs.columns() | machine
                 start, end = ending.started_at, ending.ended_at
                 if ending.given_up:
-                    dirtied, during = dirtying.since(ending.status), self._client.window(start, end)
+                    dirtied, during = sampler.since(ending.status), self._client.window(start, end)
                 else:
                     # Sampling takes CPU time, which must not lengthen a stall that is going on.
                     self._client.await_running(end)
-                    dirtied = dirtying.since(ending.status)
+                    dirtied = sampler.since(ending.status)
                     during, after = self._client.windows_since(before, start, end)
             except SecmigError as broken:
                 error = broken
-            return ending, Readings(before, during, after, spent, dirtied, suspended_s(), error)
+            return ending, Readings(
+                before, during, after, cost_columns, dirtied, suspended_s(), error
+            )

@@ -1,11 +1,11 @@
-"""What one migration trial found. Nothing here judges it: see `outcome`."""
+"""Holds what a trial observed. `outcome` judges it."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from secmig.hosts.route import StreamPath
 from secmig.migration.check import DataCheck
 from secmig.migration.cut import Fate
-from secmig.migration.description import Method
 from secmig.migration.drive import Ending
 from secmig.migration.probes import Readings
 from secmig.records.errors import SecmigError
@@ -13,11 +13,13 @@ from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
 from secmig.workloads.services.requests import Served
 
+M = TypeVar("M")
+
 
 @dataclass(frozen=True)
 class DiskResult:
     check: DataCheck
-    #: Of its stream.
+    #: The cipher and the port are those of the disk's stream.
     cipher_seen: str | None
     port: int | None
 
@@ -32,15 +34,15 @@ class GuestResult:
     readings: Readings
     memory: DataCheck
     cipher_seen: str | None
-    #: With a wrong key: the destination began to load the stream. Null if that is not known.
+    #: The destination began to load a stream with a wrong key. This is None if that is not known.
     accepted: bool | None
-    #: Null if its tunnel was not cut.
+    #: This is None if the tunnel was not cut.
     fate: Fate | None
     disk: DiskResult | None = None
-    #: Null where the load has no client, or the guest was lost.
+    #: This is None where the workload has no client, or the guest was lost.
     served: Served | None = None
     cpu_flags_missing: str | None = None
-    #: As `StreamPath.login_seen` gives it.
+    #: An SSH tunnel's log gave this protocol and key exchange.
     login_seen: tuple[str, str] | None = None
 
     @property
@@ -50,34 +52,34 @@ class GuestResult:
 
 @dataclass(frozen=True)
 class Audit:
-    """The evidence about one path. Each field but `failure` is named as its column."""
+    """Holds the evidence about one path. Each field but `failure` is named as its column."""
 
     plaintext_seen: bool | None = None
     audit_bytes: int | None = None
     audit_markers: int | None = None
     protocol_seen: str | None = None
     key_exchange_seen: str | None = None
-    #: Why `plaintext_seen` or `disk_plaintext_seen` is null.
+    #: This says why `plaintext_seen` or `disk_plaintext_seen` is None.
     audit_reason: str | None = None
     #: A client with the wrong key got nothing through.
     stranger_refused: bool | None = None
-    #: Why `stranger_refused` is null.
+    #: This says why `stranger_refused` is None.
     wrong_key_reason: str | None = None
-    #: The same for the disk's stream, which is judged by itself.
+    #: The disk's stream is judged by itself.
     disk_plaintext_seen: bool | None = None
     disk_audit_bytes: int | None = None
     disk_audit_markers: int | None = None
-    #: A proof that failed in the audit's own migration.
+    #: This proof failed in the audit's own migration.
     failure: str | None = None
 
     def columns(self) -> dict[str, Scalar]:
-        """Only those that have a value, since not every kind of study has them all."""
+        """Returns the columns that have a value, since not every kind of study has them all."""
         known = {name: value for name, value in vars(self).items() if value is not None}
         return {name: value for name, value in known.items() if name != "failure"}
 
     @classmethod
     def skipped(cls, trial: Outcome, wanted: bool) -> "Audit | None":
-        """What stands for the audit of a trial that gets none."""
+        """Returns the unknown evidence of a trial that gets no audit, or None if it gets one."""
         if not wanted:
             return cls.unknown("the study sets audit = false")
         failed = trial is Outcome.FAILED
@@ -89,10 +91,13 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class Result:
-    method: Method
-    #: How many times slower its hosts are for being emulated.
+class Result(Generic[M]):
+    """Holds what a trial observed, whether it moved guests or only a paused QEMU's memory."""
+
+    #: The trial was asked for this `Method` or `Transfer`.
+    method: M
+    #: Emulation makes its hosts this many times slower.
     time_scale: int
     guests: tuple[GuestResult, ...] = ()
-    #: What broke while the guests were made ready, or while they were cleared away.
+    #: This broke while the guests were prepared, or while they were cleared away.
     error: SecmigError | None = None

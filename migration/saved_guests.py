@@ -1,4 +1,4 @@
-"""Guests that were booted and loaded once, and are restored for each migration."""
+"""Boots and loads each guest once, and restores it for each migration."""
 
 import hashlib
 import logging
@@ -20,7 +20,7 @@ from secmig.records.units import GIB
 
 log = logging.getLogger("secmig.commands")
 
-#: Within one run. Beyond this much guest memory, those that were used longest ago are dropped.
+#: A run keeps this much guest memory, and drops the least recently used beyond it.
 KEPT_BYTES = 16 * GIB
 
 
@@ -73,7 +73,7 @@ class SavedGuests:
 
 
 def shape(hypervisor: Hypervisor, host: Host, machine: Machine, content: Content) -> str:
-    """A digest of all that makes one saved guest differ from another."""
+    """Returns a digest of all that makes one saved guest differ from another."""
     parts = [
         (hypervisor.name, hypervisor.driver),
         [image.digest for image in filter(None, (machine.image, machine.data))],

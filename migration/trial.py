@@ -1,31 +1,36 @@
-"""One migration trial: restore loaded guests, move them through tunnels, and check them."""
+"""Runs one migration trial: restores loaded guests, moves them through tunnels, and checks them."""
 
 import dataclasses
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
 
 from secmig.hosts.route import StreamPath
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import Guest, Move
 from secmig.migration import disk, memory
 from secmig.migration.check import DataCheck
-from secmig.migration.concurrent import GuestTrial, together
+from secmig.migration.concurrent import Barrier, together
 from secmig.migration.cut import Cut, Fate
-from secmig.migration.description import Migration
+from secmig.migration.description import Method, Migration
 from secmig.migration.drive import Ending, Stop, drive
-from secmig.migration.guest import distrust, restored, site_of
-from secmig.migration.probes import watch
+from secmig.migration.guest import discard_saved, restored, site_of
+from secmig.migration.probes import Probes, watch
 from secmig.migration.result import DiskResult, GuestResult, Result
 from secmig.migration.saved_guests import SavedGuests
 from secmig.records.errors import SecmigError
 from secmig.workloads.contract import Site
+from secmig.workloads.services.requests import ServiceClient
 
-#: Entered just before a guest's migration is requested, and left when that has ended.
+#: This is entered just before a guest's migration is requested, and left when that has ended.
 Alongside = Callable[[Guest], AbstractContextManager[object]]
 
 
-def migrate(migration: Migration, saved: SavedGuests, alongside: Alongside = nullcontext) -> Result:
-    """Whatever goes wrong is in the result."""
+def migrate(
+    migration: Migration, saved: SavedGuests, alongside: Alongside = nullcontext
+) -> Result[Method]:
+    """Prepares each guest, and then moves them all at once. An error is returned in the result."""
     method, testbed = migration.method, migration.testbed
     guests: tuple[GuestResult, ...] = ()
     error = None
@@ -33,76 +38,122 @@ def migrate(migration: Migration, saved: SavedGuests, alongside: Alongside = nul
         for host in filter(None, (testbed.route.source, testbed.route.destination, testbed.client)):
             host.limit_link(method.link_mbit_s)
         with ExitStack() as stack:
-            trials = [
-                stack.enter_context(_guest_trial(migration, index, saved, alongside))
-                for index in range(method.concurrent)
-            ]
-            guests = together(trials)
+            indexes = range(method.concurrent)
+            ready = [stack.enter_context(_prepare(migration, index, saved)) for index in indexes]
+            guests = together([partial(_measure, each, alongside) for each in ready])
     except SecmigError as broken:
         error = broken
     if (error and not method.wrong_key) or any(guest.memory.failure for guest in guests):
-        distrust(migration)
+        discard_saved(migration)
     return Result(method, testbed.route.time_scale, guests, error)
 
 
+@dataclass(frozen=True)
+class _ReadyGuest:
+    migration: Migration
+    guest: Guest
+    site: Site
+    move: Move
+    path: StreamPath
+    disk_path: StreamPath | None
+    cut: Cut | None
+    client: ServiceClient | None
+    probes: Probes
+    cpu_flags_missing: str | None
+
+
 @contextmanager
-def _guest_trial(
-    migration: Migration, index: int, saved: SavedGuests, alongside: Alongside
-) -> Iterator[GuestTrial]:
-    """One guest with its own tunnels and probes. What is yielded moves it, and checks it."""
-    method, route, settings = migration.method, migration.testbed.route, migration.settings
-
-    def open_tunnel() -> StreamPath:
-        opening = method.tunnel.open(route, settings.connections, method.wrong_key)
-        return tunnels.enter_context(opening)
-
-    def run(in_step: Callable[[], object]) -> GuestResult:
-        def request() -> Ending:
-            with alongside(guest):
-                in_step()
-                return drive(move, settings, method.limits, cut)
-
-        ending, readings = probes.measure(request, in_step)
-        cancelled, served = False, None
-        try:
-            cancelled = ending.given_up and move.cancel()
-            served = client.finish() if client and not _lost(ending, cancelled) else None
-        except SecmigError as error:
-            readings = dataclasses.replace(readings, error=error)
-        # A check must not slow the guests that are still moving.
-        in_step()
-        check, disk_check = _checks(migration, site, move, ending, cancelled)
-        return GuestResult(
-            ending,
-            readings,
-            check,
-            path.cipher_seen(),
-            accepted=move.accepted() if method.wrong_key else None,
-            fate=_fate(ending, check) if cut and cut.made else None,
-            disk=DiskResult.of(disk_check, disk_path) if disk_path else None,
-            served=served,
-            cpu_flags_missing=flags_missing,
-            login_seen=path.login_seen(),
-        )
-
+def _prepare(migration: Migration, index: int, saved: SavedGuests) -> Iterator[_ReadyGuest]:
+    """Opens the tunnels, restores the guest, and starts its destination, workload and probes."""
+    method, route = migration.method, migration.testbed.route
     with ExitStack() as tunnels:
-        path = open_tunnel()
+        path = _open_tunnel(migration, tunnels)
         disk_path = tunnels.enter_context(method.disk.tunnel.open(route)) if method.disk else None
-        paths = [path, *filter(None, [disk_path])]
-        cut = Cut.halfway(method, paths, open_tunnel) if method.cut else None
+        paths = [path, disk_path] if disk_path else [path]
+        reopen = partial(_open_tunnel, migration, tunnels)
+        cut = Cut.halfway(method, paths, reopen) if method.cut else None
         with restored(migration, index, saved) as guest:
             flags_missing = cpu_flags.missing(guest.shell, method.cpu_model)
             site = disk.filled(guest, site_of(guest, migration.testbed.client), method.disk)
             with (
-                guest.moving(route.destination, path, settings, disk_path) as move,
+                guest.moving(route.destination, path, migration.settings, disk_path) as move,
                 method.content.load.running(site) as client,
                 watch(migration, guest, site, paths, move) as probes,
             ):
-                yield run
+                yield _ReadyGuest(
+                    migration,
+                    guest,
+                    site,
+                    move,
+                    path,
+                    disk_path,
+                    cut,
+                    client,
+                    probes,
+                    flags_missing,
+                )
 
 
-def _lost(ending: Ending, cancelled: bool) -> str | None:
-    """Why the guest cannot be asked anything."""
+def _open_tunnel(migration: Migration, tunnels: ExitStack) -> StreamPath:
+    method, connections = migration.method, migration.settings.connections
+    opening = method.tunnel.open(migration.testbed.route, connections, method.wrong_key)
+    return tunnels.enter_context(opening)
+
+
+def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> GuestResult:
+    """Moves the guest under its probes, cancels a migration that was given up, and checks it."""
+    ending, readings = ready.probes.measure(partial(_move, ready, alongside, barrier), barrier)
+    cancelled, served = False, None
+    try:
+        cancelled = ending.given_up and ready.move.cancel()
+        if ready.client and not _why_unreachable(ending, cancelled):
+            served = ready.client.finish()
+    except SecmigError as error:
+        readings = dataclasses.replace(readings, error=error)
+    # A check must not slow the guests that are still moving.
+    barrier()
+    memory_check, disk_check = _check(ready, ending, cancelled)
+    return GuestResult(
+        ending,
+        readings,
+        memory_check,
+        ready.path.cipher_seen(),
+        accepted=ready.move.accepted() if ready.migration.method.wrong_key else None,
+        fate=_fate(ending, memory_check) if ready.cut and ready.cut.made else None,
+        disk=DiskResult.of(disk_check, ready.disk_path) if ready.disk_path else None,
+        served=served,
+        cpu_flags_missing=ready.cpu_flags_missing,
+        login_seen=ready.path.login_seen(),
+    )
+
+
+def _move(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Ending:
+    with alongside(ready.guest):
+        barrier()
+        return drive(ready.move, ready.migration.settings, ready.migration.method.limits, ready.cut)
+
+
+def _check(ready: _ReadyGuest, ending: Ending, cancelled: bool) -> tuple[DataCheck, DataCheck]:
+    """Checks the guest's memory and its disk, on whichever host it now runs."""
+    method, source, site = ready.migration.method, ready.migration.testbed.route.source, ready.site
+    if reason := _why_unreachable(ending, cancelled):
+        return DataCheck(None, reason=reason), DataCheck(None, reason=reason)
+    if ending.status.finished_at:
+        try:
+            site = dataclasses.replace(site, shell=ready.move.arrived())
+        except SecmigError as error:
+            return DataCheck.unanswered("memory", error), DataCheck.unanswered("disk", error)
+    timeout_s = source.copy_timeout_s(method.content.fill_bytes)
+    memory_check, disk_check = memory.verify(site, method.content.load, timeout_s), DataCheck(None)
+    if method.disk:
+        timeout_s = source.copy_timeout_s(method.disk.size_bytes)
+        disk_check = disk.verify(site, memory_check.load, timeout_s)
+    if cancelled:
+        return _at_source(memory_check, "memory"), _at_source(disk_check, "disk")
+    return memory_check, disk_check
+
+
+def _why_unreachable(ending: Ending, cancelled: bool) -> str | None:
     if ending.error:
         return "the migration broke off"
     if ending.given_up and not cancelled:
@@ -110,35 +161,14 @@ def _lost(ending: Ending, cancelled: bool) -> str | None:
     return None
 
 
-def _checks(
-    migration: Migration, site: Site, move: Move, ending: Ending, cancelled: bool
-) -> tuple[DataCheck, DataCheck]:
-    """Of its memory and of its disk, wherever the guest now runs."""
-    method, source = migration.method, migration.testbed.route.source
-    if reason := _lost(ending, cancelled):
-        return DataCheck(None, reason=reason), DataCheck(None, reason=reason)
-    if ending.status.finished_at:
-        try:
-            site = dataclasses.replace(site, shell=move.arrived())
-        except SecmigError as error:
-            return DataCheck.unanswered("memory", error), DataCheck.unanswered("disk", error)
-    content, of_disk = method.content, DataCheck(None)
-    of_memory = memory.verify(site, content.load, source.copy_timeout_s(content.fill_bytes))
-    if method.disk:
-        of_disk = disk.verify(site, of_memory.load, source.copy_timeout_s(method.disk.size_bytes))
-    if cancelled:
-        return _at_source(of_memory, "memory"), _at_source(of_disk, "disk")
-    return of_memory, of_disk
-
-
 def _at_source(check: DataCheck, what: str) -> DataCheck:
-    """Data that has not moved can be wrong, but proves nothing by being right."""
+    """Makes a passed check unknown, since data that has not moved proves nothing by being right."""
     reason = f"the migration was stopped; the guest's {what} is sound at the source"
     return DataCheck(None, reason=reason, failure=check.failure) if check.verified else check
 
 
 def _fate(ending: Ending, check: DataCheck) -> Fate | None:
-    """Null if the migration's last bytes were already past the cut."""
+    """Returns None if the migration's last bytes had already passed when the tunnel was cut."""
     if ending.error or check.failure or check.verified is False:
         return Fate.LOST
     if ending.stop is Stop.CUT:

@@ -1,1 +1,1 @@
-"""Trial records, the run folder, units and errors."""
+"""Defines trial records, the run folder, units and errors."""

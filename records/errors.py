@@ -1,4 +1,4 @@
-"""The errors that secmig explains to its user."""
+"""Defines the errors that secmig explains to its user."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What a study can vary, and one combination of those things."""
+"""Defines factors, which a study can vary, and cells, which combine their levels."""
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -12,7 +12,7 @@ Parser = Callable[[object], Scalar]
 
 @dataclass(frozen=True)
 class Factor:
-    """A key of a study's matrix.
+    """Describes a key of a study's matrix.
 
     `default` is written as in a study file; None leaves the factor null until it is set.
     `unit` is what the exported column adds to the name, as in `memory_bytes`.
@@ -29,7 +29,7 @@ class Factor:
 
 
 class Cell(Mapping[str, Scalar]):
-    """One level of each factor, by exported column name. Immutable and hashable."""
+    """Holds one level of each factor, by exported column name. It is immutable and hashable."""
 
     def __init__(self, levels: Mapping[str, Scalar]) -> None:
         self._levels = dict(levels)
@@ -70,7 +70,7 @@ class Cell(Mapping[str, Scalar]):
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """The end of a message about a wrong name: the likeliest meant, then all of them."""
+    """Ends a message about a wrong name with the nearest valid name, and then all of them."""
     names = list(valid)
     guesses = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.5)
     guess = f"did you mean {guesses[0]!r}? " if guesses else ""
@@ -78,7 +78,7 @@ def nearest(word: str, valid: Iterable[str]) -> str:
 
 
 def squash(name: str) -> str:
-    """A name without the case and punctuation in which people differ."""
+    """Removes from a name the case and punctuation in which people differ."""
     return "".join(letter for letter in name.lower() if letter not in "-_ ")
 
 

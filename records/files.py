@@ -1,4 +1,4 @@
-"""Writing the files of a run folder, and reading those that a run can do without."""
+"""Writes the files of a run folder, and reads those that a run can do without."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
-    """The error of a failed write, as on a full disk, has no path of its own."""
+    """Adds the path to the error of a failed write, which has none of its own on a full disk."""
     try:
         yield
     except OSError as error:
@@ -22,7 +22,7 @@ def naming(path: Path) -> Iterator[None]:
 
 
 def store(path: Path, content: str | bytes) -> None:
-    """Write the whole file, or leave it as it was."""
+    """Writes the whole file, or leaves it as it was."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         with naming(path):
@@ -34,7 +34,7 @@ def store(path: Path, content: str | bytes) -> None:
 
 
 def read_side_file(path: Path, parse: Callable[[bytes], T]) -> T | None:
-    """Null if the file is missing, and with a warning if it cannot be used."""
+    """Returns None if the file is missing, and also, with a warning, if it cannot be used."""
     try:
         content = path.read_bytes()
         return parse(content)

@@ -1,4 +1,4 @@
-"""Limits of QEMU's migration that both a study and its analysis must know."""
+"""Holds the limits of QEMU's migration that both a study and its analysis must know."""
 
 from secmig.records.units import PAGE_BYTES
 

@@ -1,4 +1,4 @@
-"""The run folder: what a run leaves on disk, and reading it back."""
+"""Writes the folder that a run leaves on disk, and reads it back."""
 
 import fcntl
 import json
@@ -22,17 +22,17 @@ _COLUMNS = TypeAdapter(list[Column])
 
 
 class Split(Record):
-    """How a sharded run divided its study when it began. Cells and groups are named by digest."""
+    """Records how a sharded run divided its study. Cells and groups are named by digest."""
 
-    #: The shard, from 1, of each group of cells that are compared with each other.
+    #: Each group of cells that are compared with each other goes to this shard, counted from 1.
     groups: dict[str, int]
-    #: For a run begun in format 1, which gave a shard every Nth trial: its cells, in order.
+    #: A run begun in format 1 gave each shard every Nth trial, from its cells in this order.
     dealt: list[str]
 
 
 class Manifest(Record):
     format: int = FORMAT
-    #: The `run` column. Each folder has its own, except that the shards of a study share one.
+    #: This is the `run` column. Each folder has its own, but the shards of a study share one.
     run: str
     study: str
     description: str
@@ -40,7 +40,7 @@ class Manifest(Record):
     repeats: int
     shard: tuple[int, int] = (1, 1)
     split: Split | None = None
-    #: Changes when the study's design does, and not with its layout or its repeats.
+    #: This changes with the study's design, and not with its layout or its repeats.
     fingerprint: str
     secmig_version: str
     started: str
@@ -48,25 +48,25 @@ class Manifest(Record):
 
 
 class Design(Record):
-    """What a study measures. A run resumes only with a study that keeps all of it."""
+    """Records what a study measures. A run resumes only with a study that keeps all of it."""
 
     settings: dict[str, JsonValue]
-    #: The settings of each host that a cell uses. An SSH host may be any machine, so has none.
+    #: Each host in use has its settings here, except an SSH host, which may be any machine.
     hosts: dict[str, dict[str, JsonValue]]
-    #: Without their null factors.
+    #: The cells are stored without their null factors.
     cells: list[dict[str, Scalar]]
     commands: dict[str, list[str]] = Field(default_factory=dict)
 
 
 class Provenance(Record):
     host: str
-    #: lab, nested or ssh
+    #: The type is `lab`, `nested` or `ssh`.
     type: str
     cpu: str
     cores: int
     memory_bytes: int
     kernel: str
-    #: Program name to version, for those that the host has.
+    #: Each program that the host has maps to its version.
     versions: dict[str, str]
     limits: dict[str, Scalar]
 
@@ -79,7 +79,7 @@ class RunFolder:
         self._design = path / "design.json"
         self._columns = path / "columns.json"
         self.study_path = path / "study.toml"
-        #: The number of each trial's latest attempt, when the records were last read.
+        #: Each trial maps to its latest attempt, as of the last reading of the records.
         self._latest: dict[str, int] = {}
 
     def holds_run(self) -> bool:
@@ -100,11 +100,11 @@ class RunFolder:
             raise InputError(f"{self._manifest} is damaged: {error}") from error
 
     def attempts(self) -> list[Trial]:
-        """Every record, with those that a retry has replaced."""
+        """Returns every record, including those that a retry has replaced."""
         return trial_lines.read(self._trials)
 
     def trials(self) -> list[Trial]:
-        """The latest attempt at each trial."""
+        """Returns the latest attempt at each trial."""
         latest: dict[str, Trial] = {}
         for trial in self.attempts():
             if trial.attempt >= latest.get(trial.trial, trial).attempt:
@@ -117,7 +117,7 @@ class RunFolder:
         return [trial.row(run) for trial in self.trials()]
 
     def columns(self) -> tuple[Column, ...]:
-        """The declarations that the run was written with. Format 1 has none, and gets today's."""
+        """Returns the columns that the run was written with, or today's for format 1."""
         stored = read_side_file(self._columns, _COLUMNS.validate_json)
         return tuple(stored or of_kind(self.manifest().kind))
 
@@ -125,7 +125,7 @@ class RunFolder:
         return read_side_file(self._design, Design.model_validate_json)
 
     def series(self, trial: str, attempt: int | None = None) -> Series | None:
-        """By default, that of the trial's latest attempt."""
+        """Returns the time series of an attempt, by default the trial's latest."""
         if attempt is None and trial not in self._latest:
             self.trials()
         path = self._series_path(trial, attempt or self._latest.get(trial, 1))
@@ -142,7 +142,7 @@ class RunFolder:
         return hosts
 
     def check_side_files(self) -> None:
-        """Warn of each one that is damaged or stray."""
+        """Warns of each host file or time series that is damaged or stray."""
         self.provenance()
         for path in sorted(self.path.glob("series/*.json")):
             read_side_file(path, Series.model_validate_json)
@@ -158,7 +158,7 @@ class RunFolder:
         design: Design | None = None,
         continues: str | None = None,
     ) -> Iterator[None]:
-        """Start a run here, or resume one, as the folder's only writer.
+        """Starts a run here, or resumes one, as the folder's only writer.
 
         `continues` is the fingerprint of an earlier design that the caller has found this to keep.
         """
@@ -202,26 +202,26 @@ class RunFolder:
         store(path, provenance.model_dump_json(indent=2))
 
     def _resumed(self, wanted: Manifest, fingerprint: str) -> Manifest:
-        found = self.manifest()
-        if found.fingerprint != fingerprint:
+        stored = self.manifest()
+        if stored.fingerprint != fingerprint:
             raise InputError(
                 f"{self.path} holds a run of a different study (see its study.toml): "
                 "restore that study to resume, or give another --out"
             )
-        if found.shard != wanted.shard:
+        if stored.shard != wanted.shard:
             raise InputError(
-                f"{self.path} holds shard {found.shard[0]}/{found.shard[1]}: "
+                f"{self.path} holds shard {stored.shard[0]}/{stored.shard[1]}: "
                 "give each shard its own --out"
             )
         kept = ["run", "study", "started", "secmig_version"]
-        if wanted.repeats < found.repeats:
+        if wanted.repeats < stored.repeats:
             kept += ["repeats", "command"]
         return wanted.model_copy(
-            update={name: getattr(found, name) for name in kept} | {"format": FORMAT}
+            update={name: getattr(stored, name) for name in kept} | {"format": FORMAT}
         )
 
     def _store_study(self, text: bytes) -> None:
-        """The texts that the study had before stay beside it, the oldest as `study-1.toml`."""
+        """Keeps the study's earlier texts beside it, the oldest as `study-1.toml`."""
         if self.study_path.exists():
             if (earlier := self.study_path.read_bytes()) == text:
                 return

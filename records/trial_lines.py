@@ -1,4 +1,4 @@
-"""`trials.jsonl`: one line for each attempt at a trial, in the order in which they ended."""
+"""Reads and appends `trials.jsonl`, which has a line for each attempt, in order of ending."""
 
 import codecs
 import os
@@ -12,7 +12,7 @@ from secmig.records.trial import Trial
 
 
 def read(path: Path) -> list[Trial]:
-    """Each attempt once. An unfinished last line is still being written, or was torn."""
+    """Returns each attempt once. Skips an unfinished last line, which is being written or torn."""
     *lines, last = (path.read_bytes() if path.exists() else b"").split(b"\n")
     attempts: dict[tuple[str, int], Trial] = {}
     for number, line in enumerate([*lines, last] if _is_whole(last) else lines, start=1):
@@ -33,7 +33,7 @@ def read(path: Path) -> list[Trial]:
 
 
 def finish_last_line(path: Path) -> None:
-    """Make the file fit to append to: end a whole last record, and drop a torn one."""
+    """Prepares the file for appending: ends a whole last record, and drops a torn one."""
     content = path.read_bytes()
     last = content.rpartition(b"\n")[2]
     if _is_whole(last):
@@ -62,5 +62,5 @@ def _is_whole(line: bytes) -> bool:
 
 
 def _bare(line: bytes) -> bytes:
-    """Without what an editor may add."""
+    """Strips the byte order mark and the white space that an editor may add."""
     return line.removeprefix(codecs.BOM_UTF8).strip()

@@ -43,7 +43,7 @@ def cpu_mismatch(
     if not lost and (hypervisor.emulates or not gained):
         return None
     has, lacks, features = (*names, lost) if lost else (*names[::-1], gained)
-    listed = ", ".join(sorted(features)[:5]) + " and more" * (len(features) > 5)
+    listed = ", ".join(sorted(features)[:5]) + (" and more" if len(features) > 5 else "")
     shared = sorted(source.models.keys() & destination.models.keys())
     model = max(shared, key=source.models.__getitem__, default="qemu64")
     return (

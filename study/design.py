@@ -102,4 +102,4 @@ def _named(lost: Sequence[Mapping[str, Scalar]], kept: Sequence[Mapping[str, Sca
         return ", ".join(f"{column} = {_shown(cell.get(column))}" for column in telling)
 
     names = list(dict.fromkeys(map(name, lost)))
-    return "; ".join(names[:_MOST_NAMED] + ["and more"] * (len(names) > _MOST_NAMED))
+    return "; ".join(names[:_MOST_NAMED]) + ("; and more" if len(names) > _MOST_NAMED else "")

@@ -112,7 +112,8 @@ def _this_machine(plan: Plan) -> Iterator[Diagnosis]:
     absent = [
         package for tool, package in tools.items() if not shutil.which(tool, path=with_sbin())
     ]
-    absent += ["debian-archive-keyring"] * bool(roots and not KEYRING.exists())
+    if roots and not KEYRING.exists():
+        absent.append("debian-archive-keyring")
     finding = f"missing: {', '.join(absent)}" if absent else ", ".join(tools)
     fix = f"run `make setup`, or `apt-get install {' '.join(absent)}`"
     yield _check(not absent, "tools", finding, fix, Impact.BLOCKS)
@@ -149,7 +150,8 @@ def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Diagnosis
     for program in dict.fromkeys(each for cell in cells for each in cell.needs.host_programs):
         if program not in facts.versions:
             fix = f"install {program} on {name}; secmig installs nothing"
-            fix += ". If QEMU is there, give its path as `qemu` in the study" * (program == "qemu")
+            if program == "qemu":
+                fix += ". If QEMU is there, give its path as `qemu` in the study"
             yield Diagnosis(
                 Impact.LIMITS, f"{name}, tools", f"no {program}, which some cells need", fix
             )
@@ -185,13 +187,12 @@ def examine_capture(target: str, config: Path | None) -> Diagnosis:
 
 def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
     """The proofs that need a capture on this host: that of the wire, and that of QEMU's cipher."""
-    lost = ["the wire proof (`plaintext_seen`)"] * any(
-        host.name in cell.needs.captures_on for cell in cells
-    )
-    lost += ["the cipher of `tls:` (`cipher_seen`)"] * any(
-        cell.hosts[-1] == host.name and str(cell.levels.get("tunnel")).startswith("tls:")
-        for cell in cells
-    )
+    lost = []
+    if any(host.name in cell.needs.captures_on for cell in cells):
+        lost.append("the wire proof (`plaintext_seen`)")
+    tunnels = (str(cell.levels.get("tunnel")) for cell in cells if cell.hosts[-1] == host.name)
+    if any(tunnel.startswith("tls:") for tunnel in tunnels):
+        lost.append("the cipher of `tls:` (`cipher_seen`)")
     if lost:
         yield capture_check(host, " and ".join(lost))
 

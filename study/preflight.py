@@ -39,9 +39,9 @@ def hypervisors_on(plan: Plan, name: str) -> list[Hypervisor]:
 
 
 def images_of(plan: Plan) -> list[Image]:
-    images = [PROGRAMS] * any(not cell.needs.driver for cell in plan.runnable)
+    images = [PROGRAMS] if any(not cell.needs.driver for cell in plan.runnable) else []
     images += [image for host in hosts_of(plan).values() for image in host.images]
-    images += [GUEST] * any(cell.needs.hypervisor for cell in plan.runnable)
+    images += [GUEST] if any(cell.needs.hypervisor for cell in plan.runnable) else []
     images += [image for cell in plan.runnable for image in cell.needs.images]
     return list({image.name: image for image in images}.values())
 
@@ -149,5 +149,5 @@ def check_remote_hosts(plan: Plan, rig: Rig) -> None:
                 # Where it is not installed, each of its cells says so.
                 with suppress(UnsupportedError):
                     hypervisor.require_control(host)
-    for problem in unlike_cpus(plan, rig):
+    if problem := next(iter(unlike_cpus(plan, rig)), None):
         raise MachineError(problem)

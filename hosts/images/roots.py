@@ -43,9 +43,10 @@ def debian_root(name: str, packages: str, suite: str = SUITE) -> Image:
     def build(folder: Path) -> None:
         folder.chmod(0o700)
         mirror = os.environ.get("SECMIG_MIRROR", "").split()
-        # A snapshot's index has expired by design. Its signature is still checked.
-        dated = ["--aptopt=Acquire::Check-Valid-Until false"] * bool(os.environ.get(SNAPSHOT))
-        trust = [*dated, f"--keyring={KEYRING}"]
+        trust = [f"--keyring={KEYRING}"]
+        if os.environ.get(SNAPSHOT):
+            # A snapshot's index has expired by design. Its signature is still checked.
+            trust.append("--aptopt=Acquire::Check-Valid-Until false")
         root_step(["mmdebstrap", *options, *trust, suite, folder / "root", *mirror])
 
     return Image(name, [suite, *options], build)

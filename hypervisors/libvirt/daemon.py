@@ -44,41 +44,42 @@ def explained(host: Host, action: str) -> Iterator[None]:
         raise kind(f"libvirt on {host.name} could not {action}: {error}") from None
 
 
+EVENTS = ("LIFECYCLE", "JOB_COMPLETED", "MIGRATION_ITERATION")
+#: QEMU's own event for each new state of a migration, which libvirt passes on.
+QEMU_MIGRATION = "MIGRATION"
+#: These are keyed by domain name. Each is called with an event's kind, and its details.
+Listeners = dict[str, Callable[..., None]]
+
+
 @dataclass
-class _Running:
+class Libvirtd:
     connection: Any
+    listeners: Listeners
     stack: ExitStack
     users: int = 0
 
 
-_running: dict[Host, _Running] = {}
-
-EVENTS = ("LIFECYCLE", "JOB_COMPLETED", "MIGRATION_ITERATION")
-#: QEMU's own event for each new state of a migration, which libvirt passes on.
-QEMU_MIGRATION = "MIGRATION"
-#: By host and domain name. Each is called with an event's kind, and its details.
-listeners: dict[tuple[Host, str], Callable[..., None]] = {}
-
-
 @contextmanager
-def daemon(host: Host, tunnel: Tcp | None = None) -> Iterator[Any]:
-    """A connection. With `tunnel` the daemon also takes other daemons' TLS connections there."""
-    if host not in _running:
+def daemon(host: Host, tunnel: Tcp | None = None) -> Iterator[Libvirtd]:
+    """With `tunnel`, the daemon also takes other daemons' TLS connections there."""
+    running = host.daemons.get("libvirtd")
+    if not isinstance(running, Libvirtd):
+        listeners: Listeners = {}
         with ExitStack() as stack:
-            connection = stack.enter_context(_started(host, tunnel))
-            _running[host] = _Running(connection, stack.pop_all())
-    running = _running[host]
+            connection = stack.enter_context(_started(host, tunnel, listeners))
+            running = host.daemons["libvirtd"] = Libvirtd(connection, listeners, stack.pop_all())
     running.users += 1
     try:
-        yield running.connection
+        yield running
     finally:
         running.users -= 1
         if not running.users:
-            _running.pop(host).stack.close()
+            del host.daemons["libvirtd"]
+            running.stack.close()
 
 
 @contextmanager
-def _started(host: Host, tunnel: Tcp | None) -> Iterator[Any]:
+def _started(host: Host, tunnel: Tcp | None, listeners: Listeners) -> Iterator[Any]:
     libvirt = bindings()
     environment = shlex.join(f"{name}={value}" for name, value in host.environment.items())
     host.run(script(_HERE / "prepare.sh", LINKS, host.folder, EMULATOR, environment))
@@ -99,15 +100,15 @@ def _started(host: Host, tunnel: Tcp | None) -> Iterator[Any]:
             folder / "pid",
         ]
         with (
-            host.listening([*command, *["--listen"] * bool(tunnel)], folder / "libvirt-sock"),
+            host.listening([*command, "--listen"] if tunnel else command, folder / "libvirt-sock"),
             host.reach(folder / "libvirt-sock") as socket,
         ):
             with explained(host, "be reached"):
                 connection = libvirt.open(f"qemu+unix:///system?socket={quote(str(socket))}")
                 # With these, a call to a daemon that has hung ends in an error.
                 connection.setKeepAlive(5 * host.time_scale, 5)
-                tickets = [_forward(connection, host, kind) for kind in EVENTS]
-                qemu_ticket = _forward_from_qemu(connection, host)
+                tickets = [_forward(connection, listeners, kind) for kind in EVENTS]
+                qemu_ticket = _forward_from_qemu(connection, listeners)
             try:
                 yield connection
             finally:
@@ -118,21 +119,21 @@ def _started(host: Host, tunnel: Tcp | None) -> Iterator[Any]:
                 connection.close()
 
 
-def _forward(connection: Any, host: Host, kind: str) -> int:
+def _forward(connection: Any, listeners: Listeners, kind: str) -> int:
     """libvirt takes one callback of a kind on a connection, and several guests may share that."""
 
     def deliver(_: Any, domain: Any, *details: Any) -> None:
-        if listener := listeners.get((host, domain.name())):
+        if listener := listeners.get(domain.name()):
             listener(kind, *details[:-1])
 
     number = getattr(bindings(), f"VIR_DOMAIN_EVENT_ID_{kind}")
     return int(connection.domainEventRegisterAny(None, number, deliver, None))
 
 
-def _forward_from_qemu(connection: Any, host: Host) -> int:
+def _forward_from_qemu(connection: Any, listeners: Listeners) -> int:
     def deliver(_: Any, domain: Any, kind: str, *details: Any) -> None:
         _seconds, _microseconds, data, _opaque = details
-        if listener := listeners.get((host, domain.name())):
+        if listener := listeners.get(domain.name()):
             listener(kind, json.loads(data)["status"])
 
     register = _qemu_bindings().qemuMonitorEventRegister

@@ -15,7 +15,7 @@ from secmig.hypervisors.console import Console, console
 from secmig.hypervisors.contract import Machine, Usage
 from secmig.hypervisors.hardware import Disk, make_disks
 from secmig.hypervisors.libvirt.bindings import bindings
-from secmig.hypervisors.libvirt.daemon import FOLDER, daemon, explained
+from secmig.hypervisors.libvirt.daemon import FOLDER, Libvirtd, daemon, explained
 from secmig.hypervisors.qemu import options
 
 SECRET = Path(__file__).parent / "secret.xml"
@@ -24,9 +24,13 @@ SECRET = Path(__file__).parent / "secret.xml"
 @dataclass(frozen=True)
 class LibvirtDomain:
     host: Host
-    connection: Any
+    libvirtd: Libvirtd
     name: str
     disks: list[Disk]
+
+    @property
+    def connection(self) -> Any:
+        return self.libvirtd.connection
 
     def handle(self) -> Any:
         return self.connection.lookupByName(self.name)
@@ -57,14 +61,14 @@ def reserve(host: Host, machine: Machine, tunnel: Tcp | None = None) -> Iterator
     """With its disks, at paths that are the same on every host."""
     # A saved domain keeps its name. Guests that run side by side differ in their card.
     name = "secmig-" + hashlib.sha256(repr(machine.nic).encode()).hexdigest()[:8]
-    with daemon(host, tunnel) as connection, ExitStack() as stack:
+    with daemon(host, tunnel) as libvirtd, ExitStack() as stack:
         if machine.blank_bytes:
             folder = stack.enter_context(host.workspace())
             host.run(["ln", "-sfn", folder, FOLDER / name])
-        domain = LibvirtDomain(host, connection, name, make_disks(host, machine, FOLDER / name))
+        domain = LibvirtDomain(host, libvirtd, name, make_disks(host, machine, FOLDER / name))
         for passphrase in filter(None, (disk.secret for disk in domain.disks)):
             with explained(host, "keep the disk's passphrase"):
-                secret = connection.secretDefineXML(render(SECRET, uuid=secret_uuid(name)))
+                secret = libvirtd.connection.secretDefineXML(render(SECRET, uuid=secret_uuid(name)))
                 secret.setValue(host.read(str(folder / passphrase.name)).encode())
         try:
             yield domain

@@ -23,7 +23,6 @@ from secmig.hypervisors.libvirt.daemon import (
     LINKS,
     QEMU_MIGRATION,
     explained,
-    listeners,
 )
 from secmig.hypervisors.libvirt.domain import LibvirtDomain, reserve
 from secmig.hypervisors.qemu.options import UNCAPPED_MBIT_S, dirty_pages, passes
@@ -99,8 +98,8 @@ class LibvirtMove(Move):
         if settings.downtime_limit_ms is not None:
             self._handle.migrateSetMaxDowntime(round(settings.downtime_limit_ms))
         for end in (source, arrival):
-            listeners[end.host, end.name] = partial(self._on_event, end)
-            stack.callback(listeners.pop, (end.host, end.name))
+            end.libvirtd.listeners[end.name] = partial(self._on_event, end)
+            stack.callback(end.libvirtd.listeners.pop, end.name)
 
     def _addresses(self) -> dict[str, object]:
         dial, keys = self._path.dial, self._path.credentials

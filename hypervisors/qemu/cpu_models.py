@@ -51,8 +51,8 @@ def refusal(cpu_model: str, models: Sequence[str], flags: Sequence[str]) -> str 
         return f"the CPU model {model} cannot run a 64-bit guest"
     if model not in (HOST_CPU, HOST_CPU_WITHOUT_AES, *models):
         return f"QEMU has no CPU model {model}; {_hint(model.title(), models)}"
-    for flag in (flag for flag in asked if not spelled(flag, flags)):
-        return f"QEMU has no CPU flag {flag}; {_hint(flag, flags)}"
+    if unknown := [flag for flag in asked if not spelled(flag, flags)]:
+        return f"QEMU has no CPU flag {unknown[0]}; {_hint(unknown[0], flags)}"
     return None
 
 

@@ -38,7 +38,9 @@ class MemoryMove(Move):
             self._configure(settings)
         except RefusedError as error:
             denied = "ostcopy is not supported" in str(error)
-            raise UnsupportedError(f"{error}" + f"; {USERFAULTFD_FIX}" * denied) from None
+            raise UnsupportedError(
+                f"{error}; {USERFAULTFD_FIX}" if denied else str(error)
+            ) from None
         oldest = min(self._source.version(), self._destination.version())
         if reason := gap(oldest, settings, relayed=path.source_process is not None):
             raise UnsupportedError(reason)

@@ -62,9 +62,10 @@ class QemuBased(Hypervisor):
             asked = {cpu_models.spelled(flag, known) or flag: on for flag, on in asked.items()}
         if model not in (HOST_CPU, HOST_CPU_WITHOUT_AES):
             return Cpu(model, asked)
-        hidden = ["aes", "pclmulqdq", "vaes", "vpclmulqdq"] * (model != HOST_CPU)
-        # TCG runs a fifth level of page tables slowly, and `rep movsb` a byte at a time.
-        hidden += ["la57", "erms", "fsrm"] * self.emulates
+        hidden = list(cpu_flags.AES) if model == HOST_CPU_WITHOUT_AES else []
+        if self.emulates:
+            # TCG runs a fifth level of page tables slowly, and `rep movsb` a byte at a time.
+            hidden += ["la57", "erms", "fsrm"]
         return Cpu("max" if self.emulates else "host", dict.fromkeys(hidden, False) | asked)
 
     def kernel_arguments(self, host: Host, machine: Machine) -> str:

@@ -60,7 +60,7 @@ def reserve(host: Host, machine: Machine, name: str) -> Iterator[XenDomain]:
 
 def _config(domain: XenDomain, machine: Machine) -> str:
     host, (model, asked) = domain.host, cpu_flags.split(machine.cpu_model)
-    hidden = ["aes", "pclmulqdq", "vaes", "vpclmulqdq"] * (model == HOST_CPU_WITHOUT_AES)
+    hidden = cpu_flags.AES if model == HOST_CPU_WITHOUT_AES else ()
     flags = dict.fromkeys(hidden, False) | asked
     arguments = kernel_arguments(
         machine,

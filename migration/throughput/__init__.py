@@ -1,1 +1,1 @@
-"""A migration with no guest: what a path can carry, and what that costs."""
+"""Migrates a QEMU that runs no guest, to measure what a path carries and what that costs."""

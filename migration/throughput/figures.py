@@ -1,4 +1,4 @@
-"""From a throughput trial's result to its exported columns."""
+"""Turns a throughput trial's result into its exported columns."""
 
 from secmig.migration import figures
 from secmig.migration.figures import Columns
@@ -23,17 +23,17 @@ def checked_columns(moved: GuestResult) -> Columns:
 
 
 def measured_columns(asked: Transfer, moved: GuestResult) -> Columns:
-    found = figures.stream_columns(moved.ending, None) | dict(moved.readings.costs)
-    found = {name: value for name, value in found.items() if name in _DECLARED}
-    ends = [found.get(f"{end}_cpu_s") for end in ("source", "destination")]
+    values = figures.stream_columns(moved.ending, None) | dict(moved.readings.costs)
+    values = {name: value for name, value in values.items() if name in _DECLARED}
+    ends = [values.get(f"{end}_cpu_s") for end in ("source", "destination")]
     cpu_s = sum(map(float, filter(None, ends))) if None not in ends else None
     if cpu_s and (pages := moved.ending.status.pages_sent):
-        found["cpu_per_gib_s"] = cpu_s * GIB / (pages * PAGE_BYTES)
-    return found | _cipher_columns(asked, moved, cpu_s)
+        values["cpu_per_gib_s"] = cpu_s * GIB / (pages * PAGE_BYTES)
+    return values | _cipher_columns(asked, moved, cpu_s)
 
 
 def _cipher_columns(asked: Transfer, moved: GuestResult, cpu_s: float | None) -> Columns:
-    """The source seals the stream, and the destination opens it."""
+    """Times the cipher alone: encrypting on the source, and decrypting on the destination."""
     tunnel, route = asked.tunnel, asked.route
     cipher = moved.cipher_seen or tunnel.cipher
     if not cipher or cipher == NULL:

@@ -1,4 +1,4 @@
-"""The small transfers beside a throughput trial. Each is made once for all that share its path."""
+"""Runs the audit and the zero-page scan of a throughput trial, once for each path."""
 
 import dataclasses
 
@@ -15,7 +15,7 @@ AUDITED_BYTES, SCANNED_BYTES = 16 * MIB, 2 * GIB
 
 class GuestlessAudits(audit.PathAudits[Transfer]):
     def _marked(self, trial: Transfer) -> Transfer:
-        """As for a guest, the same path, with little memory and no compression."""
+        """Returns the same path with little memory and no compression."""
         link_mbit_s = audit.OWN_LINK_MBIT_S if trial.route.source.owned else trial.link_mbit_s
         timeout_s = audit.timeout_s(AUDITED_BYTES, link_mbit_s, trial.route.time_scale)
         channels = 2 if trial.settings.multifd else 1
@@ -30,9 +30,8 @@ class GuestlessAudits(audit.PathAudits[Transfer]):
     def _watched(self, marked: Transfer) -> audit.WatchedPath:
         wire = Wire(marked.route)
         result = transfer(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
-        evidence = wire.audit([result.moved] if result.moved else [])
-        found = outcome.of_transfer(marked, result)
-        return audit.WatchedPath(evidence, found, {"tunnel": marked.tunnel.name}, wire.forbidden)
+        evidence, findings = wire.audit(result.guests), outcome.of_transfer(result)
+        return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.forbidden)
 
     def _with_wrong_key(self, marked: Transfer) -> Transfer | None:
         if not marked.tunnel.transport.encrypts:
@@ -40,12 +39,11 @@ class GuestlessAudits(audit.PathAudits[Transfer]):
         return dataclasses.replace(marked, settings=MoveSettings(), wrong_key=True)
 
     def _refusal(self, attempt: Transfer) -> tuple[bool | None, str | None]:
-        result = transfer(attempt)
-        return audit.refusal_of(result.error, result.moved)
+        return audit.refusal(transfer(attempt))
 
 
 class ZeroScans:
-    """How fast QEMU passes over zero pages. They take the trial's own tunnel."""
+    """Measures how fast QEMU passes over zero pages, through the trial's own tunnel."""
 
     def __init__(self) -> None:
         self._rates: dict[Transfer, float | None] = {}
@@ -55,7 +53,7 @@ class ZeroScans:
         memory, limits = GuestlessMemory(SCANNED_BYTES, ZEROS), Limits(60, 60)
         scan = dataclasses.replace(trial, settings=settings, memory=memory, limits=limits)
         if scan not in self._rates:
-            moved = transfer(scan).moved
-            finished = moved and moved.ending.status.finished_at
-            self._rates[scan] = SCANNED_BYTES / moved.ending.total_s if moved and finished else None
+            ending = next((moved.ending for moved in transfer(scan).guests), None)
+            finished = ending and ending.status.finished_at
+            self._rates[scan] = SCANNED_BYTES / ending.total_s if ending and finished else None
         return self._rates[scan]

@@ -1,4 +1,4 @@
-"""One throughput trial: move a paused QEMU's memory through a tunnel, and check it."""
+"""Runs one throughput trial: moves a paused QEMU's memory through a tunnel, and checks it."""
 
 import dataclasses
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from secmig.migration.costs import Costs
 from secmig.migration.description import Limits
 from secmig.migration.drive import Ending, drive
 from secmig.migration.probes import Readings
-from secmig.migration.result import GuestResult
+from secmig.migration.result import GuestResult, Result
 from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 from secmig.tunnels.table import Tunnel
@@ -30,24 +30,17 @@ class Transfer:
     route: Route
     tunnel: Tunnel
     settings: MoveSettings
-    #: Null for an unlimited link.
+    #: None stands for an unlimited link.
     link_mbit_s: float | None
     memory: GuestlessMemory
     limits: Limits
     wrong_key: bool = False
 
 
-@dataclass(frozen=True)
-class Transferred:
-    #: Null if it could not start, with `error`.
-    moved: GuestResult | None
-    error: SecmigError | None = None
-
-
 def transfer(
     asked: Transfer, alongside: Callable[[], AbstractContextManager[object]] = nullcontext
-) -> Transferred:
-    """Whatever goes wrong is in the result."""
+) -> Result[Transfer]:
+    """Moves the memory and checks it. An error is returned in the result."""
     route, settings = asked.route, _settings(asked)
     try:
         for host in (route.source, route.destination):
@@ -60,20 +53,19 @@ def transfer(
             costs = Costs(route, [path], move)
             with alongside(), move.requesting_pages(), machine_load.watching_machine() as machine:
                 ending = drive(move, settings, asked.limits)
-            spent = {} if ending.error else costs.columns() | machine
-            return Transferred(
-                GuestResult(
-                    ending,
-                    Readings(costs=spent, suspended_s=suspended_s()),
-                    _check(move, ending, asked.memory),
-                    path.cipher_seen(),
-                    accepted=move.accepted() if asked.wrong_key else None,
-                    fate=None,
-                    login_seen=path.login_seen(),
-                )
+            cost_columns = {} if ending.error else costs.columns() | machine
+            moved = GuestResult(
+                ending,
+                Readings(costs=cost_columns, suspended_s=suspended_s()),
+                _check(move, ending, asked.memory),
+                path.cipher_seen(),
+                accepted=move.accepted() if asked.wrong_key else None,
+                fate=None,
+                login_seen=path.login_seen(),
             )
     except SecmigError as error:
-        return Transferred(None, error)
+        return Result(asked, route.time_scale, error=error)
+    return Result(asked, route.time_scale, (moved,))
 
 
 def _settings(asked: Transfer) -> MoveSettings:

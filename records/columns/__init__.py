@@ -1,4 +1,4 @@
-"""Every exported column, declared once. Records, analysis and headings all come from these."""
+"""Declares every exported column once. Records, analysis and headings all come from these."""
 
 from functools import lru_cache
 
@@ -36,17 +36,17 @@ _DECLARED = {
 ALL = tuple(_DECLARED.values())
 KINDS = tuple(_RESULTS)
 
-#: The units that can end a name. Longest first, because the first that ends a name is its unit.
+#: These units can end a name. The first that fits is taken, so the longest come first.
 UNITS = ("bytes_per_s", "mbit_s", "per_s", "bytes", "pct", "ms", "s")
 
 
 def results(kind: str) -> tuple[Column, ...]:
-    """The result columns of this kind's records, in export order. An unknown kind has none."""
+    """Returns this kind's result columns in export order. An unknown kind has none."""
     return _RESULTS.get(kind, ())
 
 
 def of_kind(kind: str) -> tuple[Column, ...]:
-    """Every column that a row of this kind can have."""
+    """Returns every column that a row of this kind can have."""
     return (*factors.FACTORS, *common.TRIAL, *results(kind))
 
 
@@ -55,13 +55,13 @@ def declared(name: str) -> Column | None:
 
 
 def describe(name: str) -> Column:
-    """The column's declaration, or for a column from elsewhere, what its name suggests."""
+    """Returns the column's declaration or, for a column from elsewhere, what its name suggests."""
     return declared(name) or infer_undeclared(name)
 
 
 @lru_cache(maxsize=1024)
 def infer_undeclared(name: str) -> Column:
-    """A guess at a column of somebody else's CSV file. No other code reads meaning into a name."""
+    """Guesses at a column of somebody else's CSV file. No other code reads meaning into a name."""
     unit = next((unit for unit in UNITS if name.endswith(f"_{unit}")), "")
     heading = name.removesuffix(f"_{unit}" if unit else "").replace("_", " ").capitalize()
     if name.endswith(("_seen", "_version")):
@@ -86,7 +86,7 @@ def _names(of_role: Role, value: Value | None = None) -> tuple[str, ...]:
 FACTORS = _names(Role.FACTOR)
 NUMBER_FACTORS = _names(Role.FACTOR, Value.NUMBER)
 NOTES = _names(Role.NOTE)
-#: What each kind measures of its subject, which leaves out the load on the controller's machine.
+#: Each kind measures these of its subject. The load on the controller's machine is left out.
 METRICS = {
     kind: tuple(
         each.name for each in own if each.role is Role.METRIC and each not in common.MACHINE_LOAD

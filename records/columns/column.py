@@ -1,24 +1,24 @@
-"""The declaration of one exported column."""
+"""Defines how an exported column is declared."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Role(StrEnum):
-    #: Set by the study. Trials pair when they match in these.
+    #: The study sets a factor. Trials pair when their factors match.
     FACTOR = "factor"
-    #: A measured number.
+    #: A metric is a measured number.
     METRIC = "metric"
-    #: Says something about a trial without being set or averaged.
+    #: A note says something about a trial without being set or averaged.
     NOTE = "note"
 
 
 class Value(StrEnum):
     NUMBER = "number"
     FLAG = "flag"
-    #: One of secmig's own lower-case words.
+    #: A word is one of secmig's own, in lower case.
     WORD = "word"
-    #: A name that the user chose.
+    #: A name is the user's choice.
     NAME = "name"
     TEXT = "text"
 
@@ -30,10 +30,10 @@ class Better(StrEnum):
 
 
 class Join(StrEnum):
-    """How the values of guests that move at once become the value of their trial."""
+    """Says how the values of guests that move at once become the value of their trial."""
 
     SUM = "sum"
-    #: The least where higher is better, and otherwise the greatest.
+    #: The worst is the least where higher is better, and otherwise the greatest.
     WORST = "worst"
     #: The guests share it, so the first that has a value speaks for all.
     SAME = "same"
@@ -42,12 +42,12 @@ class Join(StrEnum):
 @dataclass(frozen=True)
 class Column:
     name: str
-    #: As names spell it, such as `mbit_s`, or what a count counts, such as `pages`. May be empty.
+    #: The unit is spelled as in names (`mbit_s`), or is what a count counts (`pages`), or is empty.
     unit: str
     role: Role
     value: Value
     better: Better
-    #: Without the unit.
+    #: The heading leaves out the unit.
     heading: str
     meaning: str
     #: Only the results of a migration have one.

@@ -1,4 +1,4 @@
-"""The columns that several kinds of study have."""
+"""Declares the columns that several kinds of study have."""
 
 from secmig.records.columns.column import Better, Join, Value, metric, note
 
@@ -69,7 +69,7 @@ CPU_FLAGS_MISSING = note(
     Join.SAME,
 )
 
-#: The last results of every kind that runs in a guest at rest.
+#: These are the last results of every kind that runs in a guest at rest.
 IN_GUEST = (
     note(
         "hypervisor_seen",

@@ -1,4 +1,4 @@
-"""The results of a search for the dirty rate at which pre-copy stops converging."""
+"""Declares the results of a search for the dirty rate at which pre-copy stops converging."""
 
 from secmig.records.columns import common, migration
 from secmig.records.columns.column import Better, metric

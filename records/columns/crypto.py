@@ -1,4 +1,4 @@
-"""The results of encrypting and decrypting a file in a guest."""
+"""Declares the results of encrypting and decrypting a file in a guest."""
 
 from secmig.records.columns import common
 from secmig.records.columns.column import Better, Column, Value, metric, note

@@ -1,4 +1,4 @@
-"""The results of fio in a guest at rest, and those of a disk that moves with its guest."""
+"""Declares the results of fio in a guest at rest, and those of a disk that moves with its guest."""
 
 from secmig.records.columns import common
 from secmig.records.columns.column import Better, Join, Value, metric, note

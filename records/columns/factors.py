@@ -1,8 +1,8 @@
-"""The factors of every kind of study. They are listed together because kinds share them."""
+"""Declares the factors of every kind of study. They stand together because kinds share them."""
 
 from secmig.records.columns.column import Value, factor
 
-#: In the order in which a cell's name gives them.
+#: These stand in the order in which a cell's name gives them.
 FACTORS = (
     factor("kind", Value.WORD, "Kind", "The kind of study."),
     factor(

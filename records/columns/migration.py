@@ -1,4 +1,4 @@
-"""The results of a migration."""
+"""Declares the results of a migration."""
 
 from secmig.records.columns import common, disk, services
 from secmig.records.columns.column import Better, Column, Join, Value, metric, note

@@ -1,4 +1,4 @@
-"""The results of the processor, memory and network baselines."""
+"""Declares the results of the processor, memory and network baselines."""
 
 from secmig.records.columns import common
 from secmig.records.columns.column import Better, metric

@@ -1,4 +1,4 @@
-"""The results of a request/response service. Each time is the mean over the clients."""
+"""Declares the results of a request/response service. Each time is the mean over the clients."""
 
 from secmig.records.columns import common
 from secmig.records.columns.column import Better, metric

@@ -1,4 +1,4 @@
-"""What a service's client felt of a migration."""
+"""Declares what a service's client felt of a migration."""
 
 from secmig.records.columns.column import Better, Column, Join, Value, metric, note
 
@@ -9,7 +9,7 @@ def _latency(share: int, before: bool) -> Column:
         f"request_p{share}{name}_ms",
         "ms",
         Better.LOWER,
-        f"Request p{share}{' before' * before}",
+        f"Request p{share} before" if before else f"Request p{share}",
         f"The latency within which {share}% of the requests {when} ended.",
         Join.WORST,
     )

@@ -1,4 +1,4 @@
-"""The results of a migration with no guest."""
+"""Declares the results of a migration with no guest."""
 
 from secmig.records.columns import common, migration
 from secmig.records.columns.column import Better, Value, metric, note

@@ -84,7 +84,7 @@ class InGuestKind(Kind):
             hypervisor,
             guest_bytes=_place(cell, study).memory_bytes or 0,
             disk_bytes=needs.disk_bytes,
-            local_disk_bytes=needs.disk_bytes * needs.disk_must_fit,
+            local_disk_bytes=needs.disk_bytes if needs.disk_must_fit else 0,
             host_programs=hypervisor.host_programs if hypervisor else ("python",),
         )
 

@@ -84,7 +84,7 @@ class ThroughputKind(Kind):
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         asked = transfer_of(cell, rig)
-        findings = outcome.of_transfer(asked, transfer(asked))
+        findings = outcome.of_transfer(transfer(asked))
         if findings.outcome is Outcome.UNSUPPORTED:
             return findings
         audit = Audit.skipped(findings.outcome, rig.study.settings.audit)

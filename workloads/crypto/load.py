@@ -47,8 +47,8 @@ class CryptoLoad(CipherLevels, Load):
         job = LoadJob(step_bytes(self.spec), str(site.folder / COUNTERS), str(_status(site)))
         # The time that an RSA key takes has a long tail.
         timeout_s += 20 * speeds.start_s(self.spec)
-        for mismatch in list(events(site, self.spec, job, timeout_s)):
-            raise SecmigError(f"on {site.shell.name}, {mismatch['reason']}")
+        if mismatches := list(events(site, self.spec, job, timeout_s)):
+            raise SecmigError(f"on {site.shell.name}, {mismatches[0]['reason']}")
 
     def check(self, site: Site, timeout_s: float) -> LoadCheck:
         pid, _, last_words = site.shell.run(["cat", _status(site)]).partition("\n")

@@ -94,7 +94,7 @@ class DiskBenchmark(Benchmark):
 
     def estimate_s(self, emulated: bool) -> float:
         filling_s = 2 * self.size_bytes / (30 * MIB if emulated else 300 * MIB)
-        start_s = (2 + 3 * (self.storage == DM_CRYPT)) * emulated
+        start_s = (5 if self.storage == DM_CRYPT else 2) if emulated else 0
         return start_s + filling_s + timing.RAMP_S + timing.RUN_S
 
     def measure(self, site: Site, timeout_s: float) -> Mapping[str, Scalar]:

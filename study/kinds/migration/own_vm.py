@@ -117,9 +117,9 @@ class OwnVmKind(Kind):
         if (name := tunnel.removeprefix(COMMAND)) not in study.commands:
             known = nearest(name, study.commands) if study.commands else "there is no such table"
             raise InputError(f"{name!r} is not under [commands]; {known}")
-        for host in (host for host in self.host_names(cell) if study.hosts[host].owned):
+        if owned := [host for host in self.host_names(cell) if study.hosts[host].owned]:
             raise InputError(
-                f"`guest` and its `route` must name hosts with `ssh`, and {host} has none"
+                f"`guest` and its `route` must name hosts with `ssh`, and {owned[0]} has none"
             )
         if len({*route, guest}) < 3:
             raise InputError(
