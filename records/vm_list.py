@@ -22,3 +22,5 @@ class VmReading:
     dirty_step_bytes: int | None = None
     #: Why the dirtying was not measured.
     reason: str | None = None
+    #: The targets of the disks that `local_disk_bytes` counts, such as `vda,vdc`.
+    local_disks: str | None = None

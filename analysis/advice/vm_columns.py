@@ -16,6 +16,7 @@ from secmig.records.errors import InputError
 from secmig.records.factors import nearest, squash
 
 _TEXTS = {"vm": "vm", "vmname": "vm", "host": "host", "hostname": "host", "reason": "reason"}
+_TEXTS["localdisks"] = "local_disks"
 #: Each figure's heading without its unit, and the unit that it is read into.
 _FIGURES = dict.fromkeys(
     ("memory", "used", "local_disk", "dirty", "dirty_step", "working_set"), "bytes"

@@ -125,16 +125,18 @@ def _sized(domain: Any, vm: VmReading) -> VmReading:
     resident_bytes = domain.memoryStats().get("rss", 0) * KIB
     # The kernel leaves reserved huge pages out of a process's resident memory.
     counted = resident_bytes and description.find("memoryBacking/hugepages") is None
+    disks = dict(_local_disks(domain, description))
     return dataclasses.replace(
         vm,
         memory_bytes=memory_bytes,
         used_bytes=min(resident_bytes, memory_bytes) if counted else None,
-        local_disk_bytes=sum(_local_disks(domain, description)),
+        local_disk_bytes=sum(disks.values()),
+        local_disks=",".join(disks),
     )
 
 
-def _local_disks(domain: Any, description: ElementTree.Element) -> Iterator[int]:
-    """What a copy of each would send. A disk counts unless libvirt knows that it is shared."""
+def _local_disks(domain: Any, description: ElementTree.Element) -> Iterator[tuple[str, int]]:
+    """Yields the target and the bytes to copy of each disk that is not known to be shared."""
     for disk in description.iterfind("devices/disk[@device='disk']"):
         target = disk.find("target")
         stays = any(disk.find(mark) is not None for mark in ("readonly", "shareable"))
@@ -142,7 +144,8 @@ def _local_disks(domain: Any, description: ElementTree.Element) -> Iterator[int]
             continue
         capacity, allocation, _ = domain.blockInfo(target.get("dev"))
         layered = disk.find("backingStore/source") is not None
-        yield capacity if layered or disk.get("type") == "block" else min(allocation, capacity)
+        whole = layered or disk.get("type") == "block"
+        yield target.get("dev", ""), capacity if whole else min(allocation, capacity)
 
 
 def _shared(connection: Any, disk: ElementTree.Element) -> bool:

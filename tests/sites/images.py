@@ -14,6 +14,13 @@ HOST_ROOT = debian_root(
     "sudo tcpdump procps openssl e2fsprogs mount "
     "linux-image-amd64 tiny-initramfs kmod busybox-static xz-utils zstd",
 )
+#: libvirt 9.0 and QEMU 7.2.
+DEBIAN_12_ROOT = debian_root(
+    "site-root-12",
+    "libvirt-daemon-system libvirt-clients qemu-system-x86 qemu-utils openssh-server "
+    "openssh-client python3 iproute2 socat tini procps openssl mount",
+    "bookworm",
+)
 HOST = bootable("site-host", HOST_ROOT, FILES / "host-init.sh", None)
 # That root has sshd and a kernel, and is built anyway.
 VM = bootable("site-vm", NESTED_ROOT, FILES / "vm-init.sh", None)
@@ -21,3 +28,4 @@ VM = bootable("site-vm", NESTED_ROOT, FILES / "vm-init.sh", None)
 if __name__ == "__main__":
     VM.ensure()
     HOST_ROOT.ensure()
+    DEBIAN_12_ROOT.ensure()

@@ -31,7 +31,8 @@ UNLIMITED = LabProfile(cpu_pct=None)
 
 class Site:
     def __init__(self, hosts, client, folder):
-        self.hosts, self.config = dict(zip(NAMES, hosts, strict=True)), folder / "ssh_config"
+        self.hosts, self.config = {host.name: host for host in hosts}, folder / "ssh_config"
+        self.client = client
         self._key, self._slow = new_key_pair(), hosts[0].time_scale
         (folder / "key").touch(0o600)
         (folder / "key").write_text(self._key.private)
@@ -48,7 +49,7 @@ class Site:
         for host in hosts:
             self.authorize(host)
             host.feed(["tee", "/etc/hosts"], f"127.0.0.1 localhost\n{names}")
-        self.here, self.there = NAMES
+        self.here, self.there, *_ = self.hosts
 
     def authorize(self, host, user="root"):
         home = PurePosixPath("/root" if user == "root" else f"/home/{user}", ".ssh")
@@ -87,7 +88,7 @@ class Site:
             self._await_vm()
             yield self
         finally:
-            for name in NAMES:
+            for name in self.hosts:
                 self.run(name, "virsh", "destroy", VM)
 
     def start_xen_vm(self):
@@ -143,10 +144,10 @@ def _lab():
 
 
 @contextmanager
-def on_lab_hosts():
+def on_lab_hosts(names=NAMES, root=images.HOST_ROOT):
     """libvirt and sshd in namespaces."""
     with _lab() as (lab, client, stack, scratch):
-        hosts = [lab.add(name, UNLIMITED, root=images.HOST_ROOT) for name in NAMES]
+        hosts = [lab.add(name, UNLIMITED, root=root) for name in names]
         for host in hosts:
             stack.enter_context(host.listening(script(FILES / "lab-host.sh"), 22))
         site = Site(hosts, client, scratch)
@@ -169,14 +170,14 @@ def without_hypervisor():
 
 
 @contextmanager
-def on_nested_hosts(platform, with_certificates=True):
+def on_nested_hosts(platform, with_certificates=True, names=NAMES):
     """Stock Debian with systemd, AppArmor and libvirt; or two Xen dom0s."""
     kind = NestedHost if platform is Virtualization.XEN else _StockHost
     with _lab() as (lab, client, stack, scratch):
-        outers = [lab.add(f"the machine under {name}", UNLIMITED) for name in NAMES]
+        outers = [lab.add(f"the machine under {name}", UNLIMITED) for name in names]
         hosts = [
             kind(name, PROGRAMS, NestedProfile(), outer, emulated=True)
-            for name, outer in zip(NAMES, outers, strict=True)
+            for name, outer in zip(names, outers, strict=True)
         ]
         for host in hosts:
             stack.enter_context(host.running(platform, scratch))

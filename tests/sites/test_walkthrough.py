@@ -28,7 +28,7 @@ SMALLER = {
 #: A network that neither SSH nor the hosts' names lead to.
 ADDRESSES = {"node1": "198.19.1.1", "node2": "198.19.1.2"}
 VARIABLES = (
-    f"VM={VM} SOURCE=root@node1 DESTINATION=root@node2 COPY_DISKS=yes "
+    f"VM={VM} SOURCE=root@node1 DESTINATION=root@node2 COPY_DISKS=vdb "
     f"SOURCE_ADDRESS={ADDRESSES['node1']} DESTINATION_ADDRESS={ADDRESSES['node2']}\n"
 )
 PLACES = {"each host": NAMES, "the source": NAMES[:1], "the destination": NAMES[1:]}

@@ -126,7 +126,7 @@ def test_one_large_vm_steers_the_whole_list_clear_of_the_rekey_crash(plan, trial
 def test_local_disks_get_the_option_that_copies_them_on_the_migration_network(plan):
     found = plan(surveyed("web") + surveyed("db", disk=2000 * MIB), on="libvirt")
     assert [each["total_time_s"]["value"] for each in found["vms"]] == pytest.approx([10, 30])
-    assert '--copy-storage-all --disks-uri "tcp://$DESTINATION_ADDRESS"' in found["settings"]
+    assert '--migrate-disks="$COPY_DISKS"' in found["settings"]
 
 
 def test_without_a_safe_tunnel_no_vm_is_promised_anything(plan, trial):
