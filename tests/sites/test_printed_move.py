@@ -42,7 +42,7 @@ def running(site, image):
     site.hosts["node2"].write(image, bytes(1 << 20))
     source.write(image, os.urandom(1 << 20))
     domain = render(FILES / "two-disks.xml", name=VM, storage=storage.address, image=image)
-    source.feed(["virsh", "define", "/dev/stdin"], domain)
+    source.feed(["virsh", "define", "/dev/fd/0"], domain)
     with storage.listening(serve, 10809):
         source.run(["virsh", "start", VM])
         try:
@@ -76,8 +76,8 @@ def test_only_the_local_disk_is_copied(site, tmp_path):
     source, destination = site.hosts.values()
     with running(site, PurePosixPath(DISK)) as shared:
         written = site.client.run(["stat", "-c", "%y", shared])
-        assert (disks := surveyed_disks(site)) == "vdb"
-        done = move(site, tmp_path, disks)
+        assert surveyed_disks(site) == "vdb"
+        done = move(site, tmp_path, "vdb")
         assert done.returncode == 0, done.stderr
         assert destination.run(["virsh", "domstate", VM]).strip() == "running"
         assert destination.run(["sha256sum", DISK]) == source.run(["sha256sum", DISK])

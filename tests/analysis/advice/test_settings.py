@@ -39,11 +39,11 @@ def test_a_platform_without_a_measured_tunnel_is_told_what_to_measure(trial, ask
 
 def test_virsh_is_given_what_was_measured(trial, ask):
     assert commands(ask(trial(channels=4, compression="zstd"), on="libvirt").settings) == [
-        "virsh migrate-setmaxdowntime $VM 300",
-        "virsh migrate --live --persistent --undefinesource --tls --parallel "
+        "virsh -c qemu:///system migrate-setmaxdowntime $VM 300",
+        "virsh -c qemu:///system migrate --live --persistent --undefinesource --tls --parallel "
         "--parallel-connections 4 --compressed --comp-methods zstd "
         "--migrateuri tcp://$DESTINATION_ADDRESS --listen-address $DESTINATION_ADDRESS "
-        "$VM qemu+ssh://$DESTINATION/system",
+        "--tls-destination $DESTINATION_ADDRESS $VM qemu+ssh://$DESTINATION/system",
     ]
 
 
