@@ -1,5 +1,6 @@
 """Records in; statistics, figures and a report out. The names below are the public ones."""
 
-from secmig.analysis.frames import compare, effects, load, report
+from secmig.analysis.frames import compare, effects, report
+from secmig.analysis.load import load
 
 __all__ = ["compare", "effects", "load", "report"]

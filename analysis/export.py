@@ -4,7 +4,7 @@ import csv
 import json
 from typing import TextIO
 
-from secmig.analysis.sheets.formulas import guard
+from secmig.analysis.load.formulas import guard
 from secmig.analysis.trials import Trials
 from secmig.records.factors import Scalar
 

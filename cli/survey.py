@@ -71,7 +71,7 @@ def read_windows(written: str) -> list[int]:
 
 
 def as_csv(rows: Sequence["VmReading"]) -> str:
-    from secmig.analysis.sheets.formulas import guard
+    from secmig.analysis.load.formulas import guard
     from secmig.records.vm_list import VmReading
 
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")

@@ -16,6 +16,8 @@ WIRE, WRONG_KEY, CIPHER, MEMORY, RESULT = "wire", "wrong key", "cipher", "memory
 DISK_WIRE, DISK_CIPHER, DISK, WRITES = "disk wire", "disk cipher", "disk", "writes"
 #: The proofs that a study gives up with `audit = false`.
 AUDITED = (WIRE, WRONG_KEY, DISK_WIRE)
+#: The column that names the proofs which failed in attempts that `--retry` has replaced.
+EARLIER = "earlier_failed_proofs"
 
 _KEYLESS_TUNNELS = ("none", "relay")
 #: Format 1 also recorded `memory_verified = false` for a guest that did not answer, and for a
@@ -42,15 +44,22 @@ class Proof:
 
 def proofs(row: Row) -> list[Proof]:
     """The proofs that apply to an exported row. A column that the row lacks counts as null."""
+    earlier = [
+        Proof(name, State.FAILED, f"the {name} proof failed in an earlier attempt at this trial")
+        for name in str(row.get(EARLIER) or "").split(", ")
+        if name
+    ]
     if row.get("outcome") == Outcome.UNSUPPORTED:
-        return []
+        return earlier
     own = _RESULT_NAMES.get(str(row.get("kind")), ())
     found = (
         judge(row)
         for column, judge in _JUDGES.items()
         if column in own or row.get(column) is not None
     )
-    return [proof for proof in found if proof]
+    latest = {proof.name: proof for proof in found if proof}
+    failed = {name: proof for name, proof in latest.items() if proof.state is State.FAILED}
+    return list((latest | {proof.name: proof for proof in earlier} | failed).values())
 
 
 def encrypts(tunnel: Scalar) -> bool:

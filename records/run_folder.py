@@ -40,6 +40,8 @@ class Manifest(Record):
     repeats: int
     shard: tuple[int, int] = (1, 1)
     split: Split | None = None
+    #: How many trials this folder is to hold. Release 0.1 did not record it.
+    trials: int | None = None
     #: This changes with the study's design, and not with its layout or its repeats.
     fingerprint: str
     secmig_version: str
@@ -96,7 +98,7 @@ class RunFolder:
                     f"{FORMAT}: upgrade secmig"
                 )
             return Manifest.model_validate(fields)
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self._manifest} is damaged: {error}") from error
 
     def attempts(self) -> list[Trial]:
@@ -215,7 +217,7 @@ class RunFolder:
             )
         kept = ["run", "study", "started", "secmig_version"]
         if wanted.repeats < stored.repeats:
-            kept += ["repeats", "command"]
+            kept += ["repeats", "command", "trials"]
         return wanted.model_copy(
             update={name: getattr(stored, name) for name in kept} | {"format": FORMAT}
         )

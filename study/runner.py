@@ -47,6 +47,7 @@ def make_manifest(plan: Plan, command: str, label: str | None = None) -> Manifes
         repeats=study.settings.repeats,
         shard=plan.shard,
         split=plan.split,
+        trials=len(plan.trials),
         fingerprint=plan.fingerprint,
         secmig_version=version("secmig"),
         started=now.isoformat(timespec="seconds"),

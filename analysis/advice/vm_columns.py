@@ -7,8 +7,8 @@ from functools import cache, partial
 from pathlib import Path
 
 from secmig.analysis.advice.vm import MOST_BYTES, is_unlimited
+from secmig.analysis.load.formulas import unguard
 from secmig.analysis.sheets import grid
-from secmig.analysis.sheets.formulas import unguard
 from secmig.analysis.sheets.headings import SCALES, snake
 from secmig.analysis.sheets.quantities import BITS_OR_BYTES, QUANTITY, Notation
 from secmig.records import units

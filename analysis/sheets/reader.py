@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from secmig.analysis.load.formulas import unguard
 from secmig.analysis.sheets import grid
-from secmig.analysis.sheets.formulas import unguard
 from secmig.analysis.sheets.headings import SCALES, TIMES, Heading, heading
 from secmig.analysis.sheets.quantities import BITS_OR_BYTES, QUANTITY, Notation, carries_unit
 from secmig.records import columns

@@ -18,6 +18,18 @@ TRIAL = (
         "Attempt",
         "Which attempt at the trial this is, from 1. Null in a record of format 1.",
     ),
+    note(
+        "earlier_failed_proofs",
+        Value.TEXT,
+        "Proofs that failed earlier",
+        "The proofs that failed in an earlier attempt at this trial. They still count as failed.",
+    ),
+    note(
+        "planned_trials",
+        Value.NUMBER,
+        "Planned trials",
+        "How many trials the run was to have. Only an unfinished run has this column.",
+    ),
 )
 
 MACHINE_LOAD = (

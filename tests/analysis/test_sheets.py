@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -6,9 +7,9 @@ from hypothesis import strategies as st
 from reference.synthetic import REFERENCE, THESIS
 
 from secmig.analysis import load
-from secmig.analysis.sheets import reader
-from secmig.analysis.sheets.quantities import Notation
+from secmig.analysis.load import frames, sources
 from secmig.records.errors import InputError
+from secmig.records.units import Notation
 
 CLEAN = "hypervisor,key_bits,size,encrypt_time\nxen,1024,2.09G,162.5 s\nkvm,1024,2.09G,155 s\n"
 
@@ -18,7 +19,8 @@ def read(tmp_path):
     def read(text, time_unit=None):
         path = tmp_path / "sheet.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return reader.read(path, "sheet", time_unit)
+        loaded = sources.read([path], time_unit)
+        return SimpleNamespace(rows=list(frames.rows(loaded.trials)), warnings=loaded.warnings)
 
     return read
 
@@ -90,16 +92,23 @@ def test_tcg_is_emulated_though_no_column_says_so(read):
     [
         ("a;b_s\nx;1.234\n", "could mark decimals or thousands"),
         ('a,b_s\nx,"1,234"\n', "could mark decimals or thousands"),
-        ("a,b_s\nx,1,5\n", "line 2, has 3 fields"),
-        ("a,b,c_s\nx,1\n", "line 2, has 2 fields"),
-        ("a,b_s\nx,#DIV/0!\n", "line 2, column b_s: '#DIV/0!' is not a number"),
+        ("a,b_s\nx,1,5\n", "line 2 has 3 fields"),
+        ("a,b,c_s\nx,1\n", "line 2 has 2 fields"),
+        ("a,b_s\nx,#DIV/0!\n", "line 2, column b_s: '#DIV/0!' is not a time"),
         ("a,b_s\nx,1e999\n", "too large"),
-        ("a,encrypt_time\nx,3 GB\ny,2 s\n", "not in a unit that converts"),
+        ("a,encrypt_time\nx,3 GB\ny,2 s\n", "is not a"),
         ("a,encrypt_time\nx,-3 s\n", "negative"),
         ("a,encrypt_time\nx,02:42:00\ny,02:35:00\nz,03:01:00\n", "m:ss for hours"),
         ("encrypt_time,encrypt_time_ms\n1 s,1000\n", "two columns that mean encrypt_time_s"),
         ("outcome,b_s\ndone,1\n", "Valid: completed"),
         ("emulated,b_s\nmaybe,1\n", "neither true nor false"),
+        ("a,b_s\nx,NaN\n", "line 2"),
+        ("tunnel,link\nnone,1.000Mbit\n", "decimals or thousands"),
+        ("tunnel,b_s\nnone,1\ntunnel,b_s,mode\nssh,2,precopy\n", "line 1 is another header"),
+        ("tunnel,mode,b_s\nnone,precopy,1\nmode,tunnel,b_s\n", "line 3 is another header"),
+        ('tunnel,b_s,reason\nnone,1,"old\nssh,2,\n', "line 2 opens a quote"),
+        ('tunnel,b_s,reason\nnone,1,"old\nssh,2,\ntls,3,new"\n', "line 2 opens a quote"),
+        ("tunnel,repeat,b_s\nnone,1,1\n,2,1\nssh,1,2\n,2,2\n", "lines 3, 5"),
         ("1,2\n3,4\n", "no header"),
         ("", "no header"),
         ('[{"kind": "rpc", "run": "r"}]', "is JSON"),
@@ -134,3 +143,30 @@ def test_other_numbers_in_the_file_settle_an_ambiguous_one(read):
 def test_bits_are_never_read_as_bytes(read, text):
     with pytest.raises(InputError, match=r"bits or bytes|bytes or bits"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell", "name", "value"),
+    [
+        ("link", "1GbE", "link_mbit_s", 1000),
+        ("Throughput (Gbit/s)", "20", "throughput_bytes_per_s", 2.5e9),
+        ("Speed (MiB/s)", "2", "speed_bytes_per_s", 2 << 20),
+        ("speed_gbit_s", "2", "speed_mbit_s", 2000),
+        ("Speed", "25 Gb/s", "speed_mbit_s", 25_000),
+        ("Ops/s", "7", "ops_per_s", 7),
+        ("Bytes sent (MiB)", "2", "bytes_sent", 2 << 20),
+        ("total_time_ms", "1500", "total_time_s", 1.5),
+        ("Encrypt CPU %", "40", "encrypt_cpu_pct", 40),
+        ("cpu_per_gib_s", "2", "cpu_per_gib_s", 2),
+        ("delay_ms", "5", "delay_ms", 5),
+        ("plan_b", "5", "plan_b", 5),
+    ],
+)
+def test_a_heading_or_a_cell_gives_the_unit(read, heading, cell, name, value):
+    assert read(f"tunnel,{heading}\nnone,{cell}\n").rows[0][name] == value
+
+
+def test_every_line_is_used_or_named(read):
+    sheet = read("Results\nDate,2024\n" + CLEAN + "see the wiki\n")
+    assert len(sheet.rows) == 2
+    assert [re.search(r"line (\d+)", each)[1] for each in sheet.warnings] == ["1", "2", "6"]

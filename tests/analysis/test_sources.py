@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from reference import synthetic
 
 from secmig.analysis import export, load, sources
-from secmig.analysis.sheets.formulas import guard, unguard
+from secmig.analysis.load.formulas import guard, unguard
 from secmig.records.errors import InputError
 
 FORMULA = '=HYPERLINK("x";"y")'

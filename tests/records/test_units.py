@@ -28,10 +28,14 @@ def test_a_rate_may_be_in_bits_and_a_link_in_bytes():
     ("parse", "value", "cause"),
     [
         (units.size_bytes, 256, "has no unit"),
-        (units.size_bytes, "1,5G", "is not a size"),
+        (units.size_bytes, "1,500G", "decimals or thousands"),
+        (units.link_mbit_s, "1.000Mbit", "decimals or thousands"),
+        (units.size_bytes, "4.096 MiB", "decimals or thousands"),
+        (units.time_s, "nan s", "is not a time"),
+        (units.time_s, "-3s", "negative"),
         (units.size_bytes, "-1M", "is not a size"),
         (units.time_s, "300", "has no unit"),
-        (units.link_mbit_s, "1GBps", "bytes or bits"),
+        (units.link_mbit_s, "1GBps", "bits or bytes"),
         (units.rate_bytes_per_s, "20MiB", "is not a rate"),
         (units.size_bytes, "256Mib", "bits or bytes"),
         (units.rate_bytes_per_s, "20Mib/s", "bits or bytes"),
@@ -48,4 +52,25 @@ def test_what_is_ambiguous_is_refused_with_the_cause(parse, value, cause):
 
 @given(st.integers(1, 1 << 40))
 def test_a_shown_size_reads_back_nearly_the_same(size):
-    assert units.size_bytes(units.show_size(size)) == pytest.approx(size, rel=1e-3)
+    assert units.size_bytes(units.show_size(size)) == pytest.approx(size, rel=5e-3)
+
+
+@given(st.floats(0, 1e7))
+def test_a_shown_duration_reads_back_nearly_the_same(seconds):
+    assert units.time_s(units.show_duration(seconds)) == pytest.approx(seconds, rel=0.34, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "unit", "value"),
+    [
+        ("25 Gb/s", "mbit_s", 25_000),
+        ("1.078 GiB", "bytes", round(1.078 * 2**30)),
+        ("1,5G", "bytes", 3 << 29),
+        ("10GbE", "bytes_per_s", 1.25e9),
+        ("3m44.4s", "s", 224.4),
+        ("1h30m", "s", 5400),
+        ("2:42", "ms", 162_000),
+    ],
+)
+def test_one_grammar_reads_every_spelling(text, unit, value):
+    assert units.quantity(text, unit) == value

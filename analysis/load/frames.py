@@ -1,0 +1,100 @@
+"""The DataFrame of trials: its types, and reading columns that a source may lack.
+
+Whole numbers are Int64, other numbers float64, flags boolean, and the rest text.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from secmig.records import columns
+from secmig.records.columns import Column, Role
+from secmig.records.errors import InputError
+from secmig.records.factors import Scalar, nearest, squash
+
+Row = dict[str, Scalar]
+
+_DECLARED = "secmig_columns"
+_AS_JSON = TypeAdapter(list[Column])
+_DTYPES = {
+    "integer": "Int64",
+    "boolean": "boolean",
+    **dict.fromkeys(("floating", "mixed-integer-float", "empty"), "float64"),
+}
+
+
+def typed(frame: pd.DataFrame, declared: Iterable[Column] = ()) -> pd.DataFrame:
+    """`declared` came with the records, and explains columns that this release does not know."""
+
+    def convert(values: pd.Series) -> pd.Series:
+        content = pd.api.types.infer_dtype(values.dropna().astype(object))
+        values = values.astype(object).where(values.notna(), None)
+        return values.astype(_DTYPES[content]) if content in _DTYPES else values  # type: ignore[call-overload,no-any-return]
+
+    result = pd.DataFrame({name: convert(frame[name]) for name in frame.columns})
+    # As text, because pandas copies `attrs` at each step and writes them into Parquet files.
+    foreign = [column for column in declared if not columns.declared(column.name)]
+    result.attrs[_DECLARED] = _AS_JSON.dump_json(foreign).decode() if foreign else ""
+    return result.reset_index(drop=True)
+
+
+def describe(frame: pd.DataFrame, name: str) -> Column:
+    return _foreign(frame.attrs.get(_DECLARED, "")).get(name) or columns.describe(name)
+
+
+@lru_cache(maxsize=8)
+def _foreign(text: str) -> dict[str, Column]:
+    return {column.name: column for column in _AS_JSON.validate_json(text or "[]")}
+
+
+def factors(frame: pd.DataFrame) -> list[str]:
+    """Returns every factor but `run`, which tells apart the repeats of a cell and not cells."""
+    names = [name for name in columns.FACTORS if name in frame and name != "run"]
+    others = [name for name in frame.columns if name not in columns.FACTORS]
+    return names + [name for name in others if describe(frame, name).role is Role.FACTOR]
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    return frame[name] if name in frame else pd.Series(np.nan, frame.index)
+
+
+def numbers(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Returns floats, with NaN for what was not measured."""
+    return pd.to_numeric(column(frame, name), errors="coerce").astype(float)
+
+
+def among(frame: pd.DataFrame, name: str, *levels: Scalar) -> pd.Series:
+    """Tells which rows hold one of these levels. Null is a level like any other."""
+    values = column(frame, name)
+    matches = values.isin([level for level in levels if level is not None]).astype(bool)
+    return matches | values.isna() if None in levels else matches
+
+
+def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Row]:
+    """Yields plain Python values, with None for null. Names that the frame lacks are left out."""
+    present = [name for name in (frame.columns if names is None else names) if name in frame]
+    for start in range(0, len(frame), 5000):
+        part = frame.iloc[start : start + 5000][present]
+        for values in part.astype(object).to_numpy(object, na_value=None).tolist():
+            yield dict(zip(present, values, strict=True))
+
+
+def resolve(frame: pd.DataFrame, name: str) -> str:
+    """Returns the column that a user means, who may leave out its case and its unit."""
+    known = {squash(columns.split_unit(each)[0]): each for each in frame.columns}
+    known |= {squash(each): each for each in frame.columns}
+    if squash(name) not in known:
+        raise InputError(f"the sources have no column {name!r}; {nearest(name, frame.columns)}")
+    return known[squash(name)]
+
+
+def resolve_metric(frame: pd.DataFrame, name: str) -> str:
+    values = frame[metric := resolve(frame, name)].dropna()
+    if not values.empty and (values.dtype.kind not in "iuf"):
+        # One stray word makes text of a whole column, and that word is the one to show.
+        stray = min(map(str, values.unique()), key=lambda text: text[:1].isdigit())
+        raise InputError(f"{metric} holds {stray!r}, and only numbers can be analysed")
+    return metric

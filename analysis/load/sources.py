@@ -1,0 +1,151 @@
+"""Reads run folders and CSV files into one DataFrame, with what is known of their runs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+
+from secmig.analysis.load import frames, sheet, upgrades
+from secmig.analysis.load.frames import Row, among, numbers
+from secmig.records.errors import InputError
+from secmig.records.proofs import EARLIER, State, proofs
+from secmig.records.run_folder import Manifest, Provenance, RunFolder
+from secmig.records.trial import Series, Trial
+from secmig.records.units import GIB, show_size
+
+MOST_RUN_BYTES = GIB
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: RunFolder
+    manifest: Manifest
+    hosts: list[Provenance]
+    recorded: int
+    planned: int
+
+
+@dataclass(frozen=True)
+class Sources:
+    #: The latest attempt at each trial. `earlier_failed_proofs` keeps what others failed.
+    trials: pd.DataFrame
+    runs: list[Run]
+    sheets: list[Path]
+    warnings: list[str]
+    #: The `run` of each source that holds one only, by its resolved path.
+    run_at: dict[Path, str]
+
+    def series(self, row: Row) -> Series | None:
+        """A row of a CSV file may share a folder's `run`, and yet name no trial."""
+        folders = [run.folder for run in self.runs if run.manifest.run == row["run"]]
+        attempt = int(row.get("attempt") or 1)
+        stored = (folder.series(str(row.get("trial")), attempt) for folder in folders)
+        return next(filter(None, stored), None)
+
+    def hosts(self, trials: pd.DataFrame) -> list[Provenance]:
+        """Returns the hosts on which these trials ran, where a run folder says."""
+        places = trials.filter(["run", "route", "host"]).drop_duplicates()
+        used = {
+            (row["run"], name)
+            for row in frames.rows(places)
+            for name in str(row.get("route") or row.get("host")).split("->")
+        }
+        return [
+            host for run in self.runs for host in run.hosts if (run.manifest.run, host.host) in used
+        ]
+
+
+def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
+    if not paths:
+        raise InputError("give at least one run folder or CSV file")
+    paths = list({path.resolve(): path for path in paths}.values())
+    sheets = [path for path in paths if not path.is_dir()]
+    parts, runs, warnings, run_at = [], [], [], {}
+    seen: set[tuple[object, ...]] = set()
+    for path in paths:
+        if path in sheets:
+            alone = sum(other.stem == path.stem for other in sheets) == 1
+            part, remarks = sheet.read(path, path.stem if alone else str(path), time_unit)
+            part = upgrades.upgraded_sheet(part)
+            warnings += remarks
+        else:
+            part, run = _read_folder(path)
+            runs.append(run)
+        if "run" in part and part["run"].nunique() == 1:
+            run_at[path.resolve()] = str(part["run"].iloc[0])
+        if {"trial", "started"} <= set(part.columns):
+            # A folder that is given beside its own export would otherwise count twice.
+            keys = list(zip(part["run"], part["trial"], part["started"], strict=True))
+            fresh = [key not in seen or key[1] is None for key in keys]
+            if not all(fresh):
+                warnings.append(
+                    f"{path} repeats {fresh.count(False)} trials of an earlier source; "
+                    "each is counted once"
+                )
+            seen.update(keys)
+            part = part[fresh]
+        parts.append(part.astype(object))
+    trials = pd.concat(parts, ignore_index=True)
+    del parts, part
+    for name in {run.manifest.run for run in runs if run.recorded < run.planned}:
+        planned = sum(run.planned for run in runs if run.manifest.run == name)
+        earlier = frames.column(trials, "planned_trials").astype(object)
+        trials["planned_trials"] = earlier.mask(among(trials, "run", name), planned)
+    trials = frames.typed(trials, [column for run in runs for column in run.folder.columns()])
+    empty = [(run.manifest.run, 0, run.planned) for run in runs if run.planned and not run.recorded]
+    warnings += [
+        f"the run {name} is unfinished: it holds {recorded:,} of {planned:,} trials"
+        for name, recorded, planned in unfinished(trials) or empty
+    ]
+    return Sources(trials, runs, sheets, warnings, run_at)
+
+
+def unfinished(trials: pd.DataFrame) -> list[tuple[str, int, int]]:
+    """Returns each unfinished run, with its counts of recorded and of planned trials."""
+    planned = numbers(trials, "planned_trials").groupby(frames.column(trials, "run"))
+    sizes = planned.size()
+    return [
+        (str(run), int(sizes[run]), int(count))
+        for run, count in planned.max().items()
+        if count > sizes[run]
+    ]
+
+
+def _read_folder(path: Path) -> tuple[pd.DataFrame, Run]:
+    folder = RunFolder(path)
+    try:
+        manifest = folder.manifest()
+        if sum(each.stat().st_size for each in path.glob("*.json*")) > MOST_RUN_BYTES:
+            raise InputError(f"{path} is over the limit of {show_size(MOST_RUN_BYTES)} of records")
+        rows = _latest_rows(folder.attempts(), manifest.run)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+    batches = iter(lambda: list(islice(rows, 5000)), [])
+    parts = [pd.DataFrame(batch, dtype=object) for batch in batches]
+    always = ["kind", "run", "repeat", "emulated", "outcome", "reason"]
+    trials = pd.concat(parts or [pd.DataFrame(columns=always)], ignore_index=True)
+    hosts = folder.provenance()
+    planned = manifest.trials or 0
+    if manifest.shard[1] == 1:
+        # Format 1 has no design, so only the cells that it began are known.
+        begun = {str(name).rpartition("-")[0] for name in trials.get("trial", ())} - {""}
+        design = folder.design()
+        planned = max(planned, len(design.cells if design else begun) * manifest.repeats)
+    run = Run(folder, manifest, hosts, len(trials), max(planned, len(trials)))
+    return upgrades.with_usable_cores(trials, hosts), run
+
+
+def _latest_rows(attempts: list[Trial], run: str) -> Iterator[Row]:
+    by_trial: dict[str, list[Trial]] = {}
+    while attempts:
+        attempt = attempts.pop()
+        by_trial.setdefault(attempt.trial, []).append(attempt)
+    while by_trial:
+        own = sorted(by_trial.popitem()[1], key=lambda attempt: attempt.attempt)
+        *earlier, latest = (upgrades.upgraded(attempt.row(run)) for attempt in own)
+        failed = {
+            each.name for row in earlier for each in proofs(row) if each.state is State.FAILED
+        }
+        yield latest | {EARLIER: ", ".join(sorted(failed))} if failed else latest

@@ -1,0 +1,49 @@
+"""Makes current records of old ones. No other code knows what an earlier release wrote."""
+
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from secmig.analysis.load.frames import Row, among, column, numbers
+from secmig.records.run_folder import Provenance
+
+#: Format 1 also recorded `memory_verified = false` for a guest that did not answer, and for a
+#: workload that broke. Only the start of the trial's reason tells those from corrupt memory.
+_NOT_CORRUPTION = re.compile(
+    r"the build failed|the crypto load (has died|stopped: (?!a round trip))"
+    r"|on .+?, `|cannot reach |the guest did not answer"
+)
+
+
+def upgraded(row: Row) -> Row:
+    reason = str(row.get("reason"))
+    unexplained = row.get("memory_verified") is False and not row.get("memory_reason")
+    if unexplained and _NOT_CORRUPTION.match(reason):
+        return row | {"memory_verified": None, "memory_reason": reason}
+    return row
+
+
+def upgraded_sheet(trials: pd.DataFrame) -> pd.DataFrame:
+    """Upgrades a CSV file, which may be the export of an earlier release."""
+    for index in trials.index[among(trials, "memory_verified", False)]:
+        for name, value in upgraded(dict(trials.loc[index].dropna())).items():
+            trials[name] = column(trials, name).astype(object).mask(trials.index == index, value)  # type: ignore[arg-type]
+    return trials
+
+
+def with_usable_cores(trials: pd.DataFrame, hosts: Sequence[Provenance]) -> pd.DataFrame:
+    """Format 1 recorded no cores, or all of the machine's for a host with a CPU limit."""
+    if "route" not in trials or "source_cpu_s" not in trials:
+        return trials
+    usable = {
+        host.host: min(host.cores, float(host.limits.get("cpu_pct") or "inf") / 100)
+        for host in hosts
+    }
+    for end, place in (("source", 0), ("destination", -1)):
+        limit = trials["route"].str.split("->").str[place].map(usable).astype(float)
+        recorded = numbers(trials, f"{end}_cores")
+        wrong = numbers(trials, f"{end}_cpu_s").notna() & limit.notna() & ~(recorded <= limit)
+        if wrong.any():
+            trials[f"{end}_cores"] = recorded.mask(wrong, limit)
+    return trials
