@@ -43,10 +43,13 @@ def export(
     time_unit: TimeUnit = None,
 ) -> None:
     """Print one flat row for each trial. It works during a run."""
-    from secmig.analysis.export import write_csv, write_json
+    from secmig.analysis.load.sources import read
+    from secmig.analysis.present.export import write_csv, write_json
 
     write = write_json if form is Format.JSON else write_csv
-    write(read_sources(sources, time_unit).trials, sys.stdout)
+    loaded = read(sources, time_unit)
+    warn(loaded.warnings)
+    write(loaded.trials, sys.stdout)
 
 
 def report(

@@ -32,7 +32,7 @@ def typed(frame: pd.DataFrame, declared: Iterable[Column] = ()) -> pd.DataFrame:
     def convert(values: pd.Series) -> pd.Series:
         content = pd.api.types.infer_dtype(values.dropna().astype(object))
         values = values.astype(object).where(values.notna(), None)
-        return values.astype(_DTYPES[content]) if content in _DTYPES else values  # type: ignore[call-overload,no-any-return]
+        return values.astype(_DTYPES[content]) if content in _DTYPES else values  # type: ignore[call-overload]
 
     result = pd.DataFrame({name: convert(frame[name]) for name in frame.columns})
     # As text, because pandas copies `attrs` at each step and writes them into Parquet files.
@@ -77,8 +77,9 @@ def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Ro
     """Yields plain Python values, with None for null. Names that the frame lacks are left out."""
     present = [name for name in (frame.columns if names is None else names) if name in frame]
     for start in range(0, len(frame), 5000):
-        part = frame.iloc[start : start + 5000][present]
-        for values in part.astype(object).to_numpy(object, na_value=None).tolist():
+        part = frame.iloc[start : start + 5000][present].astype(object).to_numpy(copy=True)
+        part[pd.isna(part)] = None
+        for values in part.tolist():
             yield dict(zip(present, values, strict=True))
 
 

@@ -73,8 +73,8 @@ def _identify(column: TableColumn) -> tuple[str, str | None]:
             return name, unit
     if describe(plain).role is Role.NOTE:
         return plain, None
-    timed = units.scale(spelling, "s") if spelling else "" in spellings
-    if timed and column.stem.endswith("time") and not split_unit(plain)[1]:
+    in_seconds = units.scale(spelling, "s") if spelling else "" in spellings
+    if in_seconds and column.stem.endswith("time") and not split_unit(plain)[1]:
         return f"{column.stem}_s", "s"
     # Outside brackets, `latency_min` is more likely a minimum than a time in minutes.
     minimum = plain.endswith("_min") and not column.heading.endswith((")", "]"))

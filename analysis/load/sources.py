@@ -105,7 +105,7 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
 def unfinished(trials: pd.DataFrame) -> list[tuple[str, int, int]]:
     """Returns each unfinished run, with its counts of recorded and of planned trials."""
     planned = numbers(trials, "planned_trials").groupby(frames.column(trials, "run"))
-    sizes = planned.size()
+    sizes = planned.size().to_dict()
     return [
         (str(run), int(sizes[run]), int(count))
         for run, count in planned.max().items()

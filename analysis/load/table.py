@@ -215,7 +215,8 @@ def _table(
 ) -> Table:
     headings, names = header, {cell.lower() for cell in header if cell}
     lines: list[int] = []
-    rows, warnings = [], []
+    rows: list[list[str]] = []
+    warnings: list[str] = []
     titles = {line for line, _ in above}
     for line, cells in chain(above, below):
         filled = [cell for cell in cells if cell]

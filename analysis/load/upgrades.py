@@ -28,7 +28,7 @@ def upgraded_sheet(trials: pd.DataFrame) -> pd.DataFrame:
     """Upgrades a CSV file, which may be the export of an earlier release."""
     for index in trials.index[among(trials, "memory_verified", False)]:
         for name, value in upgraded(dict(trials.loc[index].dropna())).items():
-            trials[name] = column(trials, name).astype(object).mask(trials.index == index, value)  # type: ignore[arg-type]
+            trials[name] = column(trials, name).astype(object).mask(trials.index == index, value)
     return trials
 
 

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from reference import synthetic
 
-from secmig.analysis import export, load, sources
+from secmig.analysis import load
+from secmig.analysis.load import sources
 from secmig.analysis.load.formulas import guard, unguard
+from secmig.analysis.present import export
 from secmig.records.errors import InputError
 
 FORMULA = '=HYPERLINK("x";"y")'

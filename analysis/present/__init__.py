@@ -1,0 +1,1 @@
+"""Numbers and enums in; words, tables, figures and pages out."""
