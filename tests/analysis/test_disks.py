@@ -8,9 +8,10 @@ from reference import disks, operations
 from reference.disks import diskless, served, with_disk
 from reference.operations import TLS
 
-from secmig.analysis import export, sources
+from secmig.analysis import load, sources
 from secmig.analysis.advice.advice import advise
 from secmig.analysis.advice.vm import read_vm
+from secmig.analysis.present import export
 from secmig.analysis.reporting import compose, files
 from secmig.analysis.stats.comparison import ask, compare
 from secmig.analysis.stats.losses import losses
@@ -163,7 +164,7 @@ def test_storage_compares_the_same_from_a_folder_and_its_export(
 ):
     trials = read(*records).trials
     with (sheet := tmp_path / "trials.csv").open("w") as out:
-        export.write_csv(trials, out)
+        export.write_csv(load(tmp_path / "run"), out)
     first, again = (
         [each.row() for each in compare(some, "storage", "plain", [metric])]
         for some in (trials, sources.read([sheet]).trials)

@@ -5,7 +5,8 @@ from reference import operations, synthetic
 from reference.operations import SSH, TLS, move, search
 
 from secmig import analysis
-from secmig.analysis import export, findings, sources
+from secmig.analysis import findings, load, sources
+from secmig.analysis.present import export
 from secmig.analysis.reporting import compose
 from secmig.analysis.reporting.blocks import Chart, Table
 from secmig.analysis.stats.bottleneck import bottleneck
@@ -262,7 +263,7 @@ def test_an_export_loads_back_to_the_same_answers_and_tables(tmp_path):
     records = [*everything(), search(90, None), search(40, 44, tunnel=SSH)]
     run = sources.read([operations.folder(tmp_path / "run", records)])
     with (sheet := tmp_path / "run.csv").open("w") as out:
-        export.write_csv(run.trials, out)
+        export.write_csv(load(run.runs[0].folder.path), out)
     before, after = (compose.report(each).parts for each in (run, sources.read([sheet])))
     assert [(each.answers, each.brief) for each in after] == [
         (each.answers, each.brief) for each in before

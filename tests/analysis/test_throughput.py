@@ -7,7 +7,8 @@ from reference import streams
 from reference.streams import SSH, TLS, stream
 from typer.testing import CliRunner
 
-from secmig.analysis import export, sources
+from secmig.analysis import load, sources
+from secmig.analysis.present import export
 from secmig.analysis.reporting import compose, files
 from secmig.cli.main import app
 from secmig.records.units import GIB
@@ -191,7 +192,7 @@ def test_the_gate_judges_a_stream(tmp_path, change, status, said):
 def test_an_export_loads_back_to_the_same_answers(tmp_path):
     run = sources.read([streams.folder(tmp_path / "run", streams.study())])
     with (sheet := tmp_path / "run.csv").open("w") as out:
-        export.write_csv(run.trials, out)
+        export.write_csv(load(run.runs[0].folder.path), out)
     before, after = (compose.report(each).parts[0] for each in (run, sources.read([sheet])))
     assert after.answers == before.answers
 
