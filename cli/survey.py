@@ -54,6 +54,11 @@ def survey(
 
     for row in (row for row in rows if row.reason):
         say(f"Not measured: {' on '.join(filter(None, [row.vm, row.host]))}: {row.reason}")
+    if hosts := sorted({str(row.host) for row in rows if not row.reason and not row.used_bytes}):
+        say(
+            f"used_bytes is empty for VMs on {', '.join(hosts)}. Counting it needs root and "
+            "python3 on the host, through a qemu+ssh:// URI or a local one."
+        )
     say(f"VMs measured: {measured}." if rows else "No VM is running on these hosts.")
     if out and measured:
         say(f"Next: secmig advise RUN --vms {out} --link 10Gbit")

@@ -11,7 +11,7 @@ class VmReading:
     vm: str | None
     host: str | None
     memory_bytes: int | None = None
-    #: What the host has given it so far, which is at least the memory that holds data.
+    #: The memory that holds data, which is all but its zero pages.
     used_bytes: int | None = None
     #: The data on the disks that no other host can reach.
     local_disk_bytes: int | None = None
@@ -24,3 +24,5 @@ class VmReading:
     reason: str | None = None
     #: The targets of the disks that `local_disk_bytes` counts, such as `vda,vdc`.
     local_disks: str | None = None
+    #: The resident memory of its whole QEMU process, which bounds `used_bytes` where that is null.
+    process_bytes: int | None = None

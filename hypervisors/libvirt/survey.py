@@ -15,6 +15,7 @@ from threading import Event
 from typing import Any
 from xml.etree import ElementTree
 
+from secmig.hypervisors.libvirt import sizes
 from secmig.hypervisors.libvirt.bindings import bindings
 from secmig.records.errors import SecmigError
 from secmig.records.units import KIB, MIB, show_size
@@ -46,15 +47,19 @@ def survey(
         listings = {uri: pool.submit(_running, uri, stack) for uri in dict.fromkeys(uris)}
         running, rows = _by_host(listings)
         domains = {key: each for key, each in running.items() if key[1] in names or not names}
-        absent = "no VM of this name is running" + " on the hosts that answered" * bool(rows)
+        absent = "no VM of this name is running" + (" on the hosts that answered" if rows else "")
         for name in dict.fromkeys(names):
             if all(name != found for _, found in domains):
                 rows.append(VmReading(name, None, reason=absent))
         on_start(len(domains))
-        measuring = [
-            pool.submit(_measure, domains[key], key[0], windows_s, on_window, stop)
-            for key in sorted(domains)
-        ]
+        uuids: dict[str, list[str]] = {}
+        for uri, domain in domains.values():
+            uuids.setdefault(uri, []).append(domain.UUIDString())
+        used = dict(zip(uuids, pool.map(sizes.used_bytes, uuids, uuids.values()), strict=True))
+        measuring = []
+        for (host, name), (uri, domain) in sorted(domains.items()):
+            vm = VmReading(name, host, used_bytes=used[uri].get(domain.UUIDString()))
+            measuring.append(pool.submit(_measure, domain, vm, windows_s, on_window, stop))
         try:
             return [row for each in measuring for row in each.result()] + rows
         finally:
@@ -63,12 +68,12 @@ def survey(
 
 def _by_host(
     listings: Mapping[str, Future[tuple[str, list[Any]]]],
-) -> tuple[dict[tuple[str, str], Any], list[VmReading]]:
-    """The domains by host and name, and a row for each host that did not answer.
+) -> tuple[dict[tuple[str, str], tuple[str, Any]], list[VmReading]]:
+    """Returns each domain with its URI, by host and name, and a row for each silent host.
 
     Two hosts can have one name, such as localhost. The second then goes by its URI.
     """
-    domains: dict[tuple[str, str], Any] = {}
+    domains: dict[tuple[str, str], tuple[str, Any]] = {}
     seen: dict[str, set[str]] = {}
     unread = []
     for uri, listing in listings.items():
@@ -81,7 +86,7 @@ def _by_host(
         if host in seen and not seen[host] & ids:
             host = uri
         seen[host] = ids
-        domains |= {(host, each.name()): each for each in running}
+        domains |= {(host, each.name()): (uri, each) for each in running}
     return domains, unread
 
 
@@ -102,10 +107,14 @@ def _close(connection: Any) -> None:
 
 
 def _measure(
-    domain: Any, host: str, windows_s: Sequence[int], on_window: Callable[[int], None], stop: Event
+    domain: Any,
+    vm: VmReading,
+    windows_s: Sequence[int],
+    on_window: Callable[[int], None],
+    stop: Event,
 ) -> list[VmReading]:
     """A VM that fails in any window has one row, with the reason."""
-    vm, rows = VmReading(domain.name(), host), []
+    rows = []
     try:
         vm = _sized(domain, vm)
         for window_s in windows_s:
@@ -124,28 +133,34 @@ def _sized(domain: Any, vm: VmReading) -> VmReading:
     memory_bytes = int(description.findtext("memory", "0")) * KIB
     resident_bytes = domain.memoryStats().get("rss", 0) * KIB
     # The kernel leaves reserved huge pages out of a process's resident memory.
-    counted = resident_bytes and description.find("memoryBacking/hugepages") is None
-    disks = dict(_local_disks(domain, description))
+    on_huge_pages = description.find("memoryBacking/hugepages") is not None
+    targets = list(_local_disks(domain, description))
+    disk_bytes = sizes.disk_bytes(_block_statistics(domain)) if targets else {}
     return dataclasses.replace(
         vm,
         memory_bytes=memory_bytes,
-        used_bytes=min(resident_bytes, memory_bytes) if counted else None,
-        local_disk_bytes=sum(disks.values()),
-        local_disks=",".join(disks),
+        used_bytes=vm.used_bytes and min(vm.used_bytes, memory_bytes),
+        process_bytes=None if on_huge_pages else resident_bytes or None,
+        local_disk_bytes=sum(disk_bytes.get(target, 0) for target in targets),
+        local_disks=",".join(targets),
     )
 
 
-def _local_disks(domain: Any, description: ElementTree.Element) -> Iterator[tuple[str, int]]:
-    """Yields the target and the bytes to copy of each disk that is not known to be shared."""
+def _block_statistics(domain: Any) -> dict[str, Any]:
+    libvirt = bindings()
+    ((_, statistics),) = domain.connect().domainListGetStats(
+        [domain], libvirt.VIR_DOMAIN_STATS_BLOCK, libvirt.VIR_CONNECT_GET_ALL_DOMAINS_STATS_BACKING
+    )
+    return dict(statistics)
+
+
+def _local_disks(domain: Any, description: ElementTree.Element) -> Iterator[str]:
+    """Yields the target of each disk that is not known to be shared."""
     for disk in description.iterfind("devices/disk[@device='disk']"):
         target = disk.find("target")
         stays = any(disk.find(mark) is not None for mark in ("readonly", "shareable"))
-        if target is None or stays or _shared(domain.connect(), disk):
-            continue
-        capacity, allocation, _ = domain.blockInfo(target.get("dev"))
-        layered = disk.find("backingStore/source") is not None
-        whole = layered or disk.get("type") == "block"
-        yield target.get("dev", ""), capacity if whole else min(allocation, capacity)
+        if target is not None and not stays and not _shared(domain.connect(), disk):
+            yield target.get("dev", "")
 
 
 def _shared(connection: Any, disk: ElementTree.Element) -> bool:
