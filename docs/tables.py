@@ -8,41 +8,45 @@ from secmig.hosts.profiles import BUILT_IN
 from secmig.records import columns
 from secmig.records.columns import Column, common, disk, migration, services
 from secmig.records.factors import Factor, flag
+from secmig.study.file import read_study, shipped_studies
 from secmig.study.kinds.table import KINDS
+from secmig.tunnels.contract import CIPHERS
+from secmig.tunnels.table import TRANSPORTS
+from secmig.workloads.crypto.algorithms import ALGORITHMS
 from secmig.workloads.memory.load import USUAL_RATE
 from secmig.workloads.table import BENCHMARKS
 
 FOLDER = Path(__file__).parent
 
-#: The page that gives each kind's method.
-METHODS = {
-    "migration": "studies.md#migrations",
-    "convergence": "studies.md#convergence",
-    "throughput": "throughput.md",
-    "crypto": "crypto.md",
-    "rpc": "rpc.md",
-    "platform": "platform.md",
-    "disk": "disks.md#choosing-disk-encryption",
+#: These sections of studies.md and method.md describe each kind.
+SECTIONS = {
+    "migration": "migrations",
+    "convergence": "convergence",
+    "throughput": "throughput",
+    "crypto": "ciphers",
+    "rpc": "a-secured-service",
+    "platform": "platform-baselines",
+    "disk": "disk-encryption",
 }
 MIGRATION_PARTS = {
-    "The stream": (migration.STREAM, "metrics.md#the-stream"),
-    "What a client sees": (migration.CLIENT, "metrics.md#what-a-client-sees"),
-    "CPU": (migration.COSTS, "metrics.md#cpu"),
-    "The proofs": ((*migration.GUEST, *migration.PATH), "metrics.md#the-proofs"),
-    "A disk that moves": (disk.MOVED, "disks.md#a-disk-that-moves"),
-    "A service": (services.FELT, "services.md#method"),
+    "The stream": migration.STREAM,
+    "What a client sees": migration.CLIENT,
+    "CPU": migration.COSTS,
+    "The proofs": (*migration.GUEST, *migration.PATH),
+    "A disk that moves": disk.MOVED,
+    "A service": services.FELT,
 }
 #: For factors whose parser neither lists its values nor bounds them.
 VALUES_BY_NAME = {
     "host": "a [host](hosts.md)",
-    "guest": "an [SSH host](audit.md#your-vm-in-a-study)",
+    "guest": "an [SSH host](studies.md#your-own-vm)",
     "route": "two [hosts](hosts.md)",
     "tunnel": "a [tunnel](studies.md#tunnels)",
-    "cpu_model": "a [model](studies.md#the-guest)",
+    "cpu_model": "a [model](studies.md#migrations)",
     "fill": "a share or a size",
     "data_kind": "`random`, `text`, `zeros`, `file:PATH`",
-    "disk_cipher": f"a [cipher]({METHODS['disk']})",
-    "key_bits": "by algorithm",
+    "disk_cipher": "a [cipher](studies.md#disk-encryption)",
+    "key_bits": "by [algorithm](#algorithms)",
 }
 VALUES_BY_UNIT = {
     "": "a number",
@@ -58,7 +62,12 @@ FACTORS_OPENING = """\
 
 A factor is a key of a [study's](studies.md) `[matrix]`. Its exported column has the same name, with
 a unit where it has one: `memory` is `memory_bytes`, and `link` is `link_mbit_s`. Where no default
-is shown, the factor is unset or depends on the others; the kind's method says which."""
+is shown, the factor is unset or depends on the others."""
+
+ALGORITHMS_OPENING = """\
+The default mode is `cbc`, or `oaep` for RSA, and the default library is the first that has the
+mode. Keys go in steps of 8 bits. DES and 3DES count their parity bits. XTS uses two keys of the
+given size, which cannot be 192. `threads` applies to RSA only."""
 
 COLUMNS_OPENING = """\
 # Columns
@@ -78,7 +87,7 @@ def _factors_page() -> Iterator[str]:
     of_kind = {name: kind.factors(BUILT_IN) for name, kind in KINDS.items()}
     yield FACTORS_OPENING
     for kind in (kind for kind in KINDS if kind not in BENCHMARKS):
-        yield from _section(f"## `{kind}`", METHODS[kind])
+        yield from _section(f"## `{kind}`", f"studies.md#{SECTIONS[kind]}")
         if kind == "convergence":
             kept = {factor.name for factor in of_kind[kind]}
             fixed = (factor.name for factor in of_kind["migration"] if factor.name not in kept)
@@ -91,8 +100,40 @@ def _factors_page() -> Iterator[str]:
     yield f'These apply to {_names(BENCHMARKS)}. `hypervisor = "native"` runs on the host itself.'
     yield _factor_table(each for each in of_kind[first] if each not in benchmark.factors)
     for kind, benchmark in BENCHMARKS.items():
-        yield from _section(f"## `{kind}`", METHODS[kind])
+        yield from _section(f"## `{kind}`", f"studies.md#{SECTIONS[kind]}")
         yield _factor_table(benchmark.factors)
+    yield from _tunnels()
+    yield from _algorithms()
+    yield "## Shipped studies"
+    studies = ((f"`{name}`", read_study(name).settings.description) for name in shipped_studies())
+    yield _table(("Study", "What it shows"), studies)
+
+
+def _tunnels() -> Iterator[str]:
+    transports = {name: each for name, each in TRANSPORTS.items() if each.encrypts}
+    rows = (
+        (f"`{cipher}`", *("" if cipher in each.lacks else "yes" for each in transports.values()))
+        for cipher in CIPHERS
+    )
+    yield "## Tunnels"
+    yield "`default` is whatever the ends negotiate. Over TLS, CBC and `null` use TLS 1.2."
+    yield _table(("Cipher", *(f"`{name}:`" for name in transports)), rows)
+
+
+def _algorithms() -> Iterator[str]:
+    libraries = ALGORITHMS["aes"].libraries
+    rows = []
+    for name, algorithm in ALGORITHMS.items():
+        bits = algorithm.key_bits
+        sizes = f"{bits[0]} to {bits[-1]}" if isinstance(bits, range) else ", ".join(map(str, bits))
+        modes = (
+            ", ".join(mode or "yes" for mode in algorithm.libraries.get(library, ()))
+            for library in libraries
+        )
+        rows.append((f"`{name}`", sizes, str(algorithm.default_key_bits), *modes))
+    yield "## Algorithms"
+    yield ALGORITHMS_OPENING
+    yield _table(("Algorithm", "Key bits", "Default", *(f"`{each}`" for each in libraries)), rows)
 
 
 def _columns_page() -> Iterator[str]:
@@ -110,18 +151,18 @@ def _columns_page() -> Iterator[str]:
         listed.update(column.name for column in new)
 
     yield COLUMNS_OPENING
-    yield from _section("## Every trial", "metrics.md#outcomes")
+    yield from _section("## Every trial", "method.md#outcomes")
     yield from table(common.TRIAL)
     for kind in columns.KINDS:
         if kind == "migration":
             yield f"## `{kind}`"
-            for title, (group, method) in MIGRATION_PARTS.items():
-                yield from _section(f"### {title}", method)
+            for title, group in MIGRATION_PARTS.items():
+                yield from _section(f"### {title}", f"method.md#{title.lower().replace(' ', '-')}")
                 yield from table(group)
             yield "### The machine"
             yield from table([each for each in columns.results(kind) if each.name not in listed])
         else:
-            yield from _section(f"## `{kind}`", METHODS[kind])
+            yield from _section(f"## `{kind}`", f"method.md#{SECTIONS[kind]}")
             yield from table(columns.results(kind))
 
 
@@ -154,7 +195,7 @@ def _values(factor: Factor) -> str:
 
 
 def _section(heading: str, method: str) -> tuple[str, str]:
-    return heading, f"See the [method and limits]({method})."
+    return heading, f"See the [description]({method})."
 
 
 def _names(names: Iterable[str]) -> str:

@@ -4,19 +4,36 @@ import ast
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 import typer
+from reference import streams, synthetic
+from typer.testing import CliRunner
 
 from secmig.cli.main import app
 from secmig.records import columns
 from secmig.study.file import read_study, shipped_studies
 from secmig.study.kinds.table import KINDS
 from support.lab import plan_of
+from support.source import SOURCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+#: These commands need no guest and no host, so they are run. The others are only parsed.
+OFFLINE = {"plan", "export", "report", "compare", "effects", "advise", "import"}
+#: These stand in for what the other commands would have written.
+RUNS = {
+    "migration": lambda path: shutil.copytree(ROOT / "tests/fixtures/format-2", path),
+    "throughput": lambda path: streams.folder(path, streams.study()),
+    "rpc": lambda path: synthetic.folder(path, synthetic.requests()),
+}
+SURVEY = """\
+vm,host,memory_bytes,used_bytes,window_s,dirty_bytes
+web,node1,4294967296,2147483648,1,10485760
+db,node1,17179869184,12884901888,1,52428800
+"""
 
 
 def blocks(language, pages=PAGES):
@@ -24,14 +41,18 @@ def blocks(language, pages=PAGES):
     return [block for page in pages for block in re.findall(pattern, PAGES[page], re.M | re.S)]
 
 
-def shell_lines(pages=PAGES):
-    return "".join(blocks("(?:sh|console|bash)", pages)).replace("\\\n", " ").splitlines()
+def examples(pages=PAGES):
+    """Yields the words of each command up to any pipe, and the output that is shown for it."""
+    for block in blocks("(?:sh|console|bash)", pages):
+        prompt = r"^\$ " if block.startswith("$ ") else "^"
+        for example in re.split(prompt, block.replace("\\\n", " "), flags=re.M):
+            line, _, shown = example.partition("\n")
+            if match := re.match(r"(?:sudo )?(?:\S*/)?((?:secmig|make) [^>|]*)", line):
+                yield shlex.split(match[1], comments=True), shown
 
 
 def commands(program):
-    pattern = rf"(?:\$ )?(?:sudo )?(?:\S*/)?{program} ([^>|]*)"
-    found = (re.match(pattern, line) for line in shell_lines())
-    return [shlex.split(match[1], comments=True) for match in found if match]
+    return [words[1:] for words, _ in examples() if words[0] == program]
 
 
 def parameters(words):
@@ -39,14 +60,31 @@ def parameters(words):
     return command.make_context(words[0], words[1:]).params
 
 
-def paths_read_and_made(line):
-    program, *words = shlex.split(line, comments=True)
-    if program == "make":
-        outs = [word.removeprefix("OUT=") for word in words if word.startswith("OUT=")]
-        return [], [".venv/bin/secmig", *outs]
-    given = parameters(words)
-    read = [program, *given.get("sources", ()), given.get("vms")]
-    return [str(path) for path in read if path], [str(given.get("out"))]
+def as_secmig(program, *words):
+    """Returns the arguments that secmig gets, or none for a make target that runs no study."""
+    if program == "secmig":
+        return list(words)
+    variables = dict(word.split("=", 1) for word in words[1:])
+    study = variables.get("STUDY", words[0])
+    return ["run", study, "--out", variables["OUT"]] if "OUT" in variables else []
+
+
+def stand_in(command, out, study=None):
+    if Path(out).exists() or Path(out).is_absolute():
+        return
+    if command == "survey":
+        Path(out).write_text(SURVEY)
+    elif command == "run" and (study in shipped_studies() or Path(study).exists()):
+        RUNS[read_study(study).settings.kind](Path(out))
+
+
+def inputs(given):
+    study = [given["study"]] if given.get("study", "").endswith(".toml") else []
+    return [*given.get("sources", ()), *given.get("files", ()), *study, given.get("vms") or "."]
+
+
+def numbers(text):
+    return set(re.findall(r"\d+(?:[.,]\d+)*", text))
 
 
 def anchors(page):
@@ -78,14 +116,31 @@ def test_a_make_example_names_a_target(words):
     assert words[0] in " ".join(targets).split()
 
 
-def test_the_readme_makes_each_path_before_it_reads_it():
-    made, read = set(), set()
-    for line in shell_lines([ROOT / "README.md"]):
-        reads, makes = paths_read_and_made(line)
-        assert set(reads) <= made, line
-        read.update(reads)
-        made.update(makes)
-    assert {Path(path).suffix for path in read} == {"", ".csv"}
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_the_commands_that_need_no_host_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("tests").symlink_to(ROOT / "tests")
+    Path("results").mkdir()
+    for text in blocks("toml", [page]):
+        if name := re.match(r"# (\S+\.toml)\n", text):
+            Path(name[1]).write_text(text)
+    if page.name != "README.md":
+        stand_in("run", "results/lab", "smoke")
+        stand_in("run", "results/ceiling", "throughput")
+        stand_in("survey", "results/vms.csv")
+    for words, shown in examples([page]):
+        if not (arguments := as_secmig(*words)):
+            continue
+        given = parameters(arguments)
+        if arguments[0] not in OFFLINE:
+            stand_in(arguments[0], given.get("out") or ".", given.get("study"))
+        elif all(Path(path).exists() for path in inputs(given)):
+            result = CliRunner().invoke(app, arguments, catch_exceptions=False)
+            assert result.exit_code == 0, (words, result.output)
+            if not any(word.startswith("results/") for word in words):
+                assert numbers(shown) <= numbers(result.output), (words, result.output)
+        else:
+            assert page.name != "README.md", f"nothing makes the input of {words}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
@@ -115,20 +170,8 @@ def test_every_factor_result_and_shipped_study_is_documented():
 
 
 def test_troubleshooting_quotes_messages_that_secmig_has():
-    quoted = re.findall(r"^\| `(.*?)` \|", PAGES[ROOT / "docs" / "troubleshooting.md"], re.M)
-    folders = (
-        "analysis",
-        "cli",
-        "hosts",
-        "hypervisors",
-        "migration",
-        "records",
-        "study",
-        "tunnels",
-    )
-    trees = (
-        ast.parse(path.read_text()) for each in folders for path in (ROOT / each).rglob("*.py")
-    )
+    quoted = re.findall(r"^\| `(.*?)` \|", PAGES[ROOT / "docs" / "start.md"], re.M)
+    trees = (ast.parse(path.read_text()) for path in SOURCES)
     said = "\n".join(filter(None, (wording(node) for tree in trees for node in ast.walk(tree))))
     assert quoted
     assert [message for message in quoted if message not in said] == []
