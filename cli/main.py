@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from secmig.cli import advise, analyse, audit, machine, studies, survey
+from secmig.cli import advise, analyse, audit, check, machine, studies, survey
 from secmig.cli.endings import unwind_on_signals
 from secmig.cli.terminal import say
 from secmig.records.errors import SecmigError
@@ -25,6 +25,7 @@ for command in (
     studies.plan,
     studies.run,
     audit.audit,
+    check.check,
     survey.survey,
     analyse.export,
     analyse.report,

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from secmig.platforms.reading.settings import SettingsReader
+
 
 @dataclass(frozen=True)
 class Abilities:
@@ -16,6 +18,6 @@ class Abilities:
     multifd: bool = True
 
 
-class Platform(Protocol):
+class Platform(SettingsReader, Protocol):
     name: str
     abilities: Abilities

@@ -27,6 +27,7 @@ class Weakness(StrEnum):
     BROKEN_CIPHER = "broken-cipher"
     UNLISTED_CIPHER = "unlisted-cipher"
     SSH_CBC = "ssh-cbc"
+    BROKEN_MAC = "broken-mac"
     OBSOLETE_VERSION = "obsolete-version"
     NO_FORWARD_SECRECY = "no-forward-secrecy"
     SHORT_KEY = "short-key"
@@ -42,6 +43,7 @@ MEANINGS = {
     Weakness.BROKEN_CIPHER: "RC4 is broken",
     Weakness.UNLISTED_CIPHER: "the policy does not list its cipher",
     Weakness.SSH_CBC: "SSH's CBC mode can leak plaintext",
+    Weakness.BROKEN_MAC: "its MAC uses MD5",
     Weakness.OBSOLETE_VERSION: "its protocol version is obsolete",
     Weakness.NO_FORWARD_SECRECY: "its key exchange has no forward secrecy",
     Weakness.SHORT_KEY: f"its key exchange has fewer than {LEAST_KEY_BITS} bits",
@@ -77,6 +79,12 @@ class Policy(StrEnum):
         if self is Policy.FIPS and not _FIPS_EXCHANGE.fullmatch(key_exchange):
             return Weakness.NOT_FIPS
         return None
+
+    def mac_weakness(self, mac: str) -> Weakness | None:
+        """Judges an SSH MAC, such as `hmac-sha2-256-etm`."""
+        if "md5" in mac:
+            return Weakness.BROKEN_MAC
+        return Weakness.NOT_FIPS if self is Policy.FIPS and "hmac-sha" not in mac else None
 
     def version_weakness(self, version: str) -> Weakness | None:
         """Judges a version that is spelled as `TLS 1.2` or `SSH 2.0`."""

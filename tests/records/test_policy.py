@@ -37,6 +37,18 @@ def test_each_policy_judges_a_key_exchange(exchange, default, fips):
     assert [policy.exchange_weakness(exchange) for policy in Policy] == [default, fips]
 
 
+@pytest.mark.parametrize(
+    ("mac", "default", "fips"),
+    [
+        ("hmac-sha2-256-etm", None, None),
+        ("umac-128", None, "not-fips"),
+        ("hmac-md5-96", "broken-mac", "broken-mac"),
+    ],
+)
+def test_each_policy_judges_a_mac(mac, default, fips):
+    assert [policy.mac_weakness(mac) for policy in Policy] == [default, fips]
+
+
 def test_versions_before_tls_1_2_are_obsolete():
     versions = ("SSL 3.0", "TLS 1.1", "TLS 1.2", "SSH 2.0")
     assert [bool(Policy.DEFAULT.version_weakness(each)) for each in versions] == [1, 1, 0, 0]

@@ -1,0 +1,1 @@
+"""`secmig check`: whether every host of a fleet requires sound encryption for migration."""

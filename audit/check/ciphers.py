@@ -1,0 +1,51 @@
+"""Judges what a host can negotiate by the cipher policy."""
+
+from collections import defaultdict
+
+from secmig.platforms.reading.settings import HostSettings
+from secmig.records.check import CipherOffer, Rule, RuleStatus
+from secmig.records.policy import Policy, Weakness
+
+#: GnuTLS's defaults include these, and TLS 1.3 has neither.
+_FALLBACKS = {Weakness.OBSOLETE_VERSION, Weakness.NO_FORWARD_SECRECY}
+
+
+def offers(settings: HostSettings) -> list[CipherOffer]:
+    every = [endpoint.offer for endpoint in settings.tls if endpoint.offer]
+    if settings.ssh:
+        every += [settings.ssh.offer, *(client.offer for client in settings.ssh.clients.values())]
+    return list({offer.model_dump_json(): offer for offer in every}.values())
+
+
+def forbidden(offer: CipherOffer, policy: Policy) -> dict[Weakness, list[str]]:
+    in_ssh = "SSH 2.0" in offer.versions
+    judged = [(name, policy.version_weakness(name)) for name in offer.versions]
+    judged += [(name, policy.cipher_weakness(name, in_ssh)) for name in offer.ciphers]
+    judged += [(name, policy.exchange_weakness(name)) for name in offer.key_exchanges]
+    judged += [(name, policy.mac_weakness(name)) for name in offer.macs]
+    names = defaultdict(list)
+    for name, weakness in judged:
+        if weakness:
+            names[weakness].append(name)
+    return dict(names)
+
+
+def note_policy(settings: HostSettings, policy: Policy) -> None:
+    for offer in offers(settings):
+        weak = forbidden(offer, policy)
+        names = [name for group in weak.values() for name in group]
+        facts = {"use": offer.use, "policy": policy, "names": names, "weaknesses": list(weak)}
+        is_fallback = weak.keys() <= _FALLBACKS and offer.versions[:1] == ["TLS 1.3"]
+        if not weak:
+            settings.note(Rule.CIPHER_POLICY, RuleStatus.PASS, "ciphers-allowed", **facts)
+        elif is_fallback and policy is Policy.DEFAULT:
+            settings.note(Rule.CIPHER_POLICY, RuleStatus.WARN, "weak-fallback", **facts)
+        else:
+            settings.note(Rule.CIPHER_POLICY, RuleStatus.FAIL, "ciphers-forbidden", **facts)
+
+
+def can_agree(client: CipherOffer | None, server: CipherOffer | None) -> bool:
+    if not client or not server:
+        return True
+    parts = ("versions", "ciphers", "key_exchanges")
+    return all(set(getattr(client, part)) & set(getattr(server, part)) for part in parts)

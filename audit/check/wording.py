@@ -1,0 +1,68 @@
+"""Words an observation, from the `findings.toml` here and from that of each platform."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+from secmig import platforms
+from secmig.platforms.reading.settings import Observation
+from secmig.records.check import RuleFinding
+from secmig.records.policy import MEANINGS
+
+_LONGEST_TEXT = 300
+_LONGEST_LIST = 12
+
+
+@cache
+def catalogue() -> dict[str, dict[str, str]]:
+    files = [*Path(platforms.__file__).parent.glob("*/findings.toml")]
+    files.append(Path(__file__).with_name("findings.toml"))
+    return tomllib.loads("".join(file.read_text(encoding="utf-8") for file in files))
+
+
+def finding(seen: Observation) -> RuleFinding:
+    entry = catalogue()[seen.topic]
+    facts = {name: _bounded(value) for name, value in seen.facts.items()}
+    return RuleFinding(
+        rule=seen.rule,
+        status=seen.status,
+        detail=_template(entry["detail"]).render(facts),
+        fix=_template(entry["fix"]).render(facts) if "fix" in entry else None,
+    )
+
+
+def series(items: Sequence[str]) -> str:
+    """Joins names as a sentence does, and counts those past the first dozen."""
+    shown = list(items[:_LONGEST_LIST])
+    if len(items) > len(shown):
+        shown.append(f"{len(items) - len(shown)} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]])) or "nothing"
+
+
+def _bounded(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_bounded(each) for each in value]
+    return " ".join(value.split())[:_LONGEST_TEXT] if isinstance(value, str) else value
+
+
+def _sudoers(command: Sequence[str]) -> str:
+    """Escapes what sudoers would take for its own syntax or for a wildcard."""
+    return " ".join(re.sub(r"[\\,:=# *?\[\]!]", r"\\\g<0>", word) for word in command)
+
+
+@cache
+def _template(text: str) -> jinja2.Template:
+    environment = jinja2.Environment(undefined=jinja2.StrictUndefined)
+    environment.filters |= {
+        "series": series,
+        "quote": shlex.quote,
+        "shell": shlex.join,
+        "sudoers": _sudoers,
+        "meaning": MEANINGS.get,
+    }
+    return environment.from_string(text)

@@ -1,0 +1,106 @@
+"""`secmig check`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from secmig.cli.audit import SshConfig
+from secmig.cli.terminal import say
+from secmig.records.errors import InputError, located
+from secmig.records.policy import Policy
+from secmig.records.rollout import RolloutStage
+
+if TYPE_CHECKING:
+    from secmig.records.check import CheckRecord
+
+
+def check(
+    destinations: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DEST...]",
+            help="Hosts as ssh names them. DEST=ADDRESS adds the address that senders dial.",
+        ),
+    ] = None,
+    hosts: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="One DEST on each line."),
+    ] = None,
+    policy: Annotated[Policy, typer.Option(help="Which ciphers are allowed.")] = Policy.DEFAULT,
+    since: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="Compare with a check's JSON, or a folder's newest."),
+    ] = None,
+    ssh_config: SshConfig = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page and its JSON.")] = Path(
+        "results"
+    ),
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    metrics: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", dir_okay=False, help="For Prometheus's textfile collector."),
+    ] = None,
+    stage: Annotated[
+        RolloutStage,
+        typer.Option(help="In a rollout, exit 0 despite the faults that later stages mend."),
+    ] = RolloutStage.REQUIRED,
+    timeout: Annotated[str, typer.Option(metavar="TIME", help="For each host.")] = "30s",
+) -> None:
+    """Check that every host requires sound encryption. `fail` and `unknown` exit 1."""
+    from secmig.audit import pack
+    from secmig.audit.check import fleet, history, targets
+    from secmig.audit.check.metrics import exposition
+    from secmig.records.files import store
+    from secmig.records.units import time_s
+
+    with located("--timeout"):
+        if not 0 < (timeout_s := time_s(timeout)) <= 86400:
+            raise InputError("give a time of more than 0 s and at most a day")
+    named = targets.gather(destinations or [], hosts)
+    out.mkdir(parents=True, exist_ok=True)
+    before = history.earlier(since) if since else None
+    record, is_ready = fleet.check(fleet.CheckRequest(named, policy, ssh_config, timeout_s), stage)
+    if before:
+        record = history.with_changes(record, before)
+    if as_json:
+        print(record.model_dump_json(indent=2))
+    else:
+        _show(record)
+    if stage is not RolloutStage.REQUIRED:
+        say(f"The stage `{stage}` is {'complete' if is_ready else 'NOT complete'}.")
+    say(f"Page: {pack.file_check(record, out)}, with its JSON beside it")
+    if metrics:
+        store(metrics, exposition(record))
+    if not is_ready:
+        raise typer.Exit(1)
+
+
+def _show(record: "CheckRecord") -> None:
+    from secmig.audit.check import summary
+    from secmig.records.check import Rule
+
+    rows = [
+        ["", "", *(rule.split("-", 1)[0] for rule in Rule)],
+        ["Host", "Platform", *(rule.split("-", 1)[1] for rule in Rule)],
+    ]
+    for host in record.hosts:
+        statuses = (status or "-" for status in summary.statuses(host))
+        rows.append([host.host, host.platform or "-", *statuses])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(" ".join(map(str.ljust, row, widths)).rstrip())
+    # The terminal wraps the long lines, so that a fix can be copied whole.
+    for fault in summary.faults(record.hosts):
+        rules = "every rule" if len(fault.rules) == len(Rule) else ", ".join(fault.rules)
+        print(f"\n{fault.status.upper()} {rules} on {', '.join(fault.hosts)}")
+        print(f"  {fault.detail}\n  Fix: {fault.fix}")
+    if record.since:
+        print(f"\nChanges since {record.since:%F %R} UTC: {len(record.changes) or 'none'}")
+    for change in record.changes:
+        before, after = change.before or "none", change.after or "none"
+        print(f"  {change.host}: {change.what}: {before} -> {after}")
+    if certificates := summary.certificates(record.hosts):
+        first = certificates[0].certificate
+        print(f"\nCertificates: {len(certificates)}, the first to expire on {first.not_after:%F}.")
+    print(f"\nVerdict: {record.verdict}, under the {record.policy} policy.")

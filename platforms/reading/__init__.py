@@ -1,0 +1,1 @@
+"""Reading a host's settings over SSH. The platforms share these parts, which change nothing."""

@@ -1,0 +1,67 @@
+"""Two rules that follow from a file's status: who can read a key, and what a daemon has loaded."""
+
+import re
+import stat
+from collections.abc import Collection, Iterable
+
+from secmig.platforms.reading.host import HostReader
+from secmig.platforms.reading.settings import HostSettings
+from secmig.records.check import Rule, RuleStatus
+
+EVERYONE = "*"
+
+
+def permitted(host: HostReader, path: str, permission: str = "r") -> set[str]:
+    """Names the accounts that a file's mode and ACL give `r` or `x`, which may be EVERYONE."""
+    if not (status := host.status(path)):
+        return set()
+    entries = [("user", status.uid), ("group", status.gid), ("other", 0)]
+    mode = stat.filemode(status.mode)[1:]
+    granted = [entry for at, entry in enumerate(entries) if permission in mode[3 * at : 3 * at + 3]]
+    if entries[1] in granted and host.output("ls", "-dlL", "--", path)[10:11] == "+":
+        # With an ACL, the group's bits are the mask, and the entries say who has access.
+        granted.remove(entries[1])
+        acl = host.output("getfacl", "-cnpE", "--", path)
+        for kind, number, rights in re.findall(r"^(user|group):(\d*):(\S+)", acl, re.MULTILINE):
+            if permission in rights:
+                granted.append((kind, int(number) if number else dict(entries)[kind]))
+    names = {"root"}
+    for kind, number in granted:
+        if kind == "user":
+            names.add(owner.name if (owner := host.account(number)) else f"uid {number}")
+        else:
+            names |= host.members(number) if kind == "group" else {EVERYONE}
+    return names
+
+
+def note_key(host: HostReader, settings: HostSettings, path: str, users: Collection[str]) -> None:
+    """Notes whether any account but root and `users` can read a private key."""
+    with settings.reading(Rule.KEY_PROTECTED):
+        readers = permitted(host, path)
+        strangers = sorted(readers - {"root", *users})
+        if EVERYONE in strangers:
+            settings.note(Rule.KEY_PROTECTED, RuleStatus.FAIL, "key-public", path=path)
+        elif strangers:
+            facts = {"path": path, "readers": strangers, "owner": next(iter(users), "root")}
+            settings.note(Rule.KEY_PROTECTED, RuleStatus.FAIL, "key-shared", **facts)
+        elif readers:
+            facts = {"path": path, "readers": sorted(readers)}
+            settings.note(Rule.KEY_PROTECTED, RuleStatus.PASS, "key-private", **facts)
+
+
+def note_loaded(
+    host: HostReader,
+    settings: HostSettings,
+    daemon: str,
+    started_at: float,
+    paths: Iterable[str],
+    resting: Iterable[Rule],
+) -> None:
+    """Notes whether a daemon has loaded these files. If not, the `resting` rules cannot pass."""
+    rule = Rule.SETTINGS_IN_EFFECT
+    changed_at = {path: status.changed_at for path in paths if (status := host.status(path))}
+    if newer := [path for path in changed_at if changed_at[path] > started_at]:
+        settings.note(rule, RuleStatus.FAIL, "not-loaded", daemon=daemon, paths=newer)
+        settings.cannot_tell(resting, "not-loaded", daemon=daemon, paths=newer)
+    else:
+        settings.note(rule, RuleStatus.PASS, "loaded", daemon=daemon, paths=list(changed_at))

@@ -1,0 +1,96 @@
+"""One SSH connection to a shell, bounded in time and in how much the host may print."""
+
+import os
+import re
+import secrets
+import selectors
+import shlex
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from subprocess import PIPE, STDOUT, Popen
+
+from secmig.records.errors import SecmigError
+from secmig.records.units import MIB
+
+MOST_OUTPUT_BYTES = 4 * MIB
+_MOST_COMMAND_BYTES = 16_000
+_OPTIONS = (
+    "BatchMode=yes",
+    "ControlMaster=no",
+    "ForwardAgent=no",
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+)
+
+
+class HostLostError(SecmigError):
+    """The host did not answer in time, or its answers cannot be used."""
+
+
+@dataclass(frozen=True)
+class ShellReply:
+    status: int
+    output: str
+    error: str
+
+
+class ShellSession:
+    def __init__(self, ssh: Popen[bytes], timeout_s: float) -> None:
+        assert ssh.stdin and ssh.stdout
+        self._input, self._output = ssh.stdin, ssh.stdout
+        self._timeout_s = timeout_s
+        self._deadline = time.monotonic() + timeout_s
+        self._received_bytes = 0
+        self._mark = secrets.token_hex(8)
+        # An ordinary user's PATH often lacks the folders that hold sshd and libvirtd.
+        self._exchange("export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin")
+
+    def run(self, command: Sequence[str]) -> ShellReply:
+        # `timeout` ends a command that hangs, which would otherwise outlive the connection.
+        words = shlex.join(["timeout", f"{self._timeout_s:.3f}", *command])
+        answer = self._exchange(
+            f"{{ error=$({words} 2>&1 >&3 </dev/null); }} 3>&1; "
+            f"printf '{self._mark} %s %s' $? \"$error\""
+        )
+        output, _, ending = answer.rpartition(self._mark)
+        if not (parts := re.fullmatch(r" (\d{1,3}) (.*)", ending, re.DOTALL)):
+            raise HostLostError("its shell gave an answer that is not a POSIX shell's")
+        return ShellReply(int(parts[1]), output, parts[2])
+
+    def _exchange(self, line: str) -> str:
+        request = f"{line}; printf '%s.\\n' {self._mark}\n".encode()
+        if len(request) > _MOST_COMMAND_BYTES:
+            raise HostLostError("one of its settings is too long")
+        with suppress(BrokenPipeError):
+            self._input.write(request)
+        answer, ending = bytearray(), f"{self._mark}.\n".encode()
+        with selectors.PollSelector() as waiting:
+            waiting.register(self._output, selectors.EVENT_READ)
+            while ending not in answer[-65536:]:
+                left_s = self._deadline - time.monotonic()
+                if left_s <= 0 or not waiting.select(left_s):
+                    raise HostLostError(f"it did not finish within {self._timeout_s:g} s")
+                if not (chunk := self._output.read(32768)):
+                    last_lines = answer.decode(errors="replace").strip().splitlines()[-2:]
+                    raise HostLostError(" ".join(last_lines) or "the connection closed")
+                answer += chunk
+                self._received_bytes += len(chunk)
+                if self._received_bytes > MOST_OUTPUT_BYTES:
+                    raise HostLostError(f"it printed more than {MOST_OUTPUT_BYTES // MIB} MiB")
+        return answer.partition(ending)[0].decode(errors="replace")
+
+
+@contextmanager
+def connected(destination: str, config: Path | None, timeout_s: float) -> Iterator[ShellSession]:
+    options = [f"-o{option}" for option in _OPTIONS] + (["-F", str(config)] if config else [])
+    command = ["ssh", "-Tx", *options, "--", destination, "exec sh"]
+    with Popen(command, 0, stdin=PIPE, stdout=PIPE, stderr=STDOUT, start_new_session=True) as ssh:
+        try:
+            yield ShellSession(ssh, timeout_s)
+        finally:
+            # The group holds ssh and its ProxyCommand.
+            os.killpg(ssh.pid, signal.SIGKILL)

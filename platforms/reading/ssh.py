@@ -1,0 +1,156 @@
+"""Reads root's SSH client and server, for the platforms that leave encryption to them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from secmig.platforms.reading import files
+from secmig.platforms.reading.host import HostProcess, HostReader
+from secmig.platforms.reading.settings import HostSettings, SshClient, SshEndpoint
+from secmig.records.check import CipherOffer, Rule, RuleStatus
+
+_RULES = (
+    Rule.PEER_VERIFIED,
+    Rule.PEERS_TRUSTED,
+    Rule.KEY_PROTECTED,
+    Rule.CONTROL_CHANNEL,
+    Rule.CIPHER_POLICY,
+)
+_PUBLIC_KEY = r"(ssh|ecdsa)-[^ ]+ AAAA"
+_Options = Mapping[str, list[str]]
+
+
+def read(host: HostReader, settings: HostSettings, peers: Mapping[str, Sequence[str]]) -> None:
+    """`peers` gives, for each peer's name, the arguments with which the platform runs ssh."""
+    settings.names = host.own_names
+    clients = {}
+    for peer, arguments in peers.items():
+        with settings.reading(*_RULES):
+            clients[peer] = _client(host, settings, arguments)
+    with settings.reading(*_RULES, Rule.SETTINGS_IN_EFFECT):
+        listener = _listener(host)
+        title = " ".join(listener.arguments if listener else [])
+        overrides = re.findall(r" (-[ofh]) ?(\S+)", title)
+        words = [flag + value for flag, value in overrides]
+        server = _options(host.output("sshd", "-T", "-C", "user=root", *words, as_root=True))
+        _note_logins(settings, server)
+        if listener:
+            _note_loaded(host, settings, listener, server, dict(overrides).get("-f"))
+        else:
+            settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.PASS, "on-demand", daemon="sshd")
+        for key in server["hostkey"]:
+            files.note_key(host, settings, key, [])
+        host_keys = _public_keys(host, [f"{key}.pub" for key in server["hostkey"]])
+        offer = _offer(host, "sshd", server)
+        settings.ssh = SshEndpoint(offer, host_keys, _authorized_keys(host, server), clients)
+
+
+def _listener(host: HostReader) -> HostProcess | None:
+    for process in host.processes("sshd"):
+        title = " ".join(process.arguments)
+        is_session = title.startswith("sshd: ") and "[listener]" not in title
+        if process.uid == 0 and not process.in_container and not is_session:
+            return process
+    return None
+
+
+def _note_loaded(
+    host: HostReader,
+    settings: HostSettings,
+    listener: HostProcess,
+    server: _Options,
+    config: str | None,
+) -> None:
+    # A reload keeps the process, and writes its pid file again.
+    pid_file = host.status(server["pidfile"][0])
+    loaded_at = max(listener.started_at, pid_file.changed_at if pid_file else 0)
+    paths = [config or "/etc/ssh/sshd_config", *host.conf_files("/etc/ssh/sshd_config.d")]
+    resting = (Rule.PEER_VERIFIED, Rule.CONTROL_CHANNEL, Rule.CIPHER_POLICY)
+    files.note_loaded(host, settings, "sshd", loaded_at, paths, resting)
+
+
+def _note_logins(settings: HostSettings, server: _Options) -> None:
+    asks = ("passwordauthentication", "kbdinteractiveauthentication")
+    methods = server["authenticationmethods"] or ["any"]
+    passwords = (
+        server["permitrootlogin"] == ["yes"]
+        and any(server[option] == ["yes"] for option in asks)
+        and not all("publickey" in each for each in methods)
+    )
+    if passwords and server["permitemptypasswords"] == ["yes"]:
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
+        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
+        return
+    settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "ssh-control")
+    if passwords:
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-password")
+    else:
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "ssh-keys-only")
+
+
+def _authorized_keys(host: HostReader, server: _Options) -> set[str] | None:
+    if server["permitrootlogin"] == ["no"] or server["pubkeyauthentication"] == ["no"]:
+        return set()
+    if server["authorizedkeyscommand"] != ["none"] or server["trustedusercakeys"] != ["none"]:
+        return None
+    return _public_keys(host, [_in_home(host, path) for path in server["authorizedkeysfile"]])
+
+
+def _client(host: HostReader, settings: HostSettings, arguments: Sequence[str]) -> SshClient:
+    client = _options(host.output("ssh", "-G", *arguments, as_root=True))
+    checking = client["stricthostkeychecking"][0]
+    if checking == "false":
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-any-host", value="no")
+    elif checking == "accept-new":
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-any-host", value=checking)
+    keys = [_in_home(host, path) for path in client["identityfile"]]
+    keys = [key for key in keys if host.status(key)]
+    for key in keys:
+        files.note_key(host, settings, key, [])
+    name, port = client["hostname"][0], client["port"][0]
+    (alias,) = client["hostkeyalias"] or [name if port == "22" else f"[{name}]:{port}"]
+    entries = ""
+    for path in (*client["userknownhostsfile"], *client["globalknownhostsfile"]):
+        if path != "none" and host.status(path := _in_home(host, path)):
+            entries += host.from_file("ssh-keygen", "-F", alias, "-f", path) or ""
+    return SshClient(
+        _offer(host, "ssh", client),
+        _public_keys(host, [f"{key}.pub" for key in keys]),
+        None if "@cert-authority" in entries else _keys_in(entries),
+        checking == "true" or (checking == "ask" and client["batchmode"] == ["yes"]),
+    )
+
+
+def _options(dump: str) -> _Options:
+    options = defaultdict(list)
+    for name, *values in filter(None, map(str.split, dump.splitlines())):
+        options[name] += values
+    return options
+
+
+def _offer(host: HostReader, use: str, options: _Options) -> CipherOffer:
+    def names(option: str) -> list[str]:
+        return list(dict.fromkeys(re.sub("@[^,]*", "", options[option][0]).split(",")))
+
+    return CipherOffer(
+        use=use,
+        library=host.ask("ssh", "-V").error.strip(),
+        versions=["SSH 2.0"],
+        ciphers=names("ciphers"),
+        key_exchanges=names("kexalgorithms"),
+        macs=names("macs"),
+    )
+
+
+def _in_home(host: HostReader, path: str) -> str:
+    home = root.home if (root := host.account("root")) else "/root"
+    path = re.sub("^~|%[hd]", lambda _: home, path).replace("%u", "root")
+    return path if path.startswith("/") else f"{home}/{path}"
+
+
+def _public_keys(host: HostReader, paths: Sequence[str]) -> set[str]:
+    return _keys_in("".join(host.lines(path, _PUBLIC_KEY) or "" for path in paths))
+
+
+def _keys_in(lines: str) -> set[str]:
+    return set(re.findall(r"^(?!\s*#|@revoked).*? (AAAA[\w+/=]+)", lines, re.MULTILINE))
