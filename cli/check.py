@@ -1,5 +1,6 @@
 """`secmig check`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +15,13 @@ from secmig.records.rollout import RolloutStage
 if TYPE_CHECKING:
     from secmig.records.check import CheckRecord
 
+PolicyOption = Annotated[Policy, typer.Option(help="Which ciphers are allowed.")]
+
+
+class RolloutPlatform(StrEnum):
+    LIBVIRT = "libvirt"
+    NOVA = "nova"
+
 
 def check(
     destinations: Annotated[
@@ -27,7 +35,7 @@ def check(
         Path | None,
         typer.Option(metavar="FILE", exists=True, dir_okay=False, help="One DEST on each line."),
     ] = None,
-    policy: Annotated[Policy, typer.Option(help="Which ciphers are allowed.")] = Policy.DEFAULT,
+    policy: PolicyOption = Policy.DEFAULT,
     since: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="Compare with a check's JSON, or a folder's newest."),
@@ -74,6 +82,20 @@ def check(
         store(metrics, exposition(record))
     if not is_ready:
         raise typer.Exit(1)
+
+
+def rollout(
+    platform: Annotated[
+        RolloutPlatform, typer.Option("--for", case_sensitive=False, help="What runs the VMs.")
+    ] = RolloutPlatform.LIBVIRT,
+    policy: PolicyOption = Policy.DEFAULT,
+) -> None:
+    """Print the steps that turn on TLS across a fleet, undo it and renew it."""
+    from secmig.platforms.steps import printed
+
+    nova = platform is RolloutPlatform.NOVA
+    wanted = {"native": True, "daemons": nova, "nova": nova, "tls_cipher": None, "policy": policy}
+    print(printed("libvirt/rollout.txt", **wanted).text.rstrip())
 
 
 def _show(record: "CheckRecord") -> None:

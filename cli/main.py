@@ -26,6 +26,7 @@ for command in (
     studies.run,
     audit.audit,
     check.check,
+    check.rollout,
     survey.survey,
     analyse.export,
     analyse.report,

@@ -10,10 +10,10 @@ from secmig.analysis.advice.choice import Option, choose, fitted_trials
 from secmig.analysis.advice.fit import fit
 from secmig.analysis.advice.platforms import PLATFORMS, Platform, Wanted
 from secmig.analysis.advice.prediction import Predictor
-from secmig.analysis.advice.steps import Settings, Step
 from secmig.analysis.advice.vm import Vm
 from secmig.analysis.sources import Sources
 from secmig.analysis.trials import moves_disk, rank
+from secmig.platforms.steps import PrintedSteps, Step
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Advice:
     wanted: Wanted | None
 
     @cached_property
-    def _printed(self) -> Settings | None:
+    def _printed(self) -> PrintedSteps | None:
         return self.platform.settings(self.wanted) if self.platform and self.wanted else None
 
     @property

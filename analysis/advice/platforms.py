@@ -8,8 +8,8 @@ from secmig.analysis import rekey
 from secmig.analysis.advice import precopy, safety
 from secmig.analysis.advice.configuration import Configuration
 from secmig.analysis.advice.fit import Fit
-from secmig.analysis.advice.steps import Settings, numbered
 from secmig.analysis.advice.vm import Vm
+from secmig.platforms.steps import PrintedSteps, numbered
 from secmig.records.errors import InputError, located
 from secmig.records.factors import choice, squash
 
@@ -73,10 +73,10 @@ class Platform:
         if vm.downtime_limit_ms < self.least_downtime_ms:
             raise InputError(f"{self.name} takes no --downtime below {self.least_downtime_ms}ms")
 
-    def settings(self, wanted: Wanted) -> Settings:
+    def settings(self, wanted: Wanted) -> PrintedSteps:
         templates = Environment(
             loader=ChoiceLoader(
-                [PackageLoader("secmig.analysis.advice"), PackageLoader("secmig.platforms")]
+                [PackageLoader("secmig.analysis.advice"), PackageLoader("secmig.platforms", "")]
             ),
             undefined=StrictUndefined,
             trim_blocks=True,

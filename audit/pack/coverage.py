@@ -31,7 +31,7 @@ class HostCoverage:
     @property
     def gaps(self) -> list[EvidenceGap]:
         """Lists the evidence that is missing. A verdict of unknown is no evidence."""
-        verdicts = {
+        verdicts: dict[EvidenceGap, Sequence[str]] = {
             EvidenceGap.CHECK: [self.check.verdict] if self.check else [],
             EvidenceGap.SENDING: self.sent,
             EvidenceGap.RECEIVING: self.received,

@@ -34,7 +34,7 @@ def files_in(path: Path) -> list[Path]:
 
 def read(paths: Sequence[Path]) -> list[FiledRecord]:
     """Returns each distinct record once, with the oldest first."""
-    records = {}
+    records: dict[str, FiledRecord] = {}
     for path in paths:
         if not (files := files_in(path)):
             raise InputError(f"{path} holds no audit or check, so it cannot go in their pack")

@@ -122,7 +122,7 @@ def _client(host: HostReader, settings: HostSettings, arguments: Sequence[str]) 
 
 
 def _options(dump: str) -> _Options:
-    options = defaultdict(list)
+    options: dict[str, list[str]] = defaultdict(list)
     for name, *values in filter(None, map(str.split, dump.splitlines())):
         options[name] += values
     return options

@@ -28,8 +28,7 @@ SMALLER = {
 #: A network that neither SSH nor the hosts' names lead to.
 ADDRESSES = {"node1": "198.19.1.1", "node2": "198.19.1.2"}
 VARIABLES = (
-    f"VM={VM} SOURCE=root@node1 DESTINATION=root@node2 COPY_DISKS=vdb "
-    f"SOURCE_ADDRESS={ADDRESSES['node1']} DESTINATION_ADDRESS={ADDRESSES['node2']}\n"
+    f"VM={VM} DESTINATION=root@node2 DESTINATION_ADDRESS={ADDRESSES['node2']} COPY_DISKS=vdb\n"
 )
 PLACES = {"each host": NAMES, "the source": NAMES[:1], "the destination": NAMES[1:]}
 
@@ -69,6 +68,7 @@ def blocks(language):
 def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tmp_path):
     (study,), (*planning, auditing) = blocks("toml"), blocks("sh")
     (tmp_path / "ceiling.toml").write_text(study)
+    (tmp_path / "hosts.txt").write_text("".join(f"root@{n}={a}\n" for n, a in ADDRESSES.items()))
     with site.libvirt_vm(with_disk=True):
         source, destination = site.hosts.values()
         source.run(["sh", "-c", 'virsh dumpxml --inactive "$0" >vm.xml; virsh define vm.xml', VM])

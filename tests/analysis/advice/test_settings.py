@@ -126,3 +126,10 @@ def test_xbzrle_is_given_up_for_parallel_channels(trial, ask, vm):
 def test_xbzrle_stays_on_one_channel_and_is_refused_on_more(trial, ask):
     assert "--comp-methods xbzrle" in ask(trial(compression="xbzrle"), on="libvirt").settings
     assert ask(trial(compression="xbzrle", channels=2), on="libvirt").settings is None
+
+
+def test_the_text_holds_every_command_of_the_json(trial, ask):
+    found = ask(trial(), on="libvirt").document()
+    for number, step in enumerate(found["steps"], start=1):
+        assert f"\n# {number}. " in found["settings"]
+        assert all(command in found["settings"] for command in step["commands"])

@@ -53,6 +53,8 @@ class Issuer:
         builder = x509.CertificateBuilder(
             self.name, subject, key.public_key(), x509.random_serial_number(), until - 4000 * DAY
         ).not_valid_after(until)
+        if is_authority:
+            extensions = [x509.KeyUsage(*[False] * 5, True, True, False, False)]
         for extension in (x509.BasicConstraints(is_authority, None), *extensions):
             builder = builder.add_extension(extension, critical=True)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM).decode()

@@ -7,6 +7,9 @@ no command relies on the shell in which an earlier one ran.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 _HEADING = re.compile(r"^== (workstation|each host|source|destination): (.+)\n", re.MULTILINE)
 _PLACES = {
@@ -25,12 +28,12 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Settings:
+class PrintedSteps:
     text: str
     steps: Sequence[Step]
 
 
-def numbered(rendered: str) -> Settings:
+def numbered(rendered: str) -> PrintedSteps:
     text, *parts = _HEADING.split(rendered)
     steps: list[Step] = []
     for where, title, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
@@ -38,4 +41,15 @@ def numbered(rendered: str) -> Settings:
         typed = re.sub(r"^#.*\n", "", body, flags=re.MULTILINE)
         commands = [each.strip() for each in typed.split("\n\n") if each.strip()]
         steps.append(Step(where, title, commands))
-    return Settings(text, steps)
+    return PrintedSteps(text, steps)
+
+
+def printed(template: str, **values: object) -> PrintedSteps:
+    """Fills in a template of this package, such as `libvirt/rollout.txt`."""
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return numbered(templates.get_template(template).render(values))

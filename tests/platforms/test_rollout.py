@@ -1,0 +1,226 @@
+"""The rollout, run by a real shell and OpenSSL against folders that stand for hosts."""
+
+import os
+import re
+import ssl
+import subprocess
+from itertools import permutations
+
+import pytest
+from cryptography import x509
+
+from secmig.platforms.steps import printed
+from support.lab import secmig
+from tests.audit.check.fleet import Issuer
+
+HOSTS = {"node1": "192.0.2.1", "node2": "192.0.2.2", "node3": "192.0.2.3"}
+STAND_INS = {
+    "ssh": """[ "$1" = -n ] && shift; host=${1#root@}; shift
+        sh -c "$(printf '%s\\n' "$*" | sed "s|/etc/|$SITE/$host/etc/|g")" """,
+    "virsh": """case $3 in
+        capabilities) echo "  <baselabel type='kvm'>+$(id -u):+$(id -g)</baselabel>" ;;
+        version) printf 'Using API: QEMU 12.0.0\\nRunning against daemon: %s\\n' "$LIBVIRT" ;;
+        esac""",
+    "systemctl": """[ "$1" != is-active ] || exit "$MONOLITHIC"
+        echo systemctl "$@" >>"$SITE/calls" """,
+    "secmig": 'echo secmig "$@" >>"$SITE/calls"',
+}
+
+
+def rollout(**changes):
+    usual = {"native": True, "daemons": False, "nova": False, "policy": "default"}
+    return printed("libvirt/rollout.txt", **usual | {"tls_cipher": None} | changes).steps
+
+
+@pytest.fixture
+def follow(tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    for name, text in STAND_INS.items():
+        (programs / name).write_text(f"#!/bin/sh\n{text}\n")
+        (programs / name).chmod(0o755)
+    for host in HOSTS:
+        (folder := tmp_path / host / "etc/libvirt").mkdir(parents=True)
+        (folder / "qemu.conf").write_text("migrate_tls_force = 0\nmax_files = 9")
+    lines = "".join(f"root@{name}={address}  # rack 1\r\n" for name, address in HOSTS.items())
+    (tmp_path / "hosts.txt").write_text(f"\ufeff{lines}\r\n", encoding="utf-8")
+    (tmp_path / "calls").touch()
+
+    def follow(steps, libvirt="11.3.0", monolithic=True):
+        """Gives each command a shell of its own, and returns the calls to systemctl and secmig."""
+        variables = {"SITE": tmp_path, "LIBVIRT": libvirt, "MONOLITHIC": str(int(monolithic))}
+        variables["PATH"] = f"{programs}:{os.environ['PATH']}"
+        for step in steps:
+            for host in HOSTS if step.where == "each host" else [None]:
+                for typed in step.commands:
+                    command = typed.replace("/etc/", f"{tmp_path}/{host}/etc/") if host else typed
+                    options = {"cwd": tmp_path, "env": variables, "capture_output": True}
+                    subprocess.run(["sh", "-uc", command], check=True, text=True, **options)
+        return (tmp_path / "calls").read_text().splitlines()
+
+    return follow
+
+
+def handshake(client_files, server_files, dialled):
+    """Each end demands a certificate. The files are the authority, certificate and key."""
+    wires, ends = (ssl.MemoryBIO(), ssl.MemoryBIO()), []
+    for serves, (authority, *own) in enumerate((client_files, server_files)):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if serves else ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(authority)
+        context.load_cert_chain(*own)
+        name = None if serves else dialled
+        ends.append(context.wrap_bio(wires[serves], wires[1 - serves], bool(serves), name))
+    for end in ends:
+        with pytest.raises(ssl.SSLWantReadError):
+            end.do_handshake()
+    for end in ends:
+        end.do_handshake()
+
+
+def qemus(site, host, role):
+    folder = site / host / "etc/pki/qemu/migrate"
+    return folder / "ca-cert.pem", folder / f"{role}-cert.pem", folder / f"{role}-key.pem"
+
+
+def daemons(site, host, role):
+    pki = site / host / "etc/pki"
+    return (
+        pki / "CA/cacert.pem",
+        pki / f"libvirt/{role}cert.pem",
+        pki / f"libvirt/private/{role}key.pem",
+    )
+
+
+def assert_every_pair_connects(site):
+    for sender, receiver in permutations(HOSTS, 2):
+        for dialled in (receiver, HOSTS[receiver]):
+            handshake(qemus(site, sender, "client"), qemus(site, receiver, "server"), dialled)
+
+
+def test_each_certificate_names_its_own_host_and_no_other(follow, tmp_path):
+    follow(rollout())
+    assert_every_pair_connects(tmp_path)
+    ends = qemus(tmp_path, "node1", "client"), qemus(tmp_path, "node2", "server")
+    with pytest.raises(ssl.SSLCertVerificationError):
+        handshake(*ends, HOSTS["node1"])
+    assert [end[2].stat().st_mode & 0o777 for end in ends] == [0o600, 0o600]
+    keys = [file.name for file in tmp_path.glob("qemu-ca/*") if "PRIVATE" in file.read_text()]
+    assert keys == ["ca-key.pem"]
+
+
+def test_plaintext_is_refused_only_after_two_checks(follow, tmp_path):
+    *earlier, requiring, last = rollout(policy="fips")
+    checks = [call for call in follow(earlier) if call.startswith("secmig")]
+    command = "secmig check --hosts hosts.txt --policy fips"
+    assert checks == [f"{command} --stage certificates", f"{command} --stage tls"]
+    conf = tmp_path / "node3/etc/libvirt/qemu.conf"
+    assert re.findall(r"force = (\d)", conf.read_text()) == ["0"]
+    assert follow([requiring, last])[-1] == command
+    assert re.findall(r"force = (\d)", conf.read_text()) == ["1"]
+
+
+def test_hosts_connect_after_each_step_of_a_renewal(follow, tmp_path):
+    follow(steps := rollout(daemons=True))
+    old = [file.read_text() for file in qemus(tmp_path, "node1", "client")]
+    for step in steps:
+        follow([step])
+        assert_every_pair_connects(tmp_path)
+    new = [file.read_text() for file in qemus(tmp_path, "node1", "client")]
+    assert [before == after for before, after in zip(old, new, strict=True)] == [True, False, False]
+    kept = (tmp_path / "node1/etc/libvirt/qemu.conf.before-tls").read_text()
+    assert kept == "migrate_tls_force = 0\nmax_files = 9"
+
+
+def sign_with(issuer, folder):
+    for file in folder.glob("*.csr"):
+        request = x509.load_pem_x509_csr(file.read_bytes())
+        names = [extension.value for extension in request.extensions]
+        file.with_suffix(".pem").write_text(issuer.sign(request.subject, request, names, False, 9))
+
+
+def test_the_sites_own_authority_signs_through_an_intermediate(follow, tmp_path):
+    requesting, _, *rest = rollout()
+    follow([requesting])
+    issuer = Issuer("hosts", root := Issuer())
+    sign_with(issuer, tmp_path / "qemu-ca")
+    (tmp_path / "qemu-ca/ca-cert.pem").write_text(issuer.pem + root.pem)
+    follow(rest)
+    assert_every_pair_connects(tmp_path)
+
+
+@pytest.mark.parametrize("fault", ["an earlier request", "another authority", "another host"])
+def test_a_wrong_certificate_replaces_no_working_one(follow, tmp_path, fault):
+    follow(steps := rollout())
+    requesting, signing, *rest = steps
+    follow([requesting] if fault == "an earlier request" else [requesting, signing])
+    if fault == "another authority":
+        sign_with(Issuer(), tmp_path / "qemu-ca")
+    if fault == "another host":
+        (tmp_path / "qemu-ca/192.0.2.2.pem").replace(tmp_path / "qemu-ca/192.0.2.1.pem")
+    with pytest.raises(subprocess.CalledProcessError):
+        follow(rest)
+    assert_every_pair_connects(tmp_path)
+
+
+def test_a_host_without_an_address_stops_the_first_step(follow, tmp_path):
+    (tmp_path / "hosts.txt").write_text("root@node1\n")
+    with pytest.raises(subprocess.CalledProcessError) as stopped:
+        follow(rollout()[:1])
+    assert "root@node1" in stopped.value.stderr
+    assert not (tmp_path / "node1/etc/pki").exists()
+
+
+@pytest.mark.parametrize(
+    ("libvirt", "chosen"),
+    [("9.10.0", False), ("11.3.0", False), ("11.10.0", True), ("12.0.0", True)],
+)
+def test_only_a_libvirt_that_can_choose_the_cipher_is_told_to(follow, tmp_path, libvirt, chosen):
+    for _ in range(2):
+        follow(rollout(tls_cipher="aes256-gcm"), libvirt)
+    lines = (tmp_path / "node2/etc/libvirt/qemu.conf").read_text().split("\n")
+    priority = 'migrate_tls_priority = "NORMAL:-VERS-ALL:+VERS-TLS1.3:-CIPHER-ALL:+AES-256-GCM"'
+    assert sorted(filter(None, lines)) == [
+        "max_files = 9",
+        "migrate_tls_force = 1",
+        *([priority] if chosen else []),
+        f'migrate_tls_x509_cert_dir = "{tmp_path}/node2/etc/pki/qemu/migrate"',
+        "migrate_tls_x509_verify = 1",
+    ]
+
+
+def test_a_systems_crypto_policy_stays_the_base(follow, tmp_path):
+    (folder := tmp_path / "node1/etc/crypto-policies/back-ends").mkdir(parents=True)
+    (folder / "gnutls.config").touch()
+    follow(rollout(), "11.6.0")
+    assert '"@SYSTEM:' in (tmp_path / "node1/etc/libvirt/qemu.conf").read_text()
+
+
+@pytest.mark.parametrize(("monolithic", "daemon"), [(True, "libvirtd"), (False, "virtproxyd")])
+def test_the_listener_is_on_the_migration_network_and_refuses_qemus_key(
+    follow, tmp_path, monolithic, daemon
+):
+    calls = follow(rollout(daemons=True, nova=True), monolithic=monolithic)
+    assert f"systemctl enable --now {daemon}-tls.socket" in calls
+    unit = tmp_path / f"node2/etc/systemd/system/{daemon}-tls.socket.d/migration.conf"
+    assert f"ListenStream={HOSTS['node2']}:16514" in unit.read_text()
+    client, server = daemons(tmp_path, "node1", "client"), daemons(tmp_path, "node2", "server")
+    handshake(client, server, HOSTS["node2"])
+    with pytest.raises(ssl.SSLCertVerificationError):
+        handshake((client[0], *qemus(tmp_path, "node1", "client")[1:]), server, HOSTS["node2"])
+
+
+def test_a_daemons_own_certificates_are_not_replaced(follow, tmp_path):
+    (folder := tmp_path / "node1/etc/pki/CA").mkdir(parents=True)
+    (folder / "cacert.pem").write_text("ours")
+    with pytest.raises(subprocess.CalledProcessError):
+        follow(rollout(native=False, daemons=True))
+    assert (folder / "cacert.pem").read_text() == "ours"
+    assert (tmp_path / "calls").read_text() == ""
+
+
+@pytest.mark.parametrize("platform", ["libvirt", "nova"])
+def test_the_command_prints_the_steps_of_its_platform(platform):
+    text, nova = secmig("rollout", "--for", platform).stdout, platform == "nova"
+    steps = rollout(daemons=nova, nova=nova)
+    assert all(command in text for step in steps for command in step.commands)
+    assert ("16514" in text) == nova
