@@ -29,7 +29,8 @@ log = logging.getLogger("secmig.commands")
 
 MEMORY_BYTES, DISK_BYTES = 128 * MIB, 16 * MIB
 CONTENT = Content(Load(), 24 * MIB, "random")
-OWN_LINK_MBIT_S = 1000
+#: An audit is not timed, and its capture keeps up with this speed.
+LINK_MBIT_S = 1000
 TIMEOUT_S = 120
 
 T = TypeVar("T")
@@ -149,13 +150,13 @@ _SIMPLEST = MoveSettings(downtime_limit_ms=30_000)
 def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Method:
     """Returns the same path with a small guest that is full of markers and sure to finish.
 
-    On the user's hosts it keeps the cell's bandwidth cap and CPU model, which they may need.
+    On the user's hosts it keeps the cell's CPU model, which they may need.
     """
     asked = method.settings
     channels = max(asked.channels, 2) if asked.multifd else 1
     postcopy = MoveSettings(postcopy_after_rounds=0, preempt=asked.preempt)
     settings = dataclasses.replace(postcopy if asked.postcopy else _SIMPLEST, channels=channels)
-    link_mbit_s = OWN_LINK_MBIT_S if own_hosts else method.link_mbit_s
+    link_mbit_s = audited_link_mbit_s(method.link_mbit_s, own_hosts)
     allowed_s = timeout_s(MEMORY_BYTES, link_mbit_s, time_scale)
     return Method(
         method.hypervisor,
@@ -172,9 +173,13 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
     )
 
 
-def timeout_s(size_bytes: int, link_mbit_s: float | None, time_scale: int) -> float:
-    crossing_s = size_bytes * 8e-6 / link_mbit_s if link_mbit_s else 0
-    return TIMEOUT_S * time_scale + 2 * crossing_s
+def audited_link_mbit_s(asked_mbit_s: float | None, own_hosts: bool) -> float:
+    """Keeps a lower cap on the user's hosts, whose network may need it."""
+    return LINK_MBIT_S if own_hosts else min(asked_mbit_s or LINK_MBIT_S, LINK_MBIT_S)
+
+
+def timeout_s(size_bytes: int, link_mbit_s: float, time_scale: int) -> float:
+    return TIMEOUT_S * time_scale + 2 * size_bytes * 8e-6 / link_mbit_s
 
 
 def refusal(result: Result[T]) -> tuple[bool | None, str | None]:

@@ -114,11 +114,13 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
         factor.column: (None if factor.default is None else factor.parse(factor.default),)
         for factor in factors
     }
-    base = {**defaults, **read("matrix", matrix)}
+    base = read("matrix", matrix)
     added = [base | read(f"include {n}", table) for n, table in enumerate(includes, start=1)]
     removed = [read(f"exclude {n}", table) for n, table in enumerate(excludes, start=1)]
+    matrices = tuple({**defaults, **written} for written in (base, *added))
+    unset = tuple(frozenset(defaults.keys() - written.keys()) for written in (base, *added))
     return Study(
-        path.stem, source, folder, settings, hosts, (base, *added), tuple(removed), commands
+        path.stem, source, folder, settings, hosts, matrices, unset, tuple(removed), commands
     )
 
 

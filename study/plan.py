@@ -130,9 +130,10 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
         used.update(matching)
         return bool(matching)
 
-    for matrix in study.matrices:
+    for matrix, unset in zip(study.matrices, study.unset, strict=True):
         for levels in itertools.product(*matrix.values()):
             written = Cell(dict(zip(matrix, levels, strict=True)))
+            written = kind.with_host_defaults(written, unset, study)
             try:
                 cell = kind.of_cell(written).settle(written, study)
             except InputError:

@@ -51,9 +51,9 @@ def warnings(plan: Plan) -> list[str]:
     found += [f"Exclude {number} matches no cell." for number in plan.idle_excludes]
     if any(cell.needs.loosely_capped for cell in plan.runnable):
         found.append(
-            "On SSH hosts `link` is QEMU's own cap, which its last round and the pages that "
-            "post-copy asks for escape: on a network faster than `link`, downtimes come out too "
-            "short."
+            "On SSH hosts `link` is QEMU's own bandwidth cap, which QEMU lifts for the last round "
+            "and for the pages that post-copy asks for. The downtimes will be those of your "
+            "network, and not those of a network as slow as `link`."
         )
     if late := [cell.needs.crossing for cell in plan.runnable if cell.needs.crossing]:
         worst = max(late, key=lambda crossing: crossing.least_s)

@@ -11,6 +11,7 @@ from secmig.records.trial import Outcome, Trial
 from secmig.study.design import departures, digest
 from secmig.study.file import read_earlier_text
 from secmig.study.plan import Plan, PlannedTrial, make_plan
+from secmig.study.study import Study
 
 
 class Shortfall(StrEnum):
@@ -27,23 +28,35 @@ def continued(plan: Plan, folder: RunFolder) -> Plan:
     """The plan as the run in this folder divides it. Refuses a study that is not that run's."""
     manifest = folder.manifest()
     earlier = folder.design() or _design_from_text(plan, folder)
-    changes = departures(earlier, plan.design, plan.study) or _lost_trials(plan, folder)
-    if changes:
-        raise InputError(
-            f"{folder.path} holds a run of a different study: {'; '.join(changes)}. A study may "
-            f"gain cells, hosts and repeats. Restore the rest from {folder.study_path}, "
-            "or give another --out"
-        )
+    if changes := _changes(plan, earlier, folder):
+        plan = make_plan(_with_lab_defaults(plan.study), plan.shard)
+        if _changes(plan, earlier, folder):
+            raise InputError(
+                f"{folder.path} holds a run of a different study: {'; '.join(changes)}. A study "
+                f"may gain cells, hosts and repeats. Restore the rest from {folder.study_path}, "
+                "or give another --out"
+            )
     if manifest.shard != plan.shard or plan.shard[1] == 1:
         return plan
     split = manifest.split or Split(groups={}, dealt=list(map(digest, earlier.cells)))
     return make_plan(plan.study, plan.shard, split)
 
 
+def _changes(plan: Plan, earlier: Design, folder: RunFolder) -> list[str]:
+    return departures(earlier, plan.design, plan.study) or _lost_trials(plan, folder)
+
+
+def _with_lab_defaults(study: Study) -> Study:
+    """Earlier releases gave every host the lab's defaults, and a run that they began keeps them."""
+    return dataclasses.replace(study, unset=tuple(frozenset() for _ in study.matrices))
+
+
 def _design_from_text(plan: Plan, folder: RunFolder) -> Design:
     """Format 1 stored the study's text and no design."""
     try:
-        return make_plan(read_earlier_text(folder.study_path, plan.study)).design
+        return make_plan(
+            _with_lab_defaults(read_earlier_text(folder.study_path, plan.study))
+        ).design
     except (InputError, OSError) as error:
         raise InputError(
             f"cannot tell whether {folder.path} holds a run of this study, as its own copy no "

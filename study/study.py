@@ -42,6 +42,8 @@ class Study:
     hosts: Mapping[str, Profile]
     #: The matrix, then each `[[include]]` laid over it. Each has every factor.
     matrices: tuple[Levels, ...]
+    #: Each matrix leaves these columns to their defaults, which can depend on a cell's hosts.
+    unset: tuple[frozenset[str], ...]
     excludes: tuple[Levels, ...]
     #: The user's own commands for moving their VM, by name.
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)

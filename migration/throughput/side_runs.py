@@ -16,7 +16,7 @@ AUDITED_BYTES, SCANNED_BYTES = 16 * MIB, 2 * GIB
 class GuestlessAudits(audit.PathAudits[Transfer]):
     def _marked(self, trial: Transfer) -> Transfer:
         """Returns the same path with little memory and no compression."""
-        link_mbit_s = audit.OWN_LINK_MBIT_S if trial.route.source.owned else trial.link_mbit_s
+        link_mbit_s = audit.audited_link_mbit_s(trial.link_mbit_s, trial.route.source.owned)
         timeout_s = audit.timeout_s(AUDITED_BYTES, link_mbit_s, trial.route.time_scale)
         channels = 2 if trial.settings.multifd else 1
         return dataclasses.replace(

@@ -1,7 +1,7 @@
 """What the planner and the runner ask of a kind of study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Set
 from dataclasses import dataclass, field
 
 from secmig.hosts.images.cache import Image
@@ -68,6 +68,10 @@ class TimeEstimate:
 class Kind(ABC):
     @abstractmethod
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]: ...
+
+    def with_host_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
+        """Gives the factors that the study leaves unset the levels that suit the cell's hosts."""
+        return cell
 
     def of_cell(self, cell: Cell) -> "Kind":
         """What answers for this cell in each method below."""

@@ -53,6 +53,19 @@ def test_a_mistake_is_named(changes, message):
         plan_of(text(**changes))
 
 
+@pytest.mark.parametrize(
+    ("asked", "workload"),
+    [
+        ({}, "idle"),
+        ({"workload": "memory-write"}, "memory-write"),
+        ({"dirty_rate": "1MiB/s"}, "memory-write"),
+        ({"working_set": "2MiB"}, "memory-write"),
+    ],
+)
+def test_the_vm_gets_load_only_if_the_study_asks_for_some(asked, workload):
+    assert plan_of(text(**asked)).cells[0].levels["workload"] == workload
+
+
 def test_a_load_that_needs_secmigs_own_guest_is_unsupported():
     assert "its own guests" in plan_of(text(workload="kernbench")).cells[0].unsupported
 

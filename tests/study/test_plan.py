@@ -1,5 +1,6 @@
 import pytest
 
+from secmig.cli.studies import load_plan
 from secmig.records.columns import Role, describe
 from secmig.study.file import read_study, shipped_studies
 from secmig.study.kinds import guests
@@ -100,13 +101,25 @@ def test_a_long_or_large_study_gets_a_warning():
     assert warnings(make_plan(read_study("smoke"))) == []
 
 
-def test_a_link_that_only_qemu_limits_gets_a_warning():
-    def warned(link):
-        hosts = '[hosts.a]\nssh = "ops@a"\n[hosts.b]\nssh = "ops@b"'
-        return warnings(plan_of(toml({"route": "a->b", "link": link}, hosts)))
+SSH_HOSTS = '[hosts.a]\nssh = "ops@a"\n[hosts.b]\nssh = "ops@b"\n'
 
-    assert "downtimes come out too short" in warned("1Gbit")[0]
-    assert warned("unlimited") == []
+
+@pytest.mark.parametrize("kind", ["migration", "convergence"])
+def test_ssh_hosts_have_no_cap_by_default_and_the_lab_has_one_gigabit(kind):
+    plan = plan_of(toml({"route": ["a->b", "fast->slow"]}, SSH_HOSTS, kind=kind))
+    assert levels(plan, "route", "link_mbit_s") == [("a->b", None), ("fast->slow", 1000)]
+    assert warnings(plan) == []
+
+
+def test_a_cap_that_the_study_sets_on_ssh_hosts_is_kept_with_a_warning():
+    plan = plan_of(toml({"route": "a->b"}, SSH_HOSTS + '[[include]]\nlink = "1Gbit"'))
+    assert levels(plan, "link_mbit_s") == [(None,), (1000,)]
+    assert ["`link`" in warning for warning in warnings(plan)] == [True]
+
+
+def test_a_host_named_on_the_command_line_has_no_cap_by_default(tmp_path):
+    (path := tmp_path / "study.toml").write_text(toml({"route": "a->a"}, '[hosts.a]\ncpu = "50%"'))
+    assert levels(load_plan(str(path), None, "1/1", ["a=ops@a"]), "link_mbit_s") == [(None,)]
 
 
 def test_the_estimate_counts_each_boot_and_audit_once():

@@ -89,6 +89,30 @@ def as_format_1(folder):
         (folder.path / name).unlink()
 
 
+OWN_HOSTS = "".join(f'[hosts.{name}]\nssh = "ops@{name}"\n' for name in ("a", "b", "vm"))
+OWN_VM = {"guest": "vm", "tunnel": "command:move"}
+
+
+@pytest.mark.parametrize("format_1", [False, True])
+@pytest.mark.parametrize(
+    ("matrix", "earlier_default"), [({}, {"link": "1Gbit"}), (OWN_VM, {"workload": "memory-write"})]
+)
+def test_a_run_begun_with_the_labs_defaults_keeps_them(run, matrix, earlier_default, format_1):
+    def text(levels):
+        tables = OWN_HOSTS + '[commands]\nmove = ["true"]'
+        return toml({"route": "a->b"} | matrix | levels, tables, repeats=1)
+
+    begun = run(text(earlier_default))
+    begun.folder.study_path.write_text(text({}))
+    if format_1:
+        as_format_1(begun.folder)
+    (first,), (second,) = begun.ran, run(text({}), repeats=2).ran
+    assert (second.planned.cell, second.repeat) == (first.planned.cell, 2)
+    (fresh,) = run(text({}), out="fresh").ran
+    assert fresh.planned.cell != first.planned.cell
+    assert run(text({}), out="fresh").ran == []
+
+
 def test_the_released_folder_resumes_and_grows(run, tmp_path):
     shutil.copytree(FORMAT_1, tmp_path / "out")
     text, before = (FORMAT_1 / "study.toml").read_text(), RunFolder(FORMAT_1).rows()

@@ -1,6 +1,6 @@
 """`kind = "migration"`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 from secmig.hosts.profiles import Profile
 from secmig.hypervisors import cpu_flags
@@ -23,6 +23,19 @@ from secmig.study.study import Study
 class MigrationKind(Kind):
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         return factors.factors(hosts)
+
+    def with_host_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
+        # secmig cannot shape an SSH host's link, and QEMU lifts its own cap for the switchover.
+        if "link_mbit_s" in unset and not any(host.owned for host in _hosts(cell, study).values()):
+            cell = cell.but(link_mbit_s=None)
+        # The user's own VM gets load only if the study asks for some.
+        if cell.get("guest") and unset >= {
+            "workload",
+            "working_set_bytes",
+            "dirty_rate_bytes_per_s",
+        }:
+            cell = cell.but(workload="idle")
+        return cell
 
     def of_cell(self, cell: Cell) -> Kind:
         users_own = cell.get("guest") or cell.text("tunnel").startswith(factors.COMMAND)
