@@ -124,6 +124,8 @@ class Usage:
     other_cpu_s: float
     vcpu_s: float | None = None
     minor_faults: int | None = None
+    #: The hypervisor's daemon used this much while it carried the stream. None means unknown.
+    tunnel_cpu_s: float | None = 0
 
     @property
     def total_s(self) -> float:

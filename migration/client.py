@@ -40,8 +40,13 @@ class ClientView:
         """Returns the window of a migration from `start` to `end`, and the window after it."""
         if self._load.whole_builds:
             start, end = before.beats[-1].at, self._edge(end).at
-        last = self._edge(end + self._windows.after_s)
-        return self.window(start, end), self.window(end, last.at)
+        # The pause can outlast the migration. It belongs to the migration's window alone.
+        self.await_running(end)
+        resumed_at, after_s = self.window(start, end).beats[-1].at, self._windows.after_s
+        last = self._edge(max(end + after_s, resumed_at + after_s / 2))
+        beats = self._heartbeat.beats()
+        during = Window.of(beats, start, end)
+        return during, Window.of(beats, during.beats[-1].at, last.at)
 
     def _edge(self, due: float) -> Beat:
         """Waits for the beat that ends a window: the next build's first, or the first after `due`.

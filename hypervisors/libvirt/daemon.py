@@ -56,6 +56,7 @@ class Libvirtd:
     connection: Any
     listeners: Listeners
     stack: ExitStack
+    pid_file: PurePosixPath
     users: int = 0
 
 
@@ -66,8 +67,9 @@ def daemon(host: Host, tunnel: Tcp | None = None) -> Iterator[Libvirtd]:
     if not isinstance(running, Libvirtd):
         listeners: Listeners = {}
         with ExitStack() as stack:
-            connection = stack.enter_context(_started(host, tunnel, listeners))
-            running = host.daemons["libvirtd"] = Libvirtd(connection, listeners, stack.pop_all())
+            connection, pid_file = stack.enter_context(_started(host, tunnel, listeners))
+            running = Libvirtd(connection, listeners, stack.pop_all(), pid_file)
+            host.daemons["libvirtd"] = running
     running.users += 1
     try:
         yield running
@@ -79,7 +81,9 @@ def daemon(host: Host, tunnel: Tcp | None = None) -> Iterator[Libvirtd]:
 
 
 @contextmanager
-def _started(host: Host, tunnel: Tcp | None, listeners: Listeners) -> Iterator[Any]:
+def _started(
+    host: Host, tunnel: Tcp | None, listeners: Listeners
+) -> Iterator[tuple[Any, PurePosixPath]]:
     libvirt = bindings()
     environment = shlex.join(f"{name}={value}" for name, value in host.environment.items())
     host.run(script(_HERE / "prepare.sh", LINKS, host.folder, EMULATOR, environment))
@@ -110,7 +114,7 @@ def _started(host: Host, tunnel: Tcp | None, listeners: Listeners) -> Iterator[A
                 tickets = [_forward(connection, listeners, kind) for kind in EVENTS]
                 qemu_ticket = _forward_from_qemu(connection, listeners)
             try:
-                yield connection
+                yield connection, folder / "pid"
             finally:
                 with suppress(libvirt.libvirtError):
                     _qemu_bindings().qemuMonitorEventDeregister(connection, qemu_ticket)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from secmig.hosts.cpu import parse_tasks
 from secmig.hosts.host import Host
 from secmig.hosts.route import Tcp
 from secmig.hosts.templates import render
@@ -49,6 +50,12 @@ class LibvirtDomain:
     def usage(self) -> Usage | None:
         pid = self.process_id()
         return options.usage(self.host, pid) if pid else None
+
+    def daemon_cpu_s(self) -> float | None:
+        """Returns this domain's share of the CPU time of libvirtd, without its children."""
+        pid = self.host.read(str(self.libvirtd.pid_file)).strip()
+        tasks = parse_tasks(self.host.read(f"/proc/{pid}/stat")) if pid else []
+        return tasks[0].cpu_s / self.libvirtd.users if tasks else None
 
 
 def secret_uuid(name: str) -> uuid.UUID:

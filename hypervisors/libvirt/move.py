@@ -81,10 +81,13 @@ class LibvirtMove(Move):
         stack.callback(self._pool.shutdown, wait=False)
         self._asked: Future[dict[str, int]] | None = None
         self._usages = [Usage(0, 0, 0), Usage(0, 0, 0)]
-        self._flags = libvirt.VIR_MIGRATE_LIVE | libvirt.VIR_MIGRATE_POSTCOPY * settings.postcopy
+        self._flags = libvirt.VIR_MIGRATE_LIVE
+        if settings.postcopy:
+            self._flags |= libvirt.VIR_MIGRATE_POSTCOPY
         self._parameters = self._addresses()
         self._parameters["bandwidth"] = round(UNCAPPED_MBIT_S * 1e6 / 8 / MIB)
-        self._flags |= libvirt.VIR_MIGRATE_AUTO_CONVERGE * settings.auto_converge
+        if settings.auto_converge:
+            self._flags |= libvirt.VIR_MIGRATE_AUTO_CONVERGE
         if settings.multifd:
             self._flags |= libvirt.VIR_MIGRATE_PARALLEL
             self._parameters["parallel.connections"] = settings.channels
@@ -236,7 +239,10 @@ class LibvirtMove(Move):
 
     def usage(self) -> tuple[Usage, Usage]:
         for index, end in enumerate((self._source, self._arrival)):
-            self._usages[index] = end.usage() or self._usages[index]
+            usage = end.usage() or self._usages[index]
+            if self._path.carrier is Carrier.LIBVIRT:
+                usage = dataclasses.replace(usage, tunnel_cpu_s=end.daemon_cpu_s())
+            self._usages[index] = usage
         return self._usages[0], self._usages[1]
 
     def arrived(self) -> Shell:

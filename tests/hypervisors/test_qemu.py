@@ -101,6 +101,7 @@ def test_libvirt_moves_a_transient_domain(migrate, tunnel, mode):
 def test_a_guest_arrives_whole_through_libvirts_own_tunnel(migrate):
     row = migrate(driver="libvirt", tunnel="libvirt:default")
     assert (row.outcome, row.memory_verified, row.cipher_seen) == ("completed", True, "aes256-gcm")
+    assert min(row.source_tunnel_cpu_s, row.destination_tunnel_cpu_s) > 0.02
 
 
 @pytest.mark.full
