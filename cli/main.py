@@ -59,8 +59,16 @@ def _options(
 class _Stderr(logging.Handler):
     """Looks the stream up each time, as a progress bar takes it over while it shows."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
+        message = record.getMessage()
+        # A command may read a run folder several times, and finds the same damage each time.
+        if not (record.name == "secmig.records.files" and message in self._said):
+            say(message)
+        self._said.add(message)
 
 
 def main() -> None:

@@ -108,7 +108,8 @@ def run(
 
     # Without --out, so that the command repeats the run and does not resume it.
     command = ["secmig", "run", study, "--repeats", str(planned.study.settings.repeats)]
-    command += ["--shard", shard] * (planned.shard[1] > 1)
+    if planned.shard[1] > 1:
+        command += ["--shard", shard]
     command += [word for host in hosts or [] for word in ("--host", host)]
     manifest = make_manifest(planned, shlex.join(command), label)
     with (

@@ -1,7 +1,7 @@
 """Every hypervisor, by its name and its driver."""
 
 from secmig.hypervisors.contract import Hypervisor
-from secmig.hypervisors.libvirt.driver import Libvirt
+from secmig.hypervisors.libvirt.driver import LibvirtDriver
 from secmig.hypervisors.qemu.driver import Qmp
 from secmig.hypervisors.xen.driver import Xen
 
@@ -10,7 +10,13 @@ AUTO, ACCELERATED, EMULATED = "auto", "kvm", "tcg"
 
 HYPERVISORS: dict[tuple[str, str], Hypervisor] = {
     (each.name, each.driver): each
-    for each in (Qmp(ACCELERATED), Libvirt(ACCELERATED), Qmp(EMULATED), Libvirt(EMULATED), Xen())
+    for each in (
+        Qmp(ACCELERATED),
+        LibvirtDriver(ACCELERATED),
+        Qmp(EMULATED),
+        LibvirtDriver(EMULATED),
+        Xen(),
+    )
 }
 
 

@@ -109,7 +109,7 @@ class Migration:
 
     @property
     def settings(self) -> MoveSettings:
-        """secmig shapes the links of its own hosts. Elsewhere the hypervisor caps its stream."""
+        """Adds the hypervisor's bandwidth cap on hosts whose link secmig cannot shape."""
         method = self.method
         if self.testbed.route.source.owned or not method.link_mbit_s:
             return method.settings

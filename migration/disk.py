@@ -20,7 +20,7 @@ STATE = PurePosixPath("/run/disk-state")
 
 
 def filled(guest: Guest, site: Site, disk: LocalDisk | None) -> Site:
-    """Each trial's disk starts blank, so a saved guest need not keep one."""
+    """Fills the disk, which is blank in each trial so that a saved guest need not keep one."""
     if disk is None:
         return site
     device = guest.disks[-1]
@@ -30,8 +30,8 @@ def filled(guest: Guest, site: Site, disk: LocalDisk | None) -> Site:
         )
         # cryptsetup's own pages would otherwise add to the memory that is sent.
         site.shell.run(["sh", "-c", "echo 3 >/proc/sys/vm/drop_caches"])
-    fresh = secrets.token_hex(MARKER_BYTES // 2)
-    fill: Command = [site.programs / BLOCKS.name, "fill", device, STATE, fresh]
+    new_marker = secrets.token_hex(MARKER_BYTES // 2)
+    fill: Command = [site.programs / BLOCKS.name, "fill", device, STATE, new_marker]
     site.shell.run(fill, guest.host.copy_timeout_s(disk.size_bytes))
     return dataclasses.replace(site, local_disk=device)
 

@@ -195,7 +195,7 @@ def _sample(
 def _with_last_round(
     rounds: list[Sample], samples: Sequence[Sample], status: MoveStatus, started_at: float
 ) -> list[Sample]:
-    """QEMU's last round is first seen at its end, so its size is what was sent since the stop."""
+    """Sizes the last round by what was sent since the stop, as QEMU reports it only once over."""
     if not (
         status.finished_at and status.stopped_at and rounds and rounds[-1].remaining_bytes == 0
     ):

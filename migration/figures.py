@@ -19,7 +19,7 @@ Columns = dict[str, Scalar]
 
 
 def measured_columns(result: Result[Method]) -> Columns:
-    """Total time runs from the first request until the last guest has arrived."""
+    """Joins the guests' figures. Total time runs from the first request to the last arrival."""
     endings = [guest.ending for guest in result.guests]
     if not endings or any(ending.error for ending in endings):
         return {}

@@ -27,7 +27,7 @@ def restored(migration: Migration, index: int, saved: SavedGuests) -> AbstractCo
 
 
 def discard_saved(migration: Migration) -> None:
-    """The saved guests may be why a trial failed, so the next run makes new ones."""
+    """Discards the saved guests, which may be why a trial failed, so that new ones are booted."""
     method, source = migration.method, migration.testbed.route.source
     for index in range(method.concurrent):
         machine = migration.machine(index)

@@ -31,7 +31,9 @@ def room_bytes() -> int:
 
 def fetch(name: str, target: Path) -> bool:
     """Copies a kept guest to `target`. Drops a damaged one, which would fail a sound migration."""
-    for kept in folder().glob(f"{name}-*") if room_bytes() else ():
+    if not room_bytes():
+        return False
+    for kept in folder().glob(f"{name}-*"):
         # Another run may drop it meanwhile.
         with suppress(FileNotFoundError):
             shutil.copyfile(kept, target)

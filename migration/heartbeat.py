@@ -35,7 +35,7 @@ class Heartbeat:
     def __init__(self, silence_timeout_s: float) -> None:
         self._silence_timeout_s = silence_timeout_s
         self._stamped: list[Beat] = []
-        # What to add to the client's clock to get ours. The beat that came soonest gives it best.
+        # This turns the client's clock into ours. The least delayed beat estimates it best.
         self._offset_s = float("inf")
         self._arrived = threading.Condition()
 
@@ -48,7 +48,7 @@ class Heartbeat:
     def beats(self) -> list[Beat]:
         """Returns the beats in order, on the clock of `time.monotonic()`."""
         with self._arrived:
-            return [self._shifted(beat) for beat in sorted(self._stamped, key=lambda b: b.at)]
+            return sorted(map(self._shifted, self._stamped), key=lambda beat: beat.at)
 
     def await_beat(self, wanted: Callable[[Beat], bool], timeout_s: float, what: str) -> Beat:
         """Waits until the newest beat is a wanted one. A silent guest ends the wait early."""
@@ -68,7 +68,7 @@ class Heartbeat:
 
 @contextmanager
 def listen(guest: Guest, move: Move, testbed: Testbed, counters: Command) -> Iterator[Heartbeat]:
-    """Without a client host, the guest's frames come to this machine, which sends no requests."""
+    """Receives the heartbeat on the client host, or else on this machine without any requests."""
     assert guest.machine.nic
     client, scale = testbed.client, testbed.route.time_scale
     heartbeat = Heartbeat(SILENCE_TIMEOUT_S * scale)
@@ -92,7 +92,7 @@ def listen(guest: Guest, move: Move, testbed: Testbed, counters: Command) -> Ite
 
 @contextmanager
 def listen_over_ssh(vm: Vm, programs: PurePosixPath, counters: Command) -> Iterator[Heartbeat]:
-    """The heartbeat of the operator's VM, which this machine stamps."""
+    """Receives the heartbeat of the operator's VM, and stamps it with this machine's clock."""
     heartbeat = Heartbeat(SILENCE_TIMEOUT_S)
 
     def consume(line: str, _: object) -> bool:

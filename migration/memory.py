@@ -28,9 +28,9 @@ CHANGING_BYTES_PER_S = 20 * PAGE_BYTES
 
 
 def hold_pattern(site: Site, content: Content, timeout_s: float) -> None:
-    fresh = secrets.token_hex(MARKER_BYTES // 2)
+    new_marker = secrets.token_hex(MARKER_BYTES // 2)
     size_bytes = max(content.fill_bytes - content.load.held_bytes, SMALLEST_BYTES)
-    arguments: Command = [FILE, size_bytes, content.fill_kind, fresh]
+    arguments: Command = [FILE, size_bytes, content.fill_kind, new_marker]
     site.shell.run([site.programs / PATTERN.name, "fill", *arguments], timeout_s)
     CHANGING.start(site, "write", CHANGING_BYTES, timeout_s)
     CHANGING.pace(site, CHANGING_BYTES_PER_S)

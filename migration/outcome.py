@@ -74,7 +74,7 @@ def of_migration(result: Result[Method]) -> Findings:
 
 
 def _of_migration(result: Result[Method]) -> Findings:
-    """The first rule that applies to any of the guests decides."""
+    """Decides the outcome by the first rule that applies to any of the guests."""
     guests, checked = result.guests, figures.checked_columns(result)
     endings = [guest.ending for guest in guests]
     if problem := _first(_clock_problem(guest, result.time_scale) for guest in guests):
@@ -156,7 +156,7 @@ def _suspension(readings: Readings) -> str | None:
 
 
 def of_site_move(result: SiteResult, verdict: Conclusion, load: Load, tunnel: str) -> Findings:
-    """For a move of the operator's VM by their own command."""
+    """Decides the outcome of a move of the operator's VM by their own command."""
     checked = site_figures.checked_columns(result, verdict)
     if problem := verdict.doubt or _suspension(result.readings):
         return proven(Findings(Outcome.FAILED, problem, checked), {"tunnel": tunnel})
@@ -168,7 +168,7 @@ def of_site_move(result: SiteResult, verdict: Conclusion, load: Load, tunnel: st
 
 
 def stranded(findings: Findings, problem: str, vm: str, last_seen: str, home: str) -> Findings:
-    """Another command could move the operator's VM the wrong way, so the run stops."""
+    """Stops the run, since another command could move the operator's VM the wrong way."""
     reason = (
         f"{problem}. The study stops here. {vm} was last seen on {last_seen}: see that it runs "
         f"on {home} before you resume with --retry"

@@ -44,7 +44,7 @@ class SavedGuests:
         content: Content,
         prepare: Callable[[Guest], None],
     ) -> Iterator[Guest]:
-        """`prepare` gives a guest that has just booted its `content`."""
+        """Restores the guest. If none is saved yet, one boots and `prepare` gives it `content`."""
         name = shape(hypervisor, host, machine, content)
         if not (saved := self._saved.pop((name, host.store), None)):
             self._make_room(machine.memory_bytes)
@@ -88,7 +88,7 @@ def shape(hypervisor: Hypervisor, host: Host, machine: Machine, content: Content
 
 @cache
 def _this_machine_and_code() -> str:
-    """A guest's CPU follows this machine's, and its devices and content follow secmig's source."""
+    """Returns a digest of this machine's CPU and kernel, and of the source that makes a guest."""
     cpu = Path("/proc/cpuinfo").read_text().partition("\n\n")[0].splitlines()
     facts = [line for line in cpu if line.startswith(("model", "flags", "microcode"))]
     kernel = Path("/proc/sys/kernel/osrelease").read_text()

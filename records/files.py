@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -44,10 +43,9 @@ def read_side_file(path: Path, parse: Callable[[bytes], T]) -> T | None:
         problem = f"cannot be read ({error.strerror})"
     except ValueError:
         problem = "is damaged, or is not secmig's" if content else "is empty"
-    warn_once(f"{path} {problem}, and is passed over")
+    warn(f"{path} {problem}, and is passed over")
     return None
 
 
-@cache
-def warn_once(message: str) -> None:
+def warn(message: str) -> None:
     log.warning("Warning: %s.", message)

@@ -1,4 +1,4 @@
-"""The cipher policies. The audit, the check, the advice and the reports all judge by these."""
+"""Defines the cipher policies by which the audit, the check, the advice and reports judge."""
 
 import re
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""What a trial's record proves. Each proof passes, fails or is unknown, by the rules here alone."""
+"""Decides what a trial's record proves. Each proof passes, fails or is unknown."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -14,9 +14,9 @@ Row = Mapping[str, Scalar]
 
 WIRE, WRONG_KEY, CIPHER, MEMORY, RESULT = "wire", "wrong key", "cipher", "memory", "result"
 DISK_WIRE, DISK_CIPHER, DISK, WRITES = "disk wire", "disk cipher", "disk", "writes"
-#: The proofs that a study gives up with `audit = false`.
+#: A study gives up these proofs with `audit = false`.
 AUDITED = (WIRE, WRONG_KEY, DISK_WIRE)
-#: The column that names the proofs which failed in attempts that `--retry` has replaced.
+#: This column names the proofs which failed in attempts that `--retry` has replaced.
 EARLIER = "earlier_failed_proofs"
 
 _KEYLESS_TUNNELS = ("none", "relay")
@@ -38,12 +38,12 @@ class State(StrEnum):
 class Proof:
     name: str
     state: State
-    #: What was found, or why nothing was.
+    #: This says what was found, or why nothing was.
     detail: str
 
 
 def proofs(row: Row) -> list[Proof]:
-    """The proofs that apply to an exported row. A column that the row lacks counts as null."""
+    """Returns the proofs that apply to an exported row. A missing column counts as null."""
     earlier = [
         Proof(name, State.FAILED, f"the {name} proof failed in an earlier attempt at this trial")
         for name in str(row.get(EARLIER) or "").split(", ")
@@ -51,34 +51,34 @@ def proofs(row: Row) -> list[Proof]:
     ]
     if row.get("outcome") == Outcome.UNSUPPORTED:
         return earlier
-    own = _RESULT_NAMES.get(str(row.get("kind")), ())
-    found = (
+    own_columns = _RESULT_NAMES.get(str(row.get("kind")), ())
+    judged = (
         judge(row)
         for column, judge in _JUDGES.items()
-        if column in own or row.get(column) is not None
+        if column in own_columns or row.get(column) is not None
     )
-    latest = {proof.name: proof for proof in found if proof}
+    latest = {proof.name: proof for proof in judged if proof}
     failed = {name: proof for name, proof in latest.items() if proof.state is State.FAILED}
     return list((latest | {proof.name: proof for proof in earlier} | failed).values())
 
 
 def encrypts(tunnel: Scalar) -> bool:
-    """Whether a tunnel of this name claims to keep the stream secret."""
+    """Tells whether a tunnel of this name claims to keep the stream secret."""
     return _has_keys(tunnel) and not str(tunnel).endswith(":null")
 
 
 def is_command(tunnel: Scalar) -> bool:
-    """Whether the user's own command moves the guest. Its name says nothing about encryption."""
+    """Tells whether the user's own command moves the guest, which may or may not encrypt."""
     return str(tunnel).startswith("command:")
 
 
 def disk_tunnel(row: Row) -> Scalar:
-    """The tunnel of the disk's stream. Null where no disk moves."""
+    """Returns the tunnel of the disk's stream, or None if no disk moves."""
     return {"same": row.get("tunnel"), "none": "none"}.get(str(row.get("disk_tunnel")))
 
 
 def hides_disk(row: Row) -> bool:
-    """QEMU's mirror reads a disk as the guest sees it, so only the guest's own cipher counts."""
+    """Tells whether a disk crosses encrypted. QEMU's mirror decrypts `qemu-luks` as it reads."""
     return encrypts(disk_tunnel(row)) or row.get("storage") == "dm-crypt"
 
 
@@ -87,7 +87,7 @@ def _has_keys(tunnel: Scalar) -> bool:
 
 
 def _wire(row: Row) -> Proof | None:
-    """A path without a cipher is the control: an audit that sees nothing there is blind.
+    """Judges the memory stream. A path without a cipher is the control, and must show plaintext.
 
     A command promises nothing, so its proof passes once the audit has decided either way.
     """
@@ -97,8 +97,8 @@ def _wire(row: Row) -> Proof | None:
     if seen is None:
         return _unknown(WIRE, row, "the wire was not audited", "audit_reason")
     if is_command(tunnel):
-        found = "the command sent memory in the clear" if seen else "no plaintext showed"
-        return Proof(WIRE, State.PASSED, f"{found}{_within(row, 'audit_bytes')}")
+        sighting = "the command sent memory in the clear" if seen else "no plaintext showed"
+        return Proof(WIRE, State.PASSED, f"{sighting}{_within(row, 'audit_bytes')}")
     if encrypts(tunnel):
         if seen:
             return Proof(WIRE, State.FAILED, "the guest's memory crossed the wire in the clear")
@@ -219,7 +219,7 @@ def _within(row: Row, column: str) -> str:
     return f" in {show_size(size)}" if isinstance(size, int | float) else ""
 
 
-#: Each proof, by the column that holds its finding.
+#: Each proof is listed under the column that holds its evidence.
 _JUDGES: dict[str, Callable[[Row], Proof | None]] = {
     "plaintext_seen": _wire,
     "stranger_refused": _wrong_key,

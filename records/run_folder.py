@@ -13,7 +13,7 @@ from secmig.records import trial_lines
 from secmig.records.columns import Column, of_kind
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar
-from secmig.records.files import read_side_file, store, warn_once
+from secmig.records.files import read_side_file, store, warn
 from secmig.records.trial import Record, Series, Trial
 
 FORMAT = 2
@@ -40,7 +40,7 @@ class Manifest(Record):
     repeats: int
     shard: tuple[int, int] = (1, 1)
     split: Split | None = None
-    #: How many trials this folder is to hold. Release 0.1 did not record it.
+    #: This folder is to hold this many trials. Release 0.1 did not record it.
     trials: int | None = None
     #: This changes with the study's design, and not with its layout or its repeats.
     fingerprint: str
@@ -140,7 +140,7 @@ class RunFolder:
             if host and host.host == path.stem:
                 hosts.append(host)
             elif host:
-                warn_once(f"{path} is a copy of the file of {host.host}, and is passed over")
+                warn(f"{path} is a copy of the file of {host.host}, and is passed over")
         return hosts
 
     def check_side_files(self) -> None:
@@ -196,7 +196,7 @@ class RunFolder:
         self._latest[trial.trial] = trial.attempt
 
     def add_provenance(self, provenance: Provenance) -> None:
-        """One name can stand for a host that boots as Xen and as Linux, with more programs."""
+        """Stores a host's description, merging its versions if it boots as both Xen and Linux."""
         path = self.path / "hosts" / f"{provenance.host}.json"
         if earlier := read_side_file(path, Provenance.model_validate_json):
             versions = earlier.versions | provenance.versions

@@ -1,4 +1,4 @@
-"""The record of one trial, and its time series."""
+"""Defines the record of one trial, and its time series."""
 
 from enum import StrEnum
 
@@ -20,7 +20,7 @@ class Outcome(StrEnum):
 
 
 class Trial(Record):
-    """`metrics` holds every column of the kind, with null for what was not measured."""
+    """Records one attempt. `metrics` has every column of the kind, and null for the unmeasured."""
 
     trial: str
     kind: str
@@ -52,7 +52,7 @@ class Trial(Record):
 
 
 class Sample(Record):
-    """The hypervisor's counters at one moment. Rounds count from 1."""
+    """Holds the hypervisor's counters at one moment. Rounds count from 1."""
 
     time_s: float
     round: int
@@ -63,20 +63,20 @@ class Sample(Record):
 
 
 class Series(Record):
-    """One migration over time. Times count from the request, so those before it are negative."""
+    """Follows one migration over time. Times count from the request, and can be negative."""
 
     samples: list[Sample] = []
-    #: The first sample of each round: what that round had to send.
+    #: The first sample of each round says what that round had to send.
     rounds: list[Sample] = []
-    #: (time_s, work done so far in the trial's `workload_unit`), as the client received it.
+    #: Each pair is a time, and the work done by then in the trial's `workload_unit`.
     progress: list[tuple[float, int]] = []
-    #: When the guest stopped on the source; null if it never did.
+    #: The guest stopped on the source at this time. It is null if the guest never did.
     switchover_s: float | None = None
-    #: Where several guests moved at once, the columns of each. The rest is of the first.
+    #: These are each guest's columns, if several moved. The other fields describe the first.
     guests: list[dict[str, Scalar]] = []
-    #: The copy of the disk, until it had caught up.
+    #: These samples follow the copy of the disk until it caught up.
     disk: list[Sample] = []
-    #: (when a client's request was due, its latency in ms or null if it failed)
+    #: Each pair is the time when a request was due, and its latency in ms, or null if it failed.
     latency: list[tuple[float, float | None]] = []
-    #: In a convergence trial, the columns of each migration that it tried.
+    #: These are the columns of each migration that a convergence trial tried.
     steps: list[dict[str, Scalar]] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from secmig.records.errors import InputError
-from secmig.records.files import naming, warn_once
+from secmig.records.files import naming, warn
 from secmig.records.trial import Trial
 
 
@@ -27,7 +27,7 @@ def read(path: Path) -> list[Trial]:
                 "resume to run its trial again"
             ) from error
         if attempts.get(key := (trial.trial, trial.attempt), trial) != trial:
-            warn_once(f"{path}, line {number}, replaces an earlier record of trial {trial.trial}")
+            warn(f"{path}, line {number}, replaces an earlier record of trial {trial.trial}")
         attempts[key] = trial
     return list(attempts.values())
 

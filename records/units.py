@@ -1,4 +1,4 @@
-"""The one grammar of quantities: in options, study files, cells and headings.
+"""Defines the one grammar of quantities, for options, study files, cells and headings.
 
 A `unit` is one that ends a column's name, such as `ms` or `mbit_s`. A `spelling` is what someone
 wrote after a number, such as `GiB` or `Gb/s`. Bytes are binary and bits are decimal.
@@ -75,7 +75,7 @@ _SMALL = re.compile(r"(?i)(?!min|m$)[kmbuµn].*")
 
 @dataclass(frozen=True)
 class Notation:
-    """The meaning of the mark in a number like 1,234. A mark in neither field is ambiguous."""
+    """Says what the mark in a number like 1,234 means. A mark in neither field is ambiguous."""
 
     decimal: str = ""
     grouping: str = ""

@@ -1,11 +1,11 @@
-"""The VM list that `secmig survey` writes: a row for each VM and window."""
+"""Defines the VM list that `secmig survey` writes, which has a row for each VM and window."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class VmReading:
-    """Its fields are the columns, in order. Null is what could not be read."""
+    """Holds one row. Its fields are the columns in order, and null was not read."""
 
     #: Null in the row of a host that could not be read.
     vm: str | None

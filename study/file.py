@@ -135,8 +135,10 @@ def _levels(
 
         return read
 
-    for key in as_table(table).keys() & {"kind", "repeats", "seed", "audit", *_TIMES}:
-        raise InputError(f"{key} is no factor: move it to the top, above the first table")
+    if misplaced := as_table(table).keys() & {"kind", "repeats", "seed", "audit", *_TIMES}:
+        raise InputError(
+            f"{min(misplaced)} is no factor: move it to the top, above the first table"
+        )
     levels = read_table(table, {factor.name: reader(factor) for factor in factors})
     return {factor.column: levels[factor.name] for factor in factors if factor.name in levels}
 

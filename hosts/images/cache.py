@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -18,9 +18,6 @@ from secmig.records.errors import CommandError, MachineError
 log = logging.getLogger(__name__)
 
 SHARED = Path("/var/cache/secmig")
-
-#: The images that this process has built or found whole.
-_whole: set[Path] = set()
 
 
 def cache_folder() -> Path:
@@ -37,6 +34,8 @@ class Image:
     name: str
     recipe: Sequence["str | Path | Image"]
     build: Callable[[Path], None]
+    #: The image has been built or found whole at these paths, which need no second look.
+    _whole: set[Path] = field(default_factory=set, init=False, repr=False)
 
     @cached_property
     def digest(self) -> str:
@@ -58,9 +57,11 @@ class Image:
         """Build the image if it is not there, or has lost or truncated a file."""
         if not self.path.is_dir():
             self._build()
-        elif self.path not in _whole and (problem := contents.damage(self.path, thorough=False)):
+        elif self.path not in self._whole and (
+            problem := contents.damage(self.path, thorough=False)
+        ):
             self._build(problem)
-        _whole.add(self.path)
+        self._whole.add(self.path)
         return self.path
 
     def repair(self) -> Path:
@@ -124,7 +125,7 @@ class Image:
 
     def _remove(self) -> None:
         """It loses its name first, so that a removal which is cut short leaves no half image."""
-        _whole.discard(self._own_path)
+        self._whole.discard(self._own_path)
         if self._own_path.is_symlink():
             self._own_path.unlink()
         elif self._own_path.is_dir():

@@ -21,7 +21,7 @@ from secmig.records.errors import SecmigError
 DESCRIPTION = Path(__file__).parent / "domain.xml"
 
 
-class Libvirt(QemuBased):
+class LibvirtDriver(QemuBased):
     driver = "libvirt"
     needs_owned_host = True
     # Since 10.0 libvirt turns it on wherever QEMU has it, and offers no switch.

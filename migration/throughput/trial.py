@@ -69,7 +69,7 @@ def transfer(
 
 
 def _settings(asked: Transfer) -> MoveSettings:
-    """secmig shapes the links of its own hosts. Elsewhere QEMU caps its stream."""
+    """Adds QEMU's bandwidth cap on hosts whose link secmig cannot shape."""
     cap_mbit_s = None if asked.route.source.owned else asked.link_mbit_s
     return dataclasses.replace(
         asked.settings, cap_mbit_s=cap_mbit_s, downtime_limit_ms=DOWNTIME_LIMIT_MS

@@ -73,7 +73,7 @@ def infer_undeclared(name: str) -> Column:
 
 
 def split_unit(name: str) -> tuple[str, str]:
-    """`total_time_s` is ("total_time", "s"). A name that does not end in its unit has "" for it."""
+    """Splits `total_time_s` into ("total_time", "s"). The unit is "" if the name lacks it."""
     unit = describe(name).unit
     spelled = unit in UNITS and name.endswith(f"_{unit}")
     return (name.removesuffix(f"_{unit}"), unit) if spelled else (name, "")

@@ -130,8 +130,9 @@ def open_site(cell: Cell, needs: SiteNeeds, rig: Rig) -> Iterator[Site]:
         cell.text("host"), hypervisor.virtualization if hypervisor else Virtualization.PLAIN
     )
     peers = rig.fleet.peers(needs.peers)
-    for each in (host, *peers) if peers else ():
-        each.limit_link(cell.optional("link_mbit_s"))
+    if peers:
+        for each in (host, *peers):
+            each.limit_link(cell.optional("link_mbit_s"))
 
     if hypervisor is None:
         with host.workspace() as folder, host.workspace() as copies:

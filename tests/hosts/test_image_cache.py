@@ -38,10 +38,8 @@ def tiny(file, *parts, name="tiny"):
             (folder / "root/dangling").symlink_to("nowhere")
             os.mkfifo(folder / "root/fifo")
 
-    image = Image(name, ["recipe", *parts], build)
-    image.ensure()
-    cache._whole.clear()
-    return image, builds
+    Image(name, ["recipe", *parts], build).ensure()
+    return Image(name, ["recipe", *parts], build), builds
 
 
 def refuse(monkeypatch, method, number):

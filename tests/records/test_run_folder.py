@@ -9,6 +9,7 @@ import pytest
 from secmig.records import columns
 from secmig.records.errors import InputError
 from secmig.records.run_folder import FORMAT, RunFolder
+from support.lab import secmig
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -129,7 +130,7 @@ def test_a_later_attempt_stands_for_its_trial_and_the_earlier_stays(folder):
 
 
 @pytest.mark.parametrize("content", [b"", b'{"samples": [{"ti', b"\x00\x05\x16\x07\xff", b"[]"])
-def test_a_damaged_side_file_is_named_once_and_passed_over(folder, caplog, content):
+def test_a_damaged_side_file_is_named_and_passed_over(folder, caplog, content):
     trial, (host,) = folder.trials()[0].trial, folder.provenance()
     names = [f"series/{trial}.json", "series/._a.json", "hosts/._fast.json", "columns.json"]
     for name in names:
@@ -140,7 +141,14 @@ def test_a_damaged_side_file_is_named_once_and_passed_over(folder, caplog, conte
     assert (folder.series(trial), folder.provenance()) == (None, [host])
     assert folder.columns() == columns.of_kind("migration")
     for name in [*names[:3], "hosts/fast copy.json", "hosts/old.json"]:
-        assert caplog.text.count(f"{folder.path / name} ") == 1
+        assert f"{folder.path / name} " in caplog.text
+
+
+def test_a_command_names_a_damaged_side_file_once(folder):
+    (damaged := folder.path / "hosts/fast.json").write_text("")
+    (folder.path / "columns.json").write_text("")
+    said = secmig("run", folder.study_path, "--out", folder.path).stderr
+    assert said.count(f"{damaged} ") == said.count("columns.json ") == 1
 
 
 def test_a_hosts_damaged_file_is_written_anew(folder):

@@ -31,7 +31,8 @@ def least_bytes(method: Method) -> int:
     """What must cross the link, however the migration goes. Text can be compressed."""
     shrinks = method.content.fill_kind == "text" and method.settings.compression == "zstd"
     disk_bytes = method.disk.size_bytes if method.disk else 0
-    return method.concurrent * (method.content.fill_bytes * (not shrinks) + disk_bytes)
+    memory_bytes = 0 if shrinks else method.content.fill_bytes
+    return method.concurrent * (memory_bytes + disk_bytes)
 
 
 def estimate(method: Method, hosts: Mapping[str, Profile], audited: bool) -> TimeEstimate:
