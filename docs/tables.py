@@ -62,7 +62,9 @@ FACTORS_OPENING = """\
 
 A factor is a key of a [study's](studies.md) `[matrix]`. Its exported column has the same name, with
 a unit where it has one: `memory` is `memory_bytes`, and `link` is `link_mbit_s`. Where no default
-is shown, the factor is unset or depends on the others."""
+is shown, the factor is unset or depends on the others. Two defaults differ on your own machines:
+`link` is `unlimited` on [SSH hosts](hosts.md#ssh-hosts), and `workload` is `idle` in [your own
+VM](studies.md#your-own-vm)."""
 
 ALGORITHMS_OPENING = """\
 The default mode is `cbc`, or `oaep` for RSA, and the default library is the first that has the

@@ -21,6 +21,7 @@ from support.source import SOURCES
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+WRITTEN = {path: text for path, text in PAGES.items() if not text.startswith("<!-- Written by")}
 #: These commands need no guest and no host, so they are run. The others are only parsed.
 OFFLINE = {"plan", "export", "report", "compare", "effects", "advise", "import"}
 #: These stand in for what the other commands would have written.
@@ -149,6 +150,17 @@ def test_links_lead_somewhere(page):
         target = page.parent / name if name else page
         assert target.exists()
         assert not anchor or anchor in anchors(target), f"{name}#{anchor}"
+
+
+def test_the_manual_stays_short():
+    words = [word for text in WRITTEN.values() for word in text.split() if re.search(r"\w", word)]
+    assert len(words) < 18_000
+
+
+@pytest.mark.parametrize("page", WRITTEN, ids=lambda path: path.name)
+def test_a_page_gives_a_command_before_its_first_section(page):
+    opening = WRITTEN[page].partition("\n## ")[0]
+    assert re.search(r"^(\$ )?(sudo )?(\S*/)?(secmig|make) ", opening, re.M)
 
 
 def test_the_readme_links_to_every_page():

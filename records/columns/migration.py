@@ -80,7 +80,8 @@ STREAM = (
         "pages",
         Better.LOWER,
         "Pages sent again",
-        "Pages that had to be sent again because the guest wrote to them after they were sent.",
+        "Pages that had to be sent again because the guest wrote to them after they were sent. "
+        "It is near 0 in post-copy.",
         Join.SUM,
     ),
     metric(
@@ -141,7 +142,7 @@ STREAM = (
         "ms",
         Better.LOWER,
         "Post-copy block time",
-        "How long all vCPUs together waited for pages.",
+        "How long all vCPUs together waited for pages. Only the driver `qmp` reports it.",
         Join.WORST,
     ),
 )
@@ -185,7 +186,8 @@ CLIENT = (
         "ms",
         Better.LOWER,
         "Workload stall",
-        "The longest time in which the workload's counter did not rise.",
+        "The longest time in which the workload's counter did not rise. It includes one step of "
+        "the workload, which is long at a low `dirty_rate`, and is null for kernbench.",
         Join.WORST,
     ),
     metric(
@@ -293,7 +295,7 @@ COSTS = (
         "faults",
         Better.LOWER,
         "Destination minor faults",
-        "Minor page faults of the destination's QEMU process.",
+        "Minor page faults of the destination's QEMU process. A huge page counts as one.",
         Join.SUM,
     ),
     *(
