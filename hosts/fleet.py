@@ -21,7 +21,7 @@ RECONNECT_EVERY_S = 3
 _UNLIMITED = LabProfile(cpu_pct=None)
 
 
-class HostLostError(MachineError):
+class HostUnreachableError(MachineError):
     """A host died and did not come back, so the run cannot go on."""
 
 
@@ -139,7 +139,7 @@ class Fleet:
                 return self._start(name, profile, virtualization)
             except SecmigError as error:
                 if time.monotonic() + RECONNECT_EVERY_S > deadline:
-                    raise HostLostError(
+                    raise HostUnreachableError(
                         f"{name} has not come back within {wait}: {error}"
                     ) from None
             if not announced:

@@ -3,7 +3,7 @@
 from secmig.hypervisors.contract import Hypervisor
 from secmig.hypervisors.libvirt.driver import LibvirtDriver
 from secmig.hypervisors.qemu.driver import Qmp
-from secmig.hypervisors.xen.driver import Xen
+from secmig.hypervisors.xen.driver import XenDriver
 
 #: `auto` is the first of these two if it boots a guest on the cell's hosts, and else the second.
 AUTO, ACCELERATED, EMULATED = "auto", "kvm", "tcg"
@@ -15,7 +15,7 @@ HYPERVISORS: dict[tuple[str, str], Hypervisor] = {
         LibvirtDriver(ACCELERATED),
         Qmp(EMULATED),
         LibvirtDriver(EMULATED),
-        Xen(),
+        XenDriver(),
     )
 }
 

@@ -1,4 +1,4 @@
-"""The record of one check of a fleet's hosts."""
+"""Defines the record of one check of a fleet's hosts."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -30,7 +30,7 @@ class Rule(StrEnum):
 
 
 class RuleStatus(StrEnum):
-    """The statuses, from best to worst."""
+    """Lists the statuses from best to worst."""
 
     PASS = "pass"
     WARN = "warn"
@@ -67,7 +67,7 @@ class CertificateRecord(Record):
 
 
 class CipherOffer(Record):
-    """What one end of a connection can negotiate, in its order of preference."""
+    """Says what one end of a connection can negotiate, in its order of preference."""
 
     use: HostText
     library: HostText

@@ -1,4 +1,4 @@
-"""The stages in which a fleet turns encryption on, in their order."""
+"""Lists the stages in which a fleet turns encryption on, in their order."""
 
 from enum import StrEnum
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from secmig.hosts.fleet import HostLostError
+from secmig.hosts.fleet import HostUnreachableError
 from secmig.hosts.host import Host
 from secmig.hosts.profiles import Virtualization
 from secmig.hosts.scratch import sweep_abandoned, watch_for_other_runs
@@ -87,7 +87,7 @@ def run_plan(
 
 
 def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findings]:
-    """Raises only HostLostError, after which no trial could say anything about its cell."""
+    """Raises only HostUnreachableError, after which no trial could say anything about its cell."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
     cell, refusal = planned.planned.levels, planned.planned.unsupported
     was_shared = watch_for_other_runs(rig.scratch)
@@ -98,8 +98,8 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
         if refusal:
             raise UnsupportedError(refusal)
         findings = plan.kind.of_cell(cell).run(cell, rig)
-    except HostLostError as error:
-        raise HostLostError(
+    except HostUnreachableError as error:
+        raise HostUnreachableError(
             f"{error}. The run stops, with its remaining trials unrecorded. The same --out "
             "resumes it, and `host_wait` sets how long it waits"
         ) from None

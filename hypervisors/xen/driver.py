@@ -23,7 +23,7 @@ from secmig.hypervisors.xen.domain import XenDomain, reserve
 from secmig.hypervisors.xen.move import METER, xl_move
 
 
-class Xen(Hypervisor):
+class XenDriver(Hypervisor):
     name, driver = "xen", "xl"
     virtualization = Virtualization.XEN
     host_programs = ("xen", "socat", "python")

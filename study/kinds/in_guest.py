@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from secmig.hosts import machine_load
-from secmig.hosts.fleet import HostLostError
+from secmig.hosts.fleet import HostUnreachableError
 from secmig.hosts.images.bootable import GUEST_PROGRAMS
 from secmig.hosts.lab.lab import GUEST_ADDRESS
 from secmig.hosts.profiles import Profile, Virtualization
@@ -116,7 +116,7 @@ class InGuestKind(Kind):
                 with machine_load.watching_machine() as machine:
                     metrics |= benchmark.measure(site, timeout_s)
                 metrics |= machine
-        except HostLostError:
+        except HostUnreachableError:
             raise
         except SecmigError as error:
             return outcome.of_error(error, metrics)
