@@ -89,6 +89,8 @@ def _note_migration(
     rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.TLS
     if native and tunnelled:
         settings.note(rule, RuleStatus.FAIL, "nova.both", due, **facts)
+    elif native and scheme == "tcp":
+        settings.note(rule, RuleStatus.FAIL, "nova.native-over-tcp", due, **facts)
     elif native:
         settings.note(rule, RuleStatus.PASS, "nova.native", **facts)
         if libvirt.QEMU in settings.unused:
@@ -100,6 +102,8 @@ def _note_migration(
     else:
         settings.note(rule, RuleStatus.FAIL, "nova.plain", due, **facts)
 
+    if uri and re.search(r"[?&](no_verify=0*[1-9]|known_hosts_verify=ignore)", uri):
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "nova.no-verify", due, **facts)
     if ports is None:
         return
     if scheme == "tcp" and ControlPort.KERBEROS not in ports:

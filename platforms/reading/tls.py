@@ -32,16 +32,18 @@ class TlsOptions:
     priority: str | None
     allowed_subjects: list[str] | None = None
     key_has_passphrase: bool = False
+    #: Accounts that exist only to run the program, and so may read its keys as well.
+    service_accounts: tuple[str, ...] = ()
 
 
 def read(host: HostReader, settings: HostSettings, options: TlsOptions) -> None:
     offer = None
-    with settings.reading(Rule.CIPHER_POLICY):
+    with settings.reading(Rule.CIPHER_POLICY, Rule.PEERS_TRUSTED):
         offer = _offer(host, settings, options)
     with settings.reading(Rule.CERTIFICATE_VALID):
         _note_unreadable(host, settings, options)
     for _, key in (options.server, options.client):
-        files.note_key(host, settings, key, [options.user])
+        files.note_key(host, settings, key, [options.user, *options.service_accounts])
     with settings.reading(*RULES):
         endpoint = TlsEndpoint(
             options.program,
@@ -68,7 +70,7 @@ def _identity(
 ) -> TlsIdentity:
     chain, public_key = _blocks(host, path, "CERTIFICATE"), None
     if chain is not None:
-        with settings.reading(Rule.CERTIFICATE_VALID):
+        with settings.reading(Rule.CERTIFICATE_VALID, Rule.PEERS_TRUSTED):
             command = ("openssl", "pkey", "-pubout", "-passin", "pass:", "-in", key)
             reply = host.attempt(*command)
             if reply.status == NOT_FOUND:

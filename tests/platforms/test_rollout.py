@@ -11,7 +11,7 @@ from cryptography import x509
 
 from secmig.platforms.steps import printed
 from support.lab import secmig
-from tests.audit.check.fleet import Issuer
+from tests.sites.fleet import Issuer
 
 HOSTS = {"node1": "192.0.2.1", "node2": "192.0.2.2", "node3": "192.0.2.3"}
 STAND_INS = {
