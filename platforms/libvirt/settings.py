@@ -158,7 +158,11 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
     chosen = re.search(r" (?:-f ?|--config[ =])(\S+)", " ".join(arguments))
     conf = LibvirtConf(host, chosen[1] if chosen else f"/etc/libvirt/{daemon}.conf")
     for kind, default in _USUAL_PORTS.items():
-        if process and (conf.text(f"{kind}_port") or default) in host.listening_ports:
+        # Without systemd's sockets, only --listen makes the daemon heed these settings.
+        is_wanted = {"-l", "--listen"} & set(arguments) and conf.flag(
+            f"listen_{kind}", kind == "tls"
+        )
+        if is_wanted and (conf.text(f"{kind}_port") or default) in host.listening_ports:
             kinds.add(kind)
     ports, loaded = set(), [conf.path]
     if "tcp" in kinds:

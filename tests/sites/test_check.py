@@ -133,7 +133,7 @@ def test_a_port_that_no_daemon_accounts_for_is_unknown(fleet):
     ("lines", "friend", "stranger", "found"),
     [
         ("", True, False, {}),
-        ('tls_allowed_dn_list = [\n  "O=site,CN=node*" # ours\n]', True, False, {}),
+        ('tls_allowed_dn_list = [\n  "O=site,CN=node*",\n  "CN=x"\n]', True, False, {}),
         ('tls_allowed_dn_list = ["CN=node1,O=site"]', False, False, {"peers-trusted": "fail"}),
         (
             "tls_no_verify_certificate = 1",
