@@ -172,7 +172,7 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
         options = _daemon_tls(settings, daemon, conf)
         tls.read(host, settings, options)
         # QEMU reads its certificates for each migration, but the daemon reads its own only once.
-        loaded += [options.authority, options.revocations, *options.server]
+        loaded += [options.authority, options.revocations, *options.server, *tls.SYSTEM_POLICIES]
     _note_loaded(host, settings, daemon, loaded, (Rule.CONTROL_CHANNEL,))
     return ports
 

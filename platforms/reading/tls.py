@@ -13,6 +13,9 @@ from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsIden
 from secmig.records.check import CipherOffer, Rule, RuleStatus
 
 RULES = (Rule.CERTIFICATE_VALID, Rule.PEERS_TRUSTED, Rule.KEY_PROTECTED, Rule.CIPHER_POLICY)
+_CRYPTO_POLICY = "/etc/crypto-policies/back-ends/gnutls.config"
+#: GnuTLS reads one of these when a program starts.
+SYSTEM_POLICIES = (_CRYPTO_POLICY, "/etc/gnutls/config")
 _OFFER = TypeAdapter(tuple[str, list[str], list[str], list[tuple[str, str]]])
 
 
@@ -98,7 +101,7 @@ def _note_unreadable(host: HostReader, settings: HostSettings, options: TlsOptio
 
 def _offer(host: HostReader, settings: HostSettings, options: TlsOptions) -> CipherOffer | None:
     # Systems with a crypto policy build QEMU and libvirt to follow it.
-    has_policy = host.status("/etc/crypto-policies/back-ends/gnutls.config")
+    has_policy = host.status(_CRYPTO_POLICY)
     built_in = f"@{options.program.upper()},SYSTEM" if has_policy else "NORMAL"
     priority = options.priority or built_in
     reply = host.ask("python3", "-ISBc", source(Path(gnutls_offer.__file__)), priority)

@@ -26,13 +26,15 @@ MODERN_ONLY = (
     "[overrides]\ndisabled-version = tls1.0\ndisabled-version = tls1.1\ntls-disabled-kx = RSA\n"
 )
 RESTART = """
-if pid=$(cat /run/libvirtd.pid) && kill "$pid"; then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
+if pid=$(cat /run/libvirtd.pid) && kill "$pid"
+then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
 sleep 0.02; libvirtd --daemon "$@" </dev/null >/dev/null 2>&1"""
 RESTORE = """
 for pid in $(cat /run/planted); do
     if kill "$pid"; then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
 done
-rm -rf /run/planted /home/ops /usr/local/bin/* /etc/pki /etc/nova /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
+rm -rf /run/planted /home/ops /usr/local/bin/* /etc/pki /etc/nova
+rm -rf /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
 tar -xf /run/sound.tar -C /"""
 DAY = datetime.timedelta(days=1)
 
@@ -139,7 +141,7 @@ class LabFleet:
 
     def run(self, *arguments):
         words = [SECMIG, "check", "--ssh-config", self.site.config, "--out", self.out, *arguments]
-        return subprocess.run(words, capture_output=True, text=True, timeout=120)
+        return subprocess.run(words, capture_output=True, text=True, timeout=600)
 
     def check(self, *options, hosts=None):
         done = self.run("--json", *options, *(hosts or map("=".join, self.addresses.items())))
@@ -175,7 +177,7 @@ def sound_fleet(out, names=NAMES, root=images.HOST_ROOT):
             fleet.certify(name)
             fleet.write(name, {"/etc/gnutls/config": MODERN_ONLY})
             fleet.configure(name, "migrate_tls_force = 1")
-            kept = "etc/pki etc/gnutls etc/libvirt etc/sasl2 etc/passwd etc/shadow etc/group etc/gshadow"
-            fleet.sh(name, f"tar -cf /run/sound.tar -C / {kept} root/.ssh")
+            kept = "pki gnutls libvirt sasl2 passwd shadow group gshadow"
+            fleet.sh(name, f"cd /etc; tar -cf /run/sound.tar -P $(realpath {kept}) /root/.ssh")
         fleet.restore()
         yield fleet

@@ -1,7 +1,7 @@
 """Faults in the settings of node2, each with what `secmig check` must say of that host."""
 
-from dataclasses import dataclass
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from tests.sites.fleet import CLIENT, PKI, QEMU_CONF, Issuer
 

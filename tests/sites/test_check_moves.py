@@ -5,10 +5,10 @@ import pytest
 from tests.sites import images
 from tests.sites.fleet import PKI, QEMU_CONF, sound_fleet
 from tests.sites.planted import HOST, PLANTED
-from tests.sites.site import VM
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
+VM = "bare"
 ROOTS = {"9.0": images.DEBIAN_12_ROOT, "11": images.HOST_ROOT}
 
 

@@ -1,5 +1,5 @@
 <domain type="qemu">
-  <name>canary</name>
+  <name>bare</name>
   <memory unit="MiB">32</memory>
   <os><type arch="x86_64" machine="pc">hvm</type></os>
   <devices>
