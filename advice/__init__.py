@@ -1,1 +1,1 @@
-"""Measurements and VMs in, a drain plan out."""
+"""Measured migrations and a list of VMs in, and a drain plan with its settings out."""

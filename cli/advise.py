@@ -1,18 +1,19 @@
-"""`secmig advise`. It imports its analysis when it runs, so that help stays quick."""
+"""`secmig advise` and `secmig import`. Each imports its work when it runs, so help stays quick."""
 
-import json
+import shutil
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from tempfile import TemporaryFile
+from typing import Annotated
 
 import typer
 
-from secmig.cli.analyse import AsJson, SourcePaths, TimeUnit, read_sources
-from secmig.cli.terminal import new_grid, plain_console
+from secmig.cli.analyse import AsJson, SourcePaths, TimeUnit
+from secmig.cli.check import PolicyOption
+from secmig.cli.terminal import say
 from secmig.records.errors import InputError
-
-if TYPE_CHECKING:
-    from secmig.analysis.advice.advice import Advice
-    from secmig.analysis.advice.fleet import Fleet
+from secmig.records.files import store
+from secmig.records.policy import Policy
 
 
 def advise(
@@ -23,92 +24,121 @@ def advise(
     ],
     vms: Annotated[
         Path | None,
-        typer.Option(metavar="FILE.csv", help="Your VMs, as `secmig survey` lists them."),
+        typer.Option(metavar="FILE.csv", help="Your VMs, from `secmig survey` or an inventory."),
     ] = None,
     memory: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="One VM's memory that holds data, such as 12GiB."),
     ] = None,
     dirty_rate: Annotated[
-        str | None, typer.Option(metavar="RATE", help="How fast it dirties pages, such as 40MiB/s.")
+        str | None,
+        typer.Option(metavar="RATE", help="How fast a VM dirties: 40MiB/s, or 9000pages/s."),
     ] = None,
     working_set: Annotated[
         str | None,
         typer.Option(metavar="SIZE", help="The part that it keeps rewriting. Default: all."),
     ] = None,
     downtime: Annotated[
-        str, typer.Option(metavar="TIME", help="The downtime limit to set.")
-    ] = "300ms",
+        str | None, typer.Option(metavar="TIME", help="The whole pause that a VM can bear.")
+    ] = None,
+    window: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Say whether each host drains in this time.")
+    ] = None,
     platform: Annotated[
         str | None,
         typer.Option(
             "--for", metavar="PLATFORM", help="Print settings for libvirt, nova or proxmox."
         ),
     ] = None,
+    policy: PolicyOption = Policy.DEFAULT,
+    out: Annotated[
+        Path | None, typer.Option(metavar="PAGE.html", help="Also write the plan as a page.")
+    ] = None,
     as_json: AsJson = False,
     time_unit: TimeUnit = None,
 ) -> None:
-    """Predict how your VMs would migrate through each measured tunnel, and say what to set."""
-    from secmig.analysis.advice import advice, fleet, platforms, vm, vm_list
+    """Predict how your VMs would migrate and your hosts would drain, and say what to set."""
+    from secmig.advice import moves, question, vm_list
+    from secmig.advice.plan import make_plan
+    from secmig.advice.present import document, text
+    from secmig.analysis.load.sources import read
 
-    target = None if platform is None else platforms.platform(platform)
-    if vms is not None:
-        if (memory, dirty_rate, working_set) != (None, None, None):
-            raise InputError("--vms takes the place of --memory, --dirty-rate and --working-set")
-        listing = vm_list.read(vms, vm.read_link(link), vm.read_downtime_ms(downtime))
-        plan = fleet.advise_fleet(read_sources(sources, time_unit), listing, target)
-        if as_json:
-            _print_json(plan.document())
-        else:
-            _show_fleet(plan)
-    elif memory is None or dirty_rate is None:
-        raise InputError(
-            "give --memory and --dirty-rate, or --vms with a list from `secmig survey`"
-        )
+    asked = question.read_question(link, downtime, platform, policy, window)
+    typed = question.read_dirtying(dirty_rate, working_set)
+    if vms and memory is not None:
+        raise InputError("--vms takes the place of --memory")
+    if out and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out {out} must end in .html")
+    loaded = read(sources, time_unit)
+    migrations = moves.migrations(loaded)
+    history = moves.history(migrations)
+    if vms:
+        listed = vm_list.read(vms, history, typed)
+    elif memory is not None and typed:
+        listed = vm_list.VmList([question.read_vm(memory, typed)])
+    elif history and memory is None:
+        listed = vm_list.of_history(history, typed)
     else:
-        one = vm.read_vm(memory, working_set, dirty_rate, link, downtime)
-        result = advice.advise(read_sources(sources, time_unit), one, target)
-        if as_json:
-            _print_json(result.document())
+        raise InputError("give --memory and --dirty-rate, or --vms with a list of your VMs")
+    plan = make_plan(loaded, migrations, listed, asked)
+    if out:
+        from secmig.advice.present.page import as_page
+
+        inputs = {
+            "Measurements": ", ".join(map(str, sources)),
+            "VM list": vms,
+            "Memory": memory,
+            "Dirty rate": dirty_rate,
+            "Working set": working_set,
+            "Link": link,
+            "Longest pause": downtime,
+            "Window": window,
+            "Platform": platform,
+            "Cipher policy": policy,
+        }
+        store(out, as_page(plan, [(name, str(value)) for name, value in inputs.items() if value]))
+        say(f"Page: {out}")
+    sys.stdout.write(f"{document.as_json(plan)}\n" if as_json else text.as_text(plan))
+
+
+def import_logs(
+    files: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="FILE...",
+            help="Output of `virsh domjobinfo`, or logs of Proxmox tasks, nova-compute or "
+            "KubeVirt's virt-launcher.",
+        ),
+    ],
+    tunnel: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The tunnel that they used, such as tls:aes256-gcm."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE.csv", help="Default: standard output.")
+    ] = None,
+) -> None:
+    """Turn the logs of your own migrations into rows that `advise` can learn from."""
+    from secmig.advice import importing
+
+    name = importing.tunnel_name(tunnel)
+    if out and out.exists() and any(path.exists() and out.samefile(path) for path in files):
+        raise InputError(f"--out {out} is one of the logs: name another file")
+    # The rows wait in a file, so that a log which cannot be read leaves `out` as it was.
+    with TemporaryFile("w+", encoding="utf-8", newline="") as rows:
+        counts = importing.write(files, name, rows)
+        if not any(counts.values()):
+            raise InputError(
+                f"no migration was found in {', '.join(map(str, counts))}. secmig reads the output "
+                "of `virsh domjobinfo` in English, Proxmox's task log, and the source's log of "
+                "nova-compute or virt-launcher"
+            )
+        rows.seek(0)
+        if out:
+            with out.open("w", encoding="utf-8", newline="") as file:
+                shutil.copyfileobj(rows, file)
         else:
-            _show(result)
-
-
-def _print_json(document: dict[str, object]) -> None:
-    print(json.dumps(document, indent=2, allow_nan=False))
-
-
-def _show_fleet(plan: "Fleet") -> None:
-    from secmig.analysis import words
-    from secmig.analysis.advice import fleet_table
-
-    if plan.list_warnings:
-        print("Check your list:", *(f"- {each}" for each in plan.list_warnings), "", sep="\n")
-    print(fleet_table.title(plan), *fleet_table.lines(plan), sep="\n")
-    name = words.printable(str(plan.hardest.name))
-    print(f"\nThe hardest VM to move is {name}, so the rest of this advice is for it.")
-    _show(plan.advice)
-
-
-def _show(advice: "Advice") -> None:
-    """The warnings go to standard output too: advice that is saved must not lose them."""
-    from secmig.analysis.advice import table
-
-    grid = new_grid()
-    grid.add_column(table.COLUMNS[0], overflow="fold")
-    for name in table.COLUMNS[1:]:
-        grid.add_column(name, justify="right", no_wrap=True)
-    for option in advice.options:
-        grid.add_row(*table.row(option), style="bold" if option is advice.recommended else None)
-
-    console = plain_console()
-    console.print(table.title(advice), style="bold", soft_wrap=True)
-    console.print(grid)
-    console.print(table.note(advice), style="dim", soft_wrap=True)
-    console.print(f"\n{advice.verdict}", style="bold", soft_wrap=True)
-    for remedy in advice.remedies:
-        print(f"- {remedy}")
-    if advice.warnings:
-        print("\nBefore you rely on it:", *(f"- {each}" for each in advice.warnings), sep="\n")
-    if advice.settings:
-        print(f"\n{advice.settings}", end="")
+            shutil.copyfileobj(rows, sys.stdout)
+    for path, outcomes in counts.items():
+        found = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
+        say(f"{path}: {found or 'no migration was found'}.")

@@ -37,6 +37,7 @@ for command in (
     machine.clean,
 ):
     app.command()(command)
+app.command("import")(advise.import_logs)
 
 
 def _show_version(wanted: bool) -> None:

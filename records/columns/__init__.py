@@ -8,6 +8,7 @@ from secmig.records.columns import (
     crypto,
     disk,
     factors,
+    imported,
     migration,
     platform,
     rpc,
@@ -30,7 +31,7 @@ _RESULTS: dict[str, tuple[Column, ...]] = {
 }
 _DECLARED = {
     column.name: column
-    for group in (factors.FACTORS, common.TRIAL, *_RESULTS.values())
+    for group in (factors.FACTORS, common.TRIAL, *_RESULTS.values(), imported.RESULTS)
     for column in group
 }
 ALL = tuple(_DECLARED.values())

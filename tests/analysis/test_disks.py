@@ -9,8 +9,6 @@ from reference.disks import diskless, served, with_disk
 from reference.operations import TLS
 
 from secmig.analysis import load, sources
-from secmig.analysis.advice.advice import advise
-from secmig.analysis.advice.vm import read_vm
 from secmig.analysis.present import export
 from secmig.analysis.reporting import compose, files
 from secmig.analysis.stats.comparison import ask, compare
@@ -19,8 +17,6 @@ from secmig.analysis.trials import Trials
 from secmig.cli import run_notes
 from secmig.records.errors import InputError
 from secmig.records.trial import Outcome, Series
-
-VM = read_vm(memory="1GiB", working_set=None, dirty_rate="1MiB/s", link="1Gbit", downtime="300ms")
 
 
 @pytest.fixture
@@ -196,24 +192,6 @@ def test_the_gate_fails_on_a_lost_proof(make, change, text):
     (loss,) = losses(trials, ask(trials, "run", "old"))
     assert loss.fails
     assert text in loss.text
-
-
-def test_advice_is_fitted_only_on_moves_without_a_disk(read):
-    advice = advise(read(*disks.study()), VM)
-    assert [len(each.fit.trials) for each in advice.options] == [1, 1]
-    assert any("leaves out 9 trials that moved a disk" in each for each in advice.warnings)
-
-
-def test_advice_says_when_every_move_had_a_disk(read):
-    with pytest.raises(InputError, match="move a disk"):
-        advise(read(with_disk(3.0, tunnel=TLS, disk_tunnel="none")), VM)
-
-
-def test_a_tunnel_that_leaked_a_disk_is_not_recommended(read):
-    leak = with_disk(3.0, {"disk_plaintext_seen": True}, tunnel=TLS)
-    advice = advise(read(diskless(2.0, tunnel=TLS), leak), VM)
-    assert advice.best is None
-    assert "disk crossed the wire in the clear" in advice.options[0].excluded
 
 
 def test_a_missing_cpu_flag_is_said_in_the_report_and_after_the_run(read, tmp_path):

@@ -36,7 +36,7 @@ def test_each_column_of_a_real_run_is_declared_and_keeps_its_place(path):
 
 def test_no_name_is_declared_in_two_ways():
     results = (column for kind in columns.KINDS for column in columns.results(kind))
-    assert {*factors.FACTORS, *common.TRIAL, *results} == set(columns.ALL)
+    assert {*factors.FACTORS, *common.TRIAL, *imported.RESULTS, *results} == set(columns.ALL)
 
 
 def test_a_name_that_ends_in_a_unit_is_declared_with_that_unit():

@@ -1,0 +1,67 @@
+"""Turns the platforms' logs into exported rows. It holds one line, and the unfinished moves."""
+
+import csv
+import gzip
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+from functools import partial
+from operator import attrgetter
+from pathlib import Path
+from typing import TextIO
+
+from secmig.analysis.load.formulas import guard
+from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration
+from secmig.platforms.table import LOG_READERS
+from secmig.records.errors import InputError, located
+from secmig.tunnels.table import tunnel
+
+_COLUMNS = [field.name for field in fields(LoggedMigration)]
+#: No line about a migration is longer. A longer one is read in parts of this many characters.
+_LONGEST_LINE = 8192
+
+
+def tunnel_name(typed: str | None) -> str:
+    if typed is None or typed.lower() == UNKNOWN_TUNNEL:
+        return UNKNOWN_TUNNEL
+    with located("--tunnel"):
+        return typed if typed.startswith("command:") else tunnel(typed).name
+
+
+def write(paths: Sequence[Path], tunnel_used: str, out: TextIO) -> dict[Path, Counter[str]]:
+    """Writes a row for each migration, and returns each file's count of every outcome."""
+    writer, values = csv.writer(out, lineterminator="\n"), attrgetter(*_COLUMNS)
+    writer.writerow(["kind", "tunnel", *_COLUMNS])
+    counts: dict[Path, Counter[str]] = {}
+    for path in {path.resolve(): path for path in paths}.values():
+        counts[path] = Counter()
+        for migration in read(path):
+            writer.writerow(map(_cell, ("migration", tunnel_used, *values(migration))))
+            counts[path][str(migration.outcome)] += 1
+    return counts
+
+
+def read(path: Path) -> Iterator[LoggedMigration]:
+    """Every reader sees every line, so a file may mix formats, and needs no name for its own."""
+    readers = [make() for make in LOG_READERS]
+    reads = [reader.read for reader in readers]
+    opener = gzip.open if path.suffix == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as log:
+            for line in iter(partial(log.readline, _LONGEST_LINE), ""):
+                for read_line in reads:
+                    if migration := read_line(line):
+                        yield migration
+        for reader in readers:
+            yield from reader.finish()
+    except (OSError, EOFError, zlib.error, ValueError, OverflowError) as error:
+        raise InputError(
+            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
+        ) from None
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return guard(value) if isinstance(value, str) else value

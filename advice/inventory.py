@@ -1,0 +1,160 @@
+"""Reads the rows of a VM list: `secmig survey`'s, RVTools', OpenStack's, or one that is typed."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from secmig.advice.vm import MOST_BYTES, dirty_rate_bytes_per_s
+from secmig.analysis.load import table as tables
+from secmig.analysis.load.table import Table, TableColumn, snake
+from secmig.records.errors import InputError, located
+from secmig.records.factors import nearest, squash
+from secmig.records.units import MIB, PAGE_BYTES
+from secmig.records.vm_list import VmReading
+
+#: The headings of each column, without their units. Of two that name a VM, the first counts.
+_HEADINGS = {
+    "vm": ("vm", "vmname", "name"),
+    "id": ("id", "vmid", "uuid"),
+    "host": ("host", "hostname", "node"),
+    "reason": ("reason",),
+    "power": ("powerstate",),
+    "status": ("status", "state"),
+    "template": ("template",),
+    "flavor": ("flavor", "flavorname"),
+    "local_disks": ("localdisks",),
+    "memory": ("memory", "ram", "flavorram"),
+    "used": ("used",),
+    "process": ("process",),
+    "local_disk": ("localdisk",),
+    "window": ("window",),
+    "dirty": ("dirty",),
+    "dirty_step": ("dirtystep",),
+    "dirty_rate": ("dirtyrate", "dirtyratepages", "dirtypages"),
+    "working_set": ("workingset",),
+}
+_NAMES = {heading: name for name, headings in _HEADINGS.items() for heading in headings}
+_USUAL = [*(field.name for field in fields(VmReading)), "dirty_rate", "working_set"]
+_SIZES = ("memory", "used", "process", "local_disk", "dirty", "dirty_step", "working_set")
+#: These words, in any column of state, mean that a VM has no memory to move.
+_OFF = {"poweredoff", "suspended", "shutoff", "shutdown", "stopped", "off"}
+_OFF |= {"shelved", "shelvedoffloaded", "deleted", "softdeleted"}
+#: An inventory counts whole MiB, so a mark in such a number can only separate thousands.
+_THOUSANDS = re.compile(r"[.,](?=\d{3}(?:[.,]\d{3})*$)")
+_FLAVOR_RAM = re.compile(r"""\bram['"]?\s*[:=]\s*['"]?(\d{1,9})""")
+
+
+class ListedRow(NamedTuple):
+    """Sizes are in bytes, and times in seconds. None is a cell that is empty."""
+
+    line: int
+    vm: str | None
+    id: str | None
+    host: str | None
+    reason: str | None
+    memory: float | None
+    used: float | None
+    process: float | None
+    local_disk: float | None
+    dirty: float | None
+    dirty_step: float | None
+    working_set: float | None
+    window: float | None
+    dirty_rate: float | None
+
+
+def read(path: Path) -> tuple[list[ListedRow], list[str]]:
+    """Returns the rows of the VMs that are running, and a warning for whatever was left out."""
+    table = tables.read(path, _NAMES, "VM", summaries=())
+    columns, unknown = _columns(table)
+    blank = [None] * len(table.lines)
+    # An inventory has many columns that do not matter here, and gives memory in MiB.
+    inventory = "power" in columns or {"id", "status"} <= columns.keys()
+    warnings = [each for each in table.warnings if "left out '+--" not in each]
+    if not inventory:
+        warnings += [
+            f"{path}: left out the column {text!r}; {nearest(snake(text), _USUAL)}"
+            for text in unknown
+        ]
+
+    def texts(name: str) -> Sequence[str | None]:
+        return columns[name].texts if name in columns else blank
+
+    def figures(name: str) -> Sequence[float | None]:
+        if name in columns:
+            return _figures(table, columns[name], name, inventory)
+        if name == "memory" and "flavor" in columns:
+            sizes = map(_FLAVOR_RAM.search, columns["flavor"].cells)
+            return [int(size[1]) * MIB if size else None for size in sizes]
+        return blank
+
+    cells = [texts(name) for name in ListedRow._fields[1:5]]
+    numbers = [figures(name) for name in ListedRow._fields[5:]]
+    rows, off = [], 0
+    for row, power, status, template in zip(
+        map(ListedRow._make, zip(table.lines, *cells, *numbers, strict=True)),
+        *map(texts, ("power", "status", "template")),
+        strict=True,
+    ):
+        if _OFF & {squash(power or ""), squash(status or "")} or str(template).lower() == "true":
+            off += 1
+        elif _is_total(row, "host" in columns):
+            warnings.append(
+                f"{path}, line {row.line}: left out {row.vm or row.host!r}, as not a VM"
+            )
+        else:
+            rows.append(row)
+    if off:
+        warnings.append(f"{path}: left out the VMs that are off, or are templates: {off:,}")
+    hosts = TableColumn("host", "host", None, [row.host or "" for row in rows])
+    replace(table, lines=[row.line for row in rows]).refuse_gaps(hosts)
+    return rows, warnings
+
+
+def _columns(table: Table) -> tuple[dict[str, TableColumn], list[str]]:
+    columns: dict[str, TableColumn] = {}
+    for name, headings in _HEADINGS.items():
+        found = [x for heading in headings for x in table.columns if squash(x.stem) == heading]
+        if found[1:] and (name in ListedRow._fields[5:] or found[0].stem == found[1].stem):
+            raise InputError(f"{table.path} has two columns that mean {name}: remove or rename one")
+        if found:
+            columns[name] = found[0]
+    unknown = [column.heading for column in table.columns if squash(column.stem) not in _NAMES]
+    if not columns.keys() & {"vm", "id"}:
+        present = ", ".join(repr(column.heading) for column in table.columns)
+        raise InputError(f"{table.path} lacks the column vm. It has {present}")
+    columns.setdefault("vm", columns.get("id") or columns["vm"])
+    return columns, unknown
+
+
+def _figures(table: Table, column: TableColumn, name: str, inventory: bool) -> list[float | None]:
+    words: dict[str, float | None] = {"0": 0}
+    if name == "window":
+        return table.quantities(column, "s")
+    if name in _SIZES:
+        bare = "MiB" if inventory and name == "memory" else None
+        if bare and not column.spelling:
+            column = replace(column, cells=[_THOUSANDS.sub("", cell) for cell in column.cells])
+        values = table.quantities(column, "bytes", bare, words)
+    elif "pages" in column.stem:
+        pages = table.quantities(replace(column, spelling=None), "", counted=True)
+        values = [count and count * PAGE_BYTES for count in pages]
+    else:
+        with located(f"{table.path}, column {column.heading}"):
+            worded = (cell.lower() for cell in column.cells if re.search("(?i)pages|unlim", cell))
+            words |= {cell: dirty_rate_bytes_per_s(cell) for cell in worded}
+        values = table.quantities(column, "bytes_per_s", words=words)
+    for line, value in zip(table.lines, values, strict=True):
+        if value and MOST_BYTES < value < math.inf:
+            raise InputError(f"{table.path}, line {line}: {column.heading} is more than any VM has")
+    return values
+
+
+def _is_total(row: ListedRow, hosted: bool) -> bool:
+    """A VM may be named `total` or `mean`, but a row of totals lacks something that a VM has."""
+    if (row.vm or row.host or "").lower().replace(" ", "_") not in tables.SUMMARIES or row.reason:
+        return False
+    return not (row.vm and row.host) if hosted else row.dirty is None and row.dirty_rate is None

@@ -1,0 +1,186 @@
+"""Picks the migrations out of the loaded trials, with the figures that the advice needs of each."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from enum import StrEnum
+from typing import Any
+
+import pandas as pd
+
+from secmig.advice.vm import PastMove
+from secmig.analysis.load.frames import among, column, numbers, rows
+from secmig.analysis.load.sources import Sources
+from secmig.platforms.logs import UNKNOWN_TUNNEL
+from secmig.records.proofs import is_command
+from secmig.records.trial import Outcome, Series
+from secmig.records.units import PAGE_BYTES
+
+BYTES_PER_MBIT = 1e6 / 8
+QEMU_LIMIT_MS = 300
+#: The part of a pause that no limit controls, where no record shows it. The pauses of a 192 GiB
+#: guest on KVM exceeded their limit by up to this much.
+USUAL_SWITCHOVER_S = 0.05
+
+
+class Evidence(StrEnum):
+    """What a prediction rests on, with the strongest first."""
+
+    OWN_MOVES = "own-moves"
+    MOVES = "moves"
+    TRIALS = "trials"
+    CEILING = "ceiling"
+    EMULATED = "emulated"
+
+    @property
+    def rank(self) -> int:
+        return list(Evidence).index(self)
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """The migrations that share a configuration share a fit."""
+
+    tunnel: str
+    channels: int = 1
+    compression: str = "none"
+    driver: str | None = None
+    hypervisor: str | None = None
+    route: str | None = None
+    evidence: Evidence = Evidence.TRIALS
+
+    @property
+    def name(self) -> str:
+        """Spells the tunnel and its tuning, which is all that an operator chooses."""
+        channels = [f"{self.channels} channels"] if self.channels > 1 else []
+        compression = [self.compression] if self.compression != "none" else []
+        return ", ".join([self.tunnel, *channels, *compression])
+
+    @property
+    def is_command(self) -> bool:
+        return is_command(self.tunnel)
+
+    def on_channels(self, channels: int) -> "Configuration":
+        """QEMU does not apply xbzrle to pages on parallel channels."""
+        lost = channels > 1 and self.compression == "xbzrle"
+        return replace(self, channels=channels, compression="none" if lost else self.compression)
+
+
+def migrations(sources: Sources) -> pd.DataFrame:
+    """Returns a row for each migration that was tried, under the index of its trial."""
+    trials = sources.trials
+    kinds = among(trials, "kind", "migration", "throughput", "convergence", None)
+    trials = trials[kinds & ~among(trials, "outcome", Outcome.UNSUPPORTED)]
+    moves = pd.DataFrame(
+        {
+            "configuration": _configurations(trials),
+            "vm": column(trials, "vm").astype(object).map(str, na_action="ignore"),
+            "completed": among(trials, "outcome", Outcome.COMPLETED),
+            "stalled": among(trials, "outcome", Outcome.NOT_CONVERGED),
+            "failed": among(trials, "outcome", Outcome.FAILED),
+            "cut": ~among(trials, "fault", None, "none"),
+            "concurrent": numbers(trials, "concurrent") > 1,
+            "postcopy": among(trials, "mode", "postcopy"),
+            "auto_converge": among(trials, "auto_converge", True),
+            "saturated": among(trials, "machine_saturated", True),
+            "link_mbit_s": numbers(trials, "link_mbit_s").fillna(math.inf),
+            "limit_ms": numbers(trials, "downtime_limit_ms"),
+            "memory_bytes": numbers(trials, "memory_bytes"),
+            "disk_bytes": numbers(trials, "disk_bytes").fillna(0),
+            "sent_bytes": numbers(trials, "bytes_sent"),
+            "remaining_bytes": numbers(trials, "remaining_bytes"),
+            "zero_bytes": numbers(trials, "zero_pages").fillna(0) * PAGE_BYTES,
+            "total_s": numbers(trials, "total_time_s"),
+            "fixed_s": _fixed_s(trials, sources),
+            "stated_bytes_per_s": numbers(trials, "bandwidth_mbit_s") * BYTES_PER_MBIT,
+            "scan_bytes_per_s": numbers(trials, "zero_scan_bytes_per_s"),
+            "cpu_bytes_per_s": _cpu_bytes_per_s(trials),
+            "resent_bytes": numbers(trials, "dirty_pages") * PAGE_BYTES,
+            "rounds": numbers(trials, "rounds"),
+            "downtime_s": numbers(trials, "downtime_observed_ms")
+            .fillna(numbers(trials, "downtime_reported_ms"))
+            .div(1000),
+        }
+    )
+    data = (numbers(trials, "pages_sent") * PAGE_BYTES - moves.zero_bytes).fillna(
+        numbers(trials, "size_bytes")
+    )
+    compressed = ~among(trials, "compression", None, "none") & (data > 0) & (moves.sent_bytes > 0)
+    moves["compression_ratio"] = (data / moves.sent_bytes).where(compressed, 1.0)
+    # A hypervisor that has no downtime limit stops the guest after a number of rounds.
+    moves["fixed_rounds"] = (
+        column(trials, "hypervisor").notna()
+        & among(trials, "mode", "precopy")
+        & among(trials, "kind", "migration")
+        & column(trials, "guest").isna()
+        & moves.limit_ms.isna()
+        & ("downtime_limit_ms" in trials)
+    )
+    return moves
+
+
+def history(moves: pd.DataFrame) -> dict[str, list[PastMove]]:
+    """Returns the past migrations of each named VM, by its name in lower case."""
+    told = moves.vm.notna() & (moves.completed | moves.stalled) & (moves.total_s > 0)
+    named = moves[told & ~moves.cut]
+    names = {each: each.name for each in named.configuration.unique()}
+    named = named.assign(name=named.configuration.map(names))
+    by_vm: dict[str, list[PastMove]] = {}
+    for vm, *figures in named[["vm", *PastMove._fields]].itertuples(index=False):
+        by_vm.setdefault(vm.lower(), []).append(PastMove(*figures))
+    return by_vm
+
+
+def _configurations(trials: pd.DataFrame) -> pd.Series:
+    tunnel = column(trials, "tunnel").astype(object).fillna(UNKNOWN_TUNNEL).astype(str)
+    logged = trials.filter(["vm", "platform_time_s", "remaining_bytes"]).notna().any(axis=1)
+    timed = numbers(trials, "total_time_s").notna() & column(trials, "hypervisor").isna()
+    logged |= timed & trials.filter(["bytes_sent", "bandwidth_mbit_s"]).isna().all(axis=1)
+    evidence = pd.Series(Evidence.TRIALS.value, trials.index).case_when(
+        [
+            (among(trials, "kind", "throughput"), Evidence.CEILING.value),
+            (among(trials, "emulated", True), Evidence.EMULATED.value),
+            (logged | (tunnel == UNKNOWN_TUNNEL), Evidence.MOVES.value),
+        ]
+    )
+    names = [each.name for each in fields(Configuration)]
+    levels = trials.assign(tunnel=tunnel, evidence=evidence).reindex(columns=names)
+    shared: dict[tuple[Any, ...], Configuration] = {}
+    keys: list[tuple[Any, ...]] = [tuple(row.values()) for row in rows(levels)]
+    for key in set(keys):
+        name, channels, compression, driver, hypervisor, route, basis = key
+        count = int(channels) if isinstance(channels, int | float) and channels > 1 else 1
+        shared[key] = Configuration(
+            name, count, compression or "none", driver, hypervisor, route, Evidence(basis)
+        )
+    return pd.Series([shared[key] for key in keys], trials.index, dtype=object)
+
+
+def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
+    """Returns the time in which no memory was sent, where a record or its samples show it."""
+    total_s, sent = numbers(trials, "total_time_s"), numbers(trials, "bytes_sent")
+    # libvirt's own total includes starting the destination, so the stream's rate has to tell.
+    libvirt = among(trials, "driver", "libvirt")
+    reported_s = numbers(trials, "total_time_reported_s")
+    stream_s = reported_s.where(~libvirt & (reported_s > 0))
+    if sources.runs:
+        sampled = trials[libvirt & (sent > 0)]
+        for index, row in zip(sampled.index, rows(sampled), strict=True):
+            stream_s[index] = sent[index] / _sampled_bytes_per_s(sources.series(row), sent[index])
+    return numbers(trials, "platform_time_s").fillna((total_s - stream_s).clip(lower=0))
+
+
+def _sampled_bytes_per_s(series: Series | None, sent_bytes: float) -> float:
+    flowing = [x for x in (series.samples if series else ()) if 0 < x.bytes_sent < sent_bytes]
+    if not flowing or (between := flowing[-1].bytes_sent - flowing[0].bytes_sent) < sent_bytes / 4:
+        return math.nan
+    return between / (flowing[-1].time_s - flowing[0].time_s)
+
+
+def _cpu_bytes_per_s(trials: pd.DataFrame) -> pd.Series:
+    """Returns what the busier host would carry with all of its cores."""
+    ends = [
+        numbers(trials, f"{end}_cores") / numbers(trials, f"{end}_cpu_s")
+        for end in ("source", "destination")
+    ]
+    rate = pd.concat(ends, axis=1).min(axis=1) * numbers(trials, "bytes_sent")
+    return rate.where((rate > 0) & (rate < math.inf))

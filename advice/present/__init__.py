@@ -1,0 +1,1 @@
+"""Words a plan for the terminal, for JSON and for a page."""

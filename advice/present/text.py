@@ -1,0 +1,57 @@
+"""Writes a plan for the terminal. The warnings are part of it, so that saved advice keeps them."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.cells import cell_len, set_cell_size
+
+from secmig.advice.plan import DrainPlan
+from secmig.advice.present import summary, tables, wording
+from secmig.records.units import show_size
+
+_MOST_ROWS, _MOST_NOTES = 100, 20
+
+
+def as_text(plan: DrainPlan) -> str:
+    steps = plan.steps()
+    text = "\n".join(map(wording.printable, _lines(plan))).strip()
+    return f"{text}\n\n{steps.text}" if steps else f"{text}\n"
+
+
+def _lines(plan: DrainPlan) -> Iterator[str]:
+    vm = plan.hardest
+    if plan.is_drain:
+        yield summary.answer(plan) or "No drain can be predicted."
+        yield from _table(tables.hosts(plan, _MOST_ROWS), len(plan.hosts))
+    notes = [
+        f"{' on '.join(filter(None, (x.vm.name, x.vm.host))) or 'The VM'} "
+        f"(finishes: {wording.finishes(x.prediction)}). {' '.join(wording.needs(x, plan))}"
+        for x in (tables.troubled(plan) if plan.chosen else [])
+    ]
+    if plan.is_drain:
+        yield from _list("These VMs need attention:", notes)
+        yield from _table(tables.vms(plan, _MOST_ROWS), len(plan.outlooks))
+    subject = f"{vm.name}, the hardest VM to move" if vm.name else "the VM"
+    yield from ("", f"Predicted for {subject}, with {show_size(vm.data_bytes)} of data:")
+    yield from _table(tables.options(plan), 0)
+    yield from _list(summary.verdict(plan), summary.reasons(plan), always=True)
+    if not plan.is_drain:
+        yield from _list("What it needs:", wording.needs(plan.outlooks[0], plan) if notes else [])
+    yield from _list("Before you rely on it:", summary.warnings(plan))
+
+
+def _list(title: str, items: Iterable[str], always: bool = False) -> Iterator[str]:
+    lines = [f"- {item}" for item in items]
+    if lines or always:
+        yield from ("", title, *lines[:_MOST_NOTES])
+    if lines[_MOST_NOTES:]:
+        yield f"- {len(lines) - _MOST_NOTES:,} more are in --json."
+
+
+def _table(rows: tables.Rows, count: int) -> Iterator[str]:
+    """No cell is cut or folded, since the output is pasted into tickets."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    yield ""
+    for row in rows:
+        yield "  ".join(map(set_cell_size, row, widths)).rstrip()
+    if count > _MOST_ROWS:
+        yield f"{count - _MOST_ROWS:,} more rows are in --json."

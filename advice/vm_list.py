@@ -1,0 +1,169 @@
+"""Makes VMs of the rows of a list, and refuses rows that contradict each other."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from secmig.advice import inventory
+from secmig.advice.dirtying import DirtyReading, measured
+from secmig.advice.inventory import ListedRow
+from secmig.advice.question import TypedDirtying
+from secmig.advice.vm import PastMove, Vm, known_by_its_moves
+from secmig.analysis.load.table import SUMMARIES
+from secmig.records.errors import InputError
+from secmig.records.units import KIB, MIB, PAGE_BYTES, show_size
+
+#: The past migrations of each VM, by its name in lower case.
+History = Mapping[str, Sequence[PastMove]]
+
+#: A sampled reading may exceed the VM's memory by this factor before it is taken for a mistake.
+_SAMPLING = 1.1
+#: No VM's memory, or the part in use, is less. Such a figure is in some larger unit.
+_LEAST_BYTES = 2 * MIB
+#: A figure above zero and below this is possible, but more likely to be in the wrong unit.
+_DOUBTFUL = {"memory": 64 * MIB, "working_set": 64 * KIB, "local_disk": MIB, "dirty_rate": 4 * KIB}
+
+
+@dataclass(frozen=True)
+class VmList:
+    vms: Sequence[Vm]
+    #: Why each of these hosts could not be surveyed.
+    unreached: Mapping[str | None, str] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+    #: The VMs by the names, in lower case, that a log may give them.
+    by_logged_name: Mapping[str, Vm] = field(default_factory=dict)
+
+
+def of_history(history: History, typed: TypedDirtying | None) -> VmList:
+    """Lists the VMs that the imported migrations name."""
+    vms = {name: known_by_its_moves(Vm(name, past=past)) for name, past in history.items()}
+    for name, vm in vms.items():
+        if typed and vm.dirtying:
+            vms[name] = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
+    return VmList(list(vms.values()), by_logged_name=vms)
+
+
+def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
+    """`typed` serves the VMs that have no dirtying of their own."""
+    rows, warnings = inventory.read(path)
+    groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
+    unreached: dict[str | None, str] = {}
+    for row in rows:
+        if row.vm:
+            groups.setdefault((row.vm, row.host, row.id), []).append(row)
+        elif row.host and row.reason and not row.memory:
+            unreached[row.host] = row.reason
+        else:
+            raise InputError(f"{path}, line {row.line}, names no VM: give `vm` on every row")
+    if not groups and not unreached:
+        raise InputError(f"{path} lists no VM that is running")
+    vms: list[Vm] = []
+    by_logged_name: dict[str, Vm] = {}
+    spellings: dict[str, tuple[str | None, ...]] = {}
+    for key, own in groups.items():
+        first = own[0]
+        place = f"{path}, line {first.line}, VM {first.vm!r}"
+        names = [name.lower() for name in (first.id, first.vm) if name]
+        past = [move for name in dict.fromkeys(names) for move in history.get(name, ())]
+        try:
+            vms.append(_vm(own, past, typed))
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from None
+        by_logged_name |= dict.fromkeys(names, vms[-1])
+        warnings += (f"{place}: {doubt}" for doubt in _doubts(first))
+        if spellings.setdefault(str(key).casefold(), key) != key:
+            warnings.append(f"{place}: it differs from another only in case, and counts apart")
+    return VmList(vms, unreached, warnings, by_logged_name)
+
+
+def _doubts(row: ListedRow) -> Iterator[str]:
+    for name, least in _DOUBTFUL.items():
+        if 0 < (value := getattr(row, name) or 0) < least:
+            yield f"{name} is only {show_size(value)}. Check its unit"
+    if str(row.vm).lower() in SUMMARIES:
+        yield "it counts as a VM. If it sums others, remove it"
+
+
+def _vm(rows: Sequence[ListedRow], past: Sequence[PastMove], typed: TypedDirtying | None) -> Vm:
+    def most(name: str) -> float | None:
+        return max((x for row in rows if (x := getattr(row, name)) is not None), default=None)
+
+    readings = [_reading(row) for row in rows if row.dirty is not None]
+    used, working_set, rate = most("used"), most("working_set"), most("dirty_rate")
+    memory, disk = most("memory") or used or 0, most("local_disk") or 0
+    name, host, reason = rows[0].vm, rows[0].host, next((x.reason for x in rows if x.reason), None)
+    if len(rows) > 1 and len(readings) < len(rows) and not reason:
+        lines = ", ".join(str(row.line) for row in rows[:8])
+        raise InputError(
+            f"lines {lines} each list it: give each a window, keep one, or name each VM apart"
+        )
+    if len({row.memory for row in rows} - {None}) > 1:
+        raise InputError("its rows give different memory: is another VM on its host so named?")
+    if readings and rate is not None:
+        raise InputError("it has more than one dirtying: give windows, or one dirty_rate")
+    if not memory and not past and not reason:
+        raise InputError("its memory is missing, or zero: give it in a column `memory` or `RAM`")
+    if memory:
+        _check_sizes(memory, used, working_set, rate, readings)
+    # Whatever a VM dirties holds data, even if it did not when its use was read.
+    dirtied = [reading.dirty_bytes - reading.step_bytes for reading in readings]
+    data = min(max(used or most("process") or memory, working_set or 0, *dirtied), memory)
+    if rate is None and typed:
+        rate, working_set = typed.bytes_per_s, working_set or typed.working_set_bytes
+    vm = Vm(name, host, memory, data, disk, past=past)
+    if memory and readings:
+        dirtying, windows_s = measured(readings, data), [each.window_s for each in readings]
+        rate = dirtying.likely(min(windows_s)) / min(windows_s)
+        return Vm(
+            name,
+            host,
+            memory,
+            data,
+            disk,
+            dirtying,
+            rate,
+            dirtying.likely(max(windows_s)),
+            past=past,
+        )
+    if memory and rate is not None:
+        return vm.dirtying_steadily(rate, working_set or math.inf)
+    if past:
+        return known_by_its_moves(vm)
+    if not reason:
+        raise InputError(
+            "it has no dirtying: give window_s and dirty_bytes, or dirty_rate, or --dirty-rate"
+        )
+    return replace(vm, reason=reason)
+
+
+def _check_sizes(
+    memory: float,
+    used: float | None,
+    working_set: float | None,
+    rate: float | None,
+    readings: Sequence[DirtyReading],
+) -> None:
+    for name, size in (("memory", memory), ("used", used)):
+        if size is not None and size < _LEAST_BYTES:
+            raise InputError(
+                f"{name} is {show_size(size)}, which is too little for any VM: check its unit, "
+                "or leave the cell empty if it is unknown"
+            )
+    if rate and working_set is not None and working_set < PAGE_BYTES:
+        raise InputError("it has a dirty_rate, and a working_set of less than a page")
+    for name, size in (("used", used), ("working_set", working_set)):
+        if size and size > memory:
+            raise InputError(f"{name} is {show_size(size)}, which is more than its memory")
+    if any(each.dirty_bytes - each.step_bytes > _SAMPLING * memory for each in readings):
+        raise InputError(
+            "it dirties more than its memory: count each page once, however often it was written"
+        )
+
+
+def _reading(row: ListedRow) -> DirtyReading:
+    if row.window is None:
+        raise InputError("it has dirty_bytes without window_s")
+    if not 0.001 <= row.window <= 86400:
+        raise InputError(f"{row.window:g} s is not a window from 1 ms to a day")
+    return DirtyReading(row.window, row.dirty or 0, row.dirty_step or 0)

@@ -1,0 +1,124 @@
+"""Each cost is planted in invented moves, and has to come back."""
+
+import random
+
+import pytest
+from pytest import approx
+
+from secmig.records.errors import InputError
+from secmig.records.units import GIB, MIB
+
+TLS = "tls:aes256-gcm"
+LIST = "vm,memory,dirty_rate"
+
+
+def move(vm="old", seconds=14, mib=1000, **columns):
+    return {"vm": vm, "tunnel": TLS, "total_time_s": seconds, "bytes_sent": mib * MIB} | columns
+
+
+def test_fixed_time_rate_and_scan_are_told_apart_despite_outliers(ask):
+    chance, moves = random.Random(1), []
+    for number in range(200):
+        mib, zero_gib = chance.uniform(500, 8000), chance.uniform(0, 60)
+        seconds = (7 + mib / 400 + zero_gib / 3) * chance.gauss(1, 0.03) * (3 if number < 9 else 1)
+        moves.append(move(number, seconds, round(mib), zero_pages=round(zero_gib * GIB / 4096)))
+    found = ask(*moves, vms=[f"{LIST},used", "new,94GiB,0,4GiB"])["recommended"]
+    costs = found["startup_s"], found["throughput"]["bytes_per_s"], found["zero_scan_s"]
+    assert costs == approx((7, 400 * MIB, 30), rel=0.06)
+
+
+def test_sizes_come_from_the_list_when_the_log_has_only_durations(ask):
+    moves = [{"vm": "a", "total_time_s": 16}, {"vm": "b", "total_time_s": 26}]
+    found = ask(*moves, vms=[LIST, "a,4GiB,0", "b,8GiB,0", "c,16GiB,0"])["vms"]
+    assert [each["total_time_s"]["value"] for each in found] == approx([16, 26, 46], rel=0.01)
+    assert [each["rests_on"] for each in found] == ["own-moves", "own-moves", "moves"]
+
+
+def test_real_moves_outrank_a_ceiling_and_lend_it_their_fixed_time(trial, ask):
+    ceilings = [trial(mib_s=900, kind="throughput", channels=count) for count in (1, 4)]
+    found = ask(move(platform_time_s=4), *ceilings, dirty_rate="0MiB/s")
+    rows = [
+        (x["channels"], x["rests_on"], x["total_time_s"]["value"]) for x in found["predictions"]
+    ]
+    assert rows == [(1, "moves", approx(14)), (4, "ceiling", approx(4 + 10 / 9))]
+    assert found["recommended"]["channels"] == 1
+
+
+def test_a_ceiling_replaces_an_emulated_rate_and_keeps_its_switchover(trial, ask):
+    ceiling = trial(mib_s=400, kind="throughput", downtime_observed_ms=None)
+    (found,) = ask(trial(emulated=True), ceiling)["predictions"]
+    assert (found["throughput"]["bytes_per_s"], found["switchover_ms"]) == approx((400 * MIB, 50))
+
+
+def test_a_ceiling_gains_the_platforms_usual_fixed_time(trial, ask):
+    ceiling = trial(kind="throughput", zero_scan_bytes_per_s=2 * GIB)
+    found = ask(ceiling, vms=[f"{LIST},used", "a,62440MiB,0,1000MiB"], on="nova")["vms"]
+    assert found[0]["total_time_s"]["value"] == approx(7.5 + 10 + 30)
+
+
+@pytest.mark.parametrize(
+    ("mib_s", "tried", "link", "expected_mib_s", "limit"),
+    [
+        (300, None, "1Gbit", 114, "link"),
+        (300, None, "10Gbit", 300, "tunnel"),
+        (110, 1000, "10Gbit", 110, "unknown"),
+        (110, 1000, "500Mbit", 56, "link"),
+    ],
+)
+def test_a_rate_carries_over_to_another_link(trial, ask, mib_s, tried, link, expected_mib_s, limit):
+    found = ask(trial(mib_s=mib_s, link_mbit_s=tried), link=link)["recommended"]["throughput"]
+    assert (found["bytes_per_s"] / MIB, found["limit"]) == (approx(expected_mib_s, rel=0.01), limit)
+
+
+def test_a_local_disk_goes_first_and_over_one_channel(trial, ask):
+    found = ask(
+        trial(), trial(mib_s=250, channels=4), vms=[f"{LIST},local_disk", "a,1000M,0,3000M"]
+    )
+    assert found["vms"][0]["total_time_s"]["value"] == approx(30 + 4)
+
+
+def test_trials_that_moved_a_disk_do_not_show_the_rate_of_memory(trial, ask):
+    with_disk = trial(mib_s=10, disk_tunnel="same", disk_bytes=GIB)
+    assert ask(trial(), with_disk)["recommended"]["trials"] == 1
+    with pytest.raises(InputError, match="move a disk"):
+        ask(with_disk)
+
+
+def test_xen_sends_zero_pages_and_stops_the_guest_after_five_rounds(trial, ask):
+    xen = trial("ssh:aes128-gcm", hypervisor="xen", downtime_limit_ms=None, rounds=2)
+    (vm,) = ask(xen, vms=[f"{LIST},used,working_set", "a,2000M,1G/s,500M,100M"])["vms"]
+    assert (vm["converges"], vm["total_time_s"]["value"]) == (False, approx(20 + 5))
+    assert vm["downtime_ms"]["value"] == approx(1050)
+
+
+@pytest.mark.parametrize(
+    ("columns", "changes", "converges"),
+    [
+        ({}, {}, True),
+        ({"downtime_limit_ms": 900}, {}, True),
+        ({"downtime_limit_ms": 900}, {"downtime": "300ms"}, False),
+        ({"memory_bytes": 500 * MIB}, {}, False),
+        ({}, {"link": "100Mbit"}, False),
+    ],
+)
+def test_a_completed_move_settles_it_only_under_like_settings(ask, columns, changes, converges):
+    (vm,) = ask(move("DB", **columns), vms=[LIST, "db,1000MiB,unlimited"], **changes)["vms"]
+    assert (vm["converges"], vm["rests_on"] == "own-moves") == (converges, converges)
+    assert vm["total_time_s"]["value"] == (14 if converges else None)
+    assert vm["sure_downtime_ms"] <= columns.get("downtime_limit_ms", 1e9)
+
+
+def test_a_move_that_did_not_converge_outranks_a_calm_reading(ask):
+    stalled = move("db", 100, 10_000, outcome="not-converged", remaining_bytes=200 * MIB)
+    db, web = ask(stalled, vms=[LIST, "db,1000MiB,1MiB/s", "web,1000MiB,1MiB/s"])["vms"]
+    assert (db["converges"], db["sure_downtime_ms"], web["converges"]) == (False, 2300, True)
+
+
+def test_a_vm_that_has_both_finished_and_stalled_has_no_upper_bound(ask):
+    stalled = move("db", 100, 10_000, outcome="not-converged", remaining_bytes=200 * MIB)
+    (db,) = ask(move("db"), move("db"), stalled, vms=[LIST, "db,1000MiB,1MiB/s"])["vms"]
+    assert (db["total_time_s"]["value"], db["total_time_s"]["high"], db["marginal"]) == (
+        14,
+        None,
+        True,
+    )
