@@ -53,7 +53,9 @@ def check(
         RolloutStage,
         typer.Option(help="In a rollout, exit 0 despite the faults that later stages mend."),
     ] = RolloutStage.REQUIRED,
-    timeout: Annotated[str, typer.Option(metavar="TIME", help="For each host.")] = "30s",
+    timeout: Annotated[
+        str, typer.Option(metavar="TIME", help="How long a host may take to answer.")
+    ] = "20s",
 ) -> None:
     """Check that every host requires sound encryption. `fail` and `unknown` exit 1."""
     from secmig.audit import pack
@@ -98,6 +100,11 @@ def rollout(
     print(printed("libvirt/rollout.txt", **wanted).text.rstrip())
 
 
+def _cell(status: str | None) -> str:
+    """Puts a fault in capitals, so that it stands out in a log too."""
+    return status if status == "pass" else (status or "-").upper()
+
+
 def _show(record: "CheckRecord") -> None:
     from secmig.audit.check import summary
     from secmig.records.check import Rule
@@ -107,7 +114,7 @@ def _show(record: "CheckRecord") -> None:
         ["Host", "Platform", *(rule.split("-", 1)[1] for rule in Rule)],
     ]
     for host in record.hosts:
-        statuses = (status or "-" for status in summary.statuses(host))
+        statuses = (_cell(status) for status in summary.statuses(host))
         rows.append([host.host, host.platform or "-", *statuses])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -116,7 +123,10 @@ def _show(record: "CheckRecord") -> None:
     for fault in summary.faults(record.hosts):
         rules = "every rule" if len(fault.rules) == len(Rule) else ", ".join(fault.rules)
         print(f"\n{fault.status.upper()} {rules} on {', '.join(fault.hosts)}")
-        print(f"  {fault.detail}\n  Fix: {fault.fix}")
+        print(f"  {fault.detail}")
+        if fault.unknown_rules:
+            print(f"  This leaves unknown: {', '.join(fault.unknown_rules)}.")
+        print(f"  Fix: {fault.fix}")
     if record.since:
         print(f"\nChanges since {record.since:%F %R} UTC: {len(record.changes) or 'none'}")
     for change in record.changes:

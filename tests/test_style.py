@@ -19,7 +19,6 @@ EXEMPT = (
     "migration/clock.py",
     "migration/site/",
     "migration/wire.py",
-    "platforms/nova/settings.py",
     "records/audit.py",
 )
 NAMES = (str(path.relative_to(ROOT)) for path in SOURCES)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import TypeVar
@@ -38,6 +38,16 @@ class Distrust(StrEnum):
     NOT_LISTED = "not-listed"
 
 
+class _Misfit(Enum):
+    """What QEMU and libvirt do with a certificate whose extensions do not fit its use."""
+
+    REFUSED = auto()
+    #: They overlook a purpose that is not marked critical.
+    TOLERATED = auto()
+    #: Older releases demand keyEncipherment, though no modern key exchange uses it.
+    ONCE_REFUSED = auto()
+
+
 @lru_cache(maxsize=4096)
 def parse(pem: str | None) -> tuple[x509.Certificate, ...]:
     """Returns nothing for a file that is missing or damaged."""
@@ -58,7 +68,7 @@ def distrust(owner: TlsEndpoint, role: str, judge: TlsEndpoint, now: datetime) -
         return Distrust.MISSING
     if not _fits_key(chain[0], identity.public_key):
         return Distrust.WRONG_KEY
-    if not _fits_purpose(chain[0], role):
+    if _misfit(chain[0], role) is _Misfit.REFUSED:
         return Distrust.WRONG_PURPOSE
     if not (path := _path(identity.chain, judge.authorities)):
         return Distrust.OTHER_AUTHORITY
@@ -90,7 +100,9 @@ def note_validity(settings: HostSettings, endpoint: TlsEndpoint, now: datetime) 
             "path": identity.path if first == leaf else endpoint.authority_path,
             "until": first.not_valid_after_utc.date(),
         }
-        reason = distrust(endpoint, role, endpoint, now)
+        reason, misfit = distrust(endpoint, role, endpoint, now), _misfit(leaf, role)
+        if misfit is _Misfit.TOLERATED:
+            reason = Distrust.WRONG_PURPOSE
         if first.not_valid_after_utc < now:
             settings.note(rule, RuleStatus.FAIL, "expired", **facts)
         elif reason and reason is not Distrust.NOT_LISTED:
@@ -101,6 +113,8 @@ def note_validity(settings: HostSettings, endpoint: TlsEndpoint, now: datetime) 
             settings.note(rule, RuleStatus.FAIL, "weak-certificate", path=identity.path)
         elif first.not_valid_after_utc < now + WARNING:
             settings.note(rule, RuleStatus.WARN, "expiring", **facts)
+        elif misfit is _Misfit.ONCE_REFUSED:
+            settings.note(rule, RuleStatus.WARN, "no-encipherment", path=identity.path)
         else:
             settings.note(rule, RuleStatus.PASS, "valid", **facts | {"path": identity.path})
 
@@ -173,16 +187,20 @@ def _fits_key(certificate: x509.Certificate, public_key: str | None) -> bool:
     return not public_key or certificate.public_key() == load_pem_public_key(public_key.encode())
 
 
-def _fits_purpose(certificate: x509.Certificate, role: str) -> bool:
+@lru_cache(maxsize=4096)
+def _misfit(certificate: x509.Certificate, role: str) -> _Misfit | None:
     constraints = _extension(certificate, x509.BasicConstraints)
     purposes = _extension(certificate, x509.ExtendedKeyUsage)
     usage = _extension(certificate, x509.KeyUsage)
-    accepted = (_PURPOSES[role], ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE)
-    return (
-        not (constraints and constraints.ca)
-        and (purposes is None or any(purpose in accepted for purpose in purposes))
-        and (usage is None or usage.digital_signature)
-    )
+    critical = [each.value for each in certificate.extensions if each.critical]
+    accepted = {_PURPOSES[role], ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
+    if (constraints and constraints.ca) or (usage and not usage.digital_signature):
+        return _Misfit.REFUSED
+    if purposes and accepted.isdisjoint(purposes):
+        return _Misfit.REFUSED if purposes in critical else _Misfit.TOLERATED
+    if usage and usage in critical and not usage.key_encipherment:
+        return _Misfit.ONCE_REFUSED
+    return None
 
 
 def _is_weak(certificate: x509.Certificate) -> bool:

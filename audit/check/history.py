@@ -3,8 +3,7 @@
 from collections import defaultdict
 from pathlib import Path
 
-from pydantic import ValidationError
-
+from secmig.audit.pack import filed
 from secmig.records.check import CheckRecord, HostChange, HostCheck
 from secmig.records.errors import InputError
 
@@ -15,10 +14,9 @@ def earlier(path: Path) -> CheckRecord | None:
         # The names hold the time in UTC, and then a count.
         newest = max(path.glob("check-*.json"), key=lambda file: file.stem, default=None)
         return earlier(newest) if newest else None
-    try:
-        return CheckRecord.model_validate_json(path.read_bytes())
-    except ValidationError:
-        raise InputError(f"{path} is not the JSON of a `secmig check`") from None
+    if not (check := filed.opened(path).check):
+        raise InputError(f"{path} is the JSON of an audit, and --since takes that of a check")
+    return check
 
 
 def with_changes(record: CheckRecord, before: CheckRecord) -> CheckRecord:
@@ -26,26 +24,36 @@ def with_changes(record: CheckRecord, before: CheckRecord) -> CheckRecord:
     changes = []
     for name in {**new, **old}:
         if name in old and name in new:
-            was, now = _state(old[name]), _state(new[name])
+            # A host that could not be read has not lost its certificates and ciphers.
+            both_read = bool(old[name].platform and new[name].platform)
+            was, now = _state(old[name], both_read), _state(new[name], both_read)
         else:
-            was, now = ({"host": "checked"} if name in hosts else {} for hosts in (old, new))
+            was, now = ({"host": ["checked"]} if name in hosts else {} for hosts in (old, new))
         changes += [
-            HostChange(host=name, what=what, before=was.get(what), after=now.get(what))
+            _change(name, what, was.get(what, []), now.get(what, []))
             for what in {**now, **was}
             if was.get(what) != now.get(what)
         ]
     return record.model_copy(update={"changes": changes, "since": before.started})
 
 
-def _state(host: HostCheck) -> dict[str, str]:
+def _change(host: str, what: str, was: list[str], now: list[str]) -> HostChange:
+    """Names only what went and what came, unless nothing but the order has changed."""
+    kept = set() if set(was) == set(now) else set(was) & set(now)
+    before, after = (", ".join(each for each in side if each not in kept) for side in (was, now))
+    return HostChange(host=host, what=what, before=before or None, after=after or None)
+
+
+def _state(host: HostCheck, with_inventory: bool) -> dict[str, list[str]]:
     values = defaultdict(list)
     for finding in host.findings:
         values[finding.rule.value].append(finding.status.value)
-    if host.platform:
-        values["platform"].append(host.platform)
+    if not with_inventory:
+        return values
+    values["platform"].append(str(host.platform))
     for each in host.certificates:
         values[f"certificate {each.path}"].append(f"{each.sha256[:16]} until {each.not_after:%F}")
     for offer in host.ciphers:
-        values[f"{offer.use} ciphers"] += offer.versions + offer.ciphers
+        values[f"{offer.use} ciphers"] += offer.versions + offer.ciphers + offer.macs
         values[f"{offer.use} key exchanges"] += offer.key_exchanges
-    return {what: ", ".join(parts) for what, parts in values.items()}
+    return values

@@ -21,6 +21,8 @@ class SharedFinding:
     fix: str | None
     rules: list[str] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
+    #: The rules that cannot be judged because of this failure.
+    unknown_rules: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -38,9 +40,9 @@ def statuses(host: HostCheck) -> list[RuleStatus | None]:
 
 def faults(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
     """Lists each distinct fault once, with the worst first."""
-    seen = ((host, each) for host in hosts for each in host.observations)
-    shared = _shared((host, each) for host, each in seen if each.status is not RuleStatus.PASS)
-    return sorted(shared, key=lambda fault: -list(RuleStatus).index(fault.status))
+    seen = [(host, each) for host in hosts for each in host.observations]
+    seen.sort(key=lambda pair: -list(RuleStatus).index(pair[1].status))
+    return _shared((host, each) for host, each in seen if each.status is not RuleStatus.PASS)
 
 
 def passes(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
@@ -54,8 +56,8 @@ def _shared(findings: Iterable[tuple[HostCheck, RuleFinding]]) -> list[SharedFin
     shared: dict[str, SharedFinding] = {}
     for host, finding in findings:
         new = SharedFinding(finding.status, finding.detail, finding.fix)
-        entry = shared.setdefault(finding.status + finding.detail, new)
-        _add(entry.rules, finding.rule)
+        entry = shared.setdefault(finding.detail, new)
+        _add(entry.rules if finding.status is entry.status else entry.unknown_rules, finding.rule)
         _add(entry.hosts, host.host)
     return list(shared.values())
 

@@ -38,11 +38,11 @@ def read(paths: Sequence[Path]) -> list[FiledRecord]:
     for path in paths:
         if not (files := files_in(path)):
             raise InputError(f"{path} holds no audit or check, so it cannot go in their pack")
-        records |= {record.sha256: record for record in map(_open, files)}
+        records |= {record.sha256: record for record in map(opened, files)}
     return sorted(records.values(), key=lambda record: (record.started, record.path.stem))
 
 
-def _open(path: Path) -> FiledRecord:
+def opened(path: Path) -> FiledRecord:
     content = path.read_bytes()
     digest = hashlib.sha256(content).hexdigest()
     try:

@@ -16,6 +16,9 @@ _QEMU_LINES = "^[^#]*(default_tls_|migrate_tls_|migration_host|user)"
 #: This version brought migrate_tls_force, and began to verify senders by default.
 _FORCE_SINCE = (6, 10)
 _PRIORITY_SINCE = (11, 6)
+_USUAL_PORTS = {"tcp": "16509", "tls": "16514"}
+#: The package chooses QEMU's account: the first on Debian, and the second elsewhere.
+_QEMU_ACCOUNTS = ("libvirt-qemu", "qemu")
 
 
 class ControlPort(StrEnum):
@@ -35,11 +38,7 @@ def read(host: HostReader, settings: HostSettings) -> set[ControlPort] | None:
     with settings.reading(*Rule):
         daemon = _qemu_daemon(host)
         with settings.reading(*Rule):
-            ports = _control_ports(host, settings, "libvirtd") | _control_ports(
-                host, settings, "virtproxyd"
-            )
-            if not ports:
-                settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "libvirt.no-port")
+            ports = _all_control_ports(host, settings)
         with settings.reading(*_QEMU_RULES, *tls.RULES, Rule.SETTINGS_IN_EFFECT):
             _read_qemu(host, settings, daemon, can_tunnel=ControlPort.TLS in (ports or ()))
     return ports
@@ -95,6 +94,7 @@ def _read_qemu(host: HostReader, settings: HostSettings, daemon: str, can_tunnel
     options = tls.TlsOptions(
         program=QEMU,
         user=_qemu_user(host, conf),
+        service_accounts=_QEMU_ACCOUNTS,
         authority=f"{folder}/ca-cert.pem",
         revocations=f"{folder}/ca-crl.pem",
         server=(f"{folder}/server-cert.pem", f"{folder}/server-key.pem"),
@@ -120,9 +120,8 @@ def _certificate_folder(host: HostReader, conf: LibvirtConf) -> str:
 
 
 def _qemu_user(host: HostReader, conf: LibvirtConf) -> str:
-    """The default is chosen when libvirt is built: libvirt-qemu on Debian, and qemu elsewhere."""
     chosen = conf.text("user")
-    names = [chosen.removeprefix("+")] if chosen else ["libvirt-qemu", "qemu"]
+    names = [chosen.removeprefix("+")] if chosen else list(_QEMU_ACCOUNTS)
     return next((account.name for account in map(host.account, names) if account), "root")
 
 
@@ -137,6 +136,18 @@ def _note_loaded(
         settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.WARN, "not-running", daemon=daemon)
 
 
+def _all_control_ports(host: HostReader, settings: HostSettings) -> set[ControlPort]:
+    ports = _control_ports(host, settings, "libvirtd")
+    ports |= _control_ports(host, settings, "virtproxyd")
+    if not ports - {ControlPort.TLS} and _USUAL_PORTS["tcp"] in host.listening_ports:
+        settings.cannot_tell([Rule.CONTROL_CHANNEL], "libvirt.port-owner", port=_USUAL_PORTS["tcp"])
+    elif not ports and _USUAL_PORTS["tls"] in host.listening_ports:
+        settings.cannot_tell([Rule.CONTROL_CHANNEL], "libvirt.port-owner", port=_USUAL_PORTS["tls"])
+    elif not ports:
+        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "libvirt.no-port")
+    return ports
+
+
 def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set[ControlPort]:
     """Reads one of the two daemons that can listen on the network."""
     process = _process(host, daemon)
@@ -146,8 +157,12 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
     arguments = process.arguments if process else []
     chosen = re.search(r" (?:-f ?|--config[ =])(\S+)", " ".join(arguments))
     conf = LibvirtConf(host, chosen[1] if chosen else f"/etc/libvirt/{daemon}.conf")
-    for kind, default in (("tcp", "16509"), ("tls", "16514")):
-        if process and (conf.text(f"{kind}_port") or default) in host.listening_ports:
+    for kind, default in _USUAL_PORTS.items():
+        # Without systemd's sockets, only --listen makes the daemon heed these settings.
+        is_wanted = {"-l", "--listen"} & set(arguments) and conf.flag(
+            f"listen_{kind}", kind == "tls"
+        )
+        if is_wanted and (conf.text(f"{kind}_port") or default) in host.listening_ports:
             kinds.add(kind)
     ports, loaded = set(), [conf.path]
     if "tcp" in kinds:
@@ -157,7 +172,7 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
         options = _daemon_tls(settings, daemon, conf)
         tls.read(host, settings, options)
         # QEMU reads its certificates for each migration, but the daemon reads its own only once.
-        loaded += [options.authority, options.revocations, *options.server]
+        loaded += [options.authority, options.revocations, *options.server, *tls.SYSTEM_POLICIES]
     _note_loaded(host, settings, daemon, loaded, (Rule.CONTROL_CHANNEL,))
     return ports
 

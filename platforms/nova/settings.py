@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import product
 
 from secmig.platforms.libvirt import settings as libvirt
 from secmig.platforms.libvirt.settings import ControlPort
@@ -42,12 +43,12 @@ def _config_files(host: HostReader, process: HostProcess | None) -> list[str]:
     given = re.findall(r" --config-(file|dir)[ =](\S+)", words)
     account = host.account(process.uid if process else "nova")
     folders = [*([f"{account.home}/.nova", account.home] if account else []), "/etc/nova", "/etc"]
+    usual = (("file", ".conf"), ("dir", ".conf.d"))
     defaults = []
-    for kind, ending in (("file", ".conf"), ("dir", ".conf.d")):
-        for name in () if kind in dict(given) else ("nova", _DAEMON):
-            candidates = (f"{folder}/{name}{ending}" for folder in folders)
-            if path := next(filter(host.status, candidates), None):
-                defaults.append((kind, path))
+    for (kind, ending), name in product(usual, ("nova", _DAEMON)):
+        candidates = (f"{folder}/{name}{ending}" for folder in folders)
+        if kind not in dict(given) and (path := next(filter(host.status, candidates), None)):
+            defaults.append((kind, path))
     return [
         file
         for kind, path in (*defaults, *given)
@@ -89,6 +90,8 @@ def _note_migration(
     rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.TLS
     if native and tunnelled:
         settings.note(rule, RuleStatus.FAIL, "nova.both", due, **facts)
+    elif native and scheme == "tcp":
+        settings.note(rule, RuleStatus.FAIL, "nova.native-over-tcp", due, **facts)
     elif native:
         settings.note(rule, RuleStatus.PASS, "nova.native", **facts)
         if libvirt.QEMU in settings.unused:
@@ -100,6 +103,8 @@ def _note_migration(
     else:
         settings.note(rule, RuleStatus.FAIL, "nova.plain", due, **facts)
 
+    if uri and re.search(r"[?&](no_verify=0*[1-9]|known_hosts_verify=ignore)", uri):
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "nova.no-verify", due, **facts)
     if ports is None:
         return
     if scheme == "tcp" and ControlPort.KERBEROS not in ports:

@@ -4,11 +4,12 @@ import json
 import re
 
 from secmig.platforms.reading import ssh
-from secmig.platforms.reading.host import HostReader
+from secmig.platforms.reading.host import HostReader, UnreadableError
 from secmig.platforms.reading.settings import HostSettings
 from secmig.records.check import Rule, RuleStatus
 
 _DATACENTER = "/etc/pve/datacenter.cfg"
+_MEMBERS = "/etc/pve/.members"
 
 
 def read_settings(host: HostReader) -> HostSettings | None:
@@ -24,8 +25,10 @@ def read_settings(host: HostReader) -> HostSettings | None:
 
 
 def _note_datacenter(host: HostReader, settings: HostSettings) -> None:
-    lines = host.lines(_DATACENTER, "^(migration|replication)") or ""
-    options = dict(re.findall(r"^(\w+):[ \t]*(\S+)", lines, re.MULTILINE))
+    lines = host.lines(_DATACENTER, "^(migration|replication)")
+    if lines is None and not host.status(_MEMBERS):
+        raise UnreadableError("proxmox.not-mounted")
+    options = dict(re.findall(r"^(\w+):[ \t]*(.*\S)", lines or "", re.MULTILINE))
     types = {name: _type(options.get(name, "")) for name in ("migration", "replication")}
     insecure = [name for name in types if types[name] == "insecure"]
     old_flag = options.get("migration_unsecure", "").lower() in ("1", "on", "yes", "true")
@@ -40,13 +43,13 @@ def _note_datacenter(host: HostReader, settings: HostSettings) -> None:
 
 def _type(properties: str) -> str | None:
     """Reads a property string, in which `type` is the key that may be left out."""
-    values = (part.removeprefix("type=") for part in properties.split(","))
+    values = (part.strip().removeprefix("type=") for part in properties.split(","))
     return next((value for value in values if value and "=" not in value), None)
 
 
 def _peers(host: HostReader) -> dict[str, list[str]]:
     """Gives the arguments of ssh for each other node of the cluster."""
-    members = json.loads(host.lines("/etc/pve/.members") or "{}")
+    members = json.loads(host.lines(_MEMBERS) or "{}")
     own_name = members.get("nodename")
     nodes = members.get("nodelist") or {name: {} for name in host.peers}
     peers = {}

@@ -3,6 +3,7 @@
 import re
 import stat
 from collections.abc import Collection, Iterable
+from pathlib import PurePosixPath
 
 from secmig.platforms.reading.host import HostReader
 from secmig.platforms.reading.settings import HostSettings
@@ -39,7 +40,10 @@ def note_key(host: HostReader, settings: HostSettings, path: str, users: Collect
     with settings.reading(Rule.KEY_PROTECTED):
         readers = permitted(host, path)
         strangers = sorted(readers - {"root", *users})
-        if EVERYONE in strangers:
+        if strangers and (folder := _closed_folder(host, path, strangers, users)):
+            facts: dict[str, object] = {"path": path, "folder": folder}
+            settings.note(Rule.KEY_PROTECTED, RuleStatus.WARN, "key-behind-folder", **facts)
+        elif EVERYONE in strangers:
             settings.note(Rule.KEY_PROTECTED, RuleStatus.FAIL, "key-public", path=path)
         elif strangers:
             facts = {"path": path, "readers": strangers, "owner": next(iter(users), "root")}
@@ -47,6 +51,17 @@ def note_key(host: HostReader, settings: HostSettings, path: str, users: Collect
         elif readers:
             facts = {"path": path, "readers": sorted(readers)}
             settings.note(Rule.KEY_PROTECTED, RuleStatus.PASS, "key-private", **facts)
+
+
+def _closed_folder(
+    host: HostReader, path: str, strangers: Collection[str], users: Collection[str]
+) -> str | None:
+    """Finds a folder above the file that none of the strangers can enter."""
+    for folder in PurePosixPath(host.output("realpath", "--", path).rstrip("\n")).parents:
+        others = permitted(host, str(folder), "x") - {"root", *users}
+        if not (others if EVERYONE in strangers else others & {EVERYONE, *strangers}):
+            return str(folder)
+    return None
 
 
 def note_loaded(

@@ -143,5 +143,6 @@ class HostReader:
 
     @cached_property
     def listening_ports(self) -> set[str]:
-        sockets = self.output("ss", "-Hltn").splitlines()
-        return {line.split()[3].rpartition(":")[2] for line in sockets}
+        tables = (self.lines(f"/proc/net/{name}", ":0000 0A ") for name in ("tcp", "tcp6"))
+        sockets = "".join(filter(None, tables))
+        return {str(int(port, 16)) for port in re.findall(r":(\w{4}) 0+:0000 0A ", sockets)}

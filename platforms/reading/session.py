@@ -17,6 +17,8 @@ from secmig.records.errors import SecmigError
 from secmig.records.units import MIB
 
 MOST_OUTPUT_BYTES = 4 * MIB
+#: A host that is slow with every answer gets this many timeouts in all.
+TIMEOUTS_IN_ALL = 6
 _MOST_COMMAND_BYTES = 16_000
 _OPTIONS = (
     "BatchMode=yes",
@@ -43,7 +45,7 @@ class ShellSession:
         assert ssh.stdin and ssh.stdout
         self._input, self._output = ssh.stdin, ssh.stdout
         self._timeout_s = timeout_s
-        self._deadline = time.monotonic() + timeout_s
+        self._deadline = time.monotonic() + TIMEOUTS_IN_ALL * timeout_s
         self._received_bytes = 0
         self._mark = secrets.token_hex(8)
         # An ordinary user's PATH often lacks the folders that hold sshd and libvirtd.
@@ -51,7 +53,7 @@ class ShellSession:
 
     def run(self, command: Sequence[str]) -> ShellReply:
         # `timeout` ends a command that hangs, which would otherwise outlive the connection.
-        words = shlex.join(["timeout", f"{self._timeout_s:.3f}", *command])
+        words = shlex.join(["timeout", f"{self._timeout_s + 1:.3f}", *command])
         answer = self._exchange(
             f"{{ error=$({words} 2>&1 >&3 </dev/null); }} 3>&1; "
             f"printf '{self._mark} %s %s' $? \"$error\""
@@ -68,12 +70,13 @@ class ShellSession:
         with suppress(BrokenPipeError):
             self._input.write(request)
         answer, ending = bytearray(), f"{self._mark}.\n".encode()
+        deadline = min(self._deadline, time.monotonic() + self._timeout_s)
         with selectors.PollSelector() as waiting:
             waiting.register(self._output, selectors.EVENT_READ)
             while ending not in answer[-65536:]:
-                left_s = self._deadline - time.monotonic()
+                left_s = deadline - time.monotonic()
                 if left_s <= 0 or not waiting.select(left_s):
-                    raise HostLostError(f"it did not finish within {self._timeout_s:g} s")
+                    raise HostLostError(self._lateness(deadline))
                 if not (chunk := self._output.read(32768)):
                     last_lines = answer.decode(errors="replace").strip().splitlines()[-2:]
                     raise HostLostError(" ".join(last_lines) or "the connection closed")
@@ -82,6 +85,11 @@ class ShellSession:
                 if self._received_bytes > MOST_OUTPUT_BYTES:
                     raise HostLostError(f"it printed more than {MOST_OUTPUT_BYTES // MIB} MiB")
         return answer.partition(ending)[0].decode(errors="replace")
+
+    def _lateness(self, deadline: float) -> str:
+        if deadline < self._deadline:
+            return f"it did not answer within {self._timeout_s:g} s"
+        return f"it did not finish within {TIMEOUTS_IN_ALL * self._timeout_s:g} s"
 
 
 @contextmanager

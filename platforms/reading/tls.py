@@ -13,6 +13,9 @@ from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsIden
 from secmig.records.check import CipherOffer, Rule, RuleStatus
 
 RULES = (Rule.CERTIFICATE_VALID, Rule.PEERS_TRUSTED, Rule.KEY_PROTECTED, Rule.CIPHER_POLICY)
+_CRYPTO_POLICY = "/etc/crypto-policies/back-ends/gnutls.config"
+#: GnuTLS reads one of these when a program starts.
+SYSTEM_POLICIES = (_CRYPTO_POLICY, "/etc/gnutls/config")
 _OFFER = TypeAdapter(tuple[str, list[str], list[str], list[tuple[str, str]]])
 
 
@@ -32,16 +35,18 @@ class TlsOptions:
     priority: str | None
     allowed_subjects: list[str] | None = None
     key_has_passphrase: bool = False
+    #: Accounts that exist only to run the program, and so may read its keys as well.
+    service_accounts: tuple[str, ...] = ()
 
 
 def read(host: HostReader, settings: HostSettings, options: TlsOptions) -> None:
     offer = None
-    with settings.reading(Rule.CIPHER_POLICY):
+    with settings.reading(Rule.CIPHER_POLICY, Rule.PEERS_TRUSTED):
         offer = _offer(host, settings, options)
     with settings.reading(Rule.CERTIFICATE_VALID):
         _note_unreadable(host, settings, options)
     for _, key in (options.server, options.client):
-        files.note_key(host, settings, key, [options.user])
+        files.note_key(host, settings, key, [options.user, *options.service_accounts])
     with settings.reading(*RULES):
         endpoint = TlsEndpoint(
             options.program,
@@ -68,7 +73,7 @@ def _identity(
 ) -> TlsIdentity:
     chain, public_key = _blocks(host, path, "CERTIFICATE"), None
     if chain is not None:
-        with settings.reading(Rule.CERTIFICATE_VALID):
+        with settings.reading(Rule.CERTIFICATE_VALID, Rule.PEERS_TRUSTED):
             command = ("openssl", "pkey", "-pubout", "-passin", "pass:", "-in", key)
             reply = host.attempt(*command)
             if reply.status == NOT_FOUND:
@@ -96,7 +101,7 @@ def _note_unreadable(host: HostReader, settings: HostSettings, options: TlsOptio
 
 def _offer(host: HostReader, settings: HostSettings, options: TlsOptions) -> CipherOffer | None:
     # Systems with a crypto policy build QEMU and libvirt to follow it.
-    has_policy = host.status("/etc/crypto-policies/back-ends/gnutls.config")
+    has_policy = host.status(_CRYPTO_POLICY)
     built_in = f"@{options.program.upper()},SYSTEM" if has_policy else "NORMAL"
     priority = options.priority or built_in
     reply = host.ask("python3", "-ISBc", source(Path(gnutls_offer.__file__)), priority)

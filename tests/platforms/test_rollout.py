@@ -11,7 +11,7 @@ from cryptography import x509
 
 from secmig.platforms.steps import printed
 from support.lab import secmig
-from tests.audit.check.fleet import Issuer
+from tests.sites.fleet import Issuer
 
 HOSTS = {"node1": "192.0.2.1", "node2": "192.0.2.2", "node3": "192.0.2.3"}
 STAND_INS = {
@@ -123,7 +123,7 @@ def test_hosts_connect_after_each_step_of_a_renewal(follow, tmp_path):
     follow(steps := rollout(daemons=True))
     old = [file.read_text() for file in qemus(tmp_path, "node1", "client")]
     for step in steps:
-        follow([step])
+        follow([step, step])
         assert_every_pair_connects(tmp_path)
     new = [file.read_text() for file in qemus(tmp_path, "node1", "client")]
     assert [before == after for before, after in zip(old, new, strict=True)] == [True, False, False]

@@ -4,7 +4,7 @@ import pytest
 
 from secmig.hosts.profiles import BUILT_IN
 from secmig.records import columns
-from secmig.records.columns import Better, Join, Role, common, factors
+from secmig.records.columns import Better, Join, Role, common, factors, imported
 from secmig.records.run_folder import RunFolder
 from secmig.study.kinds.table import KINDS
 

@@ -26,8 +26,16 @@ MODERN_ONLY = (
     "[overrides]\ndisabled-version = tls1.0\ndisabled-version = tls1.1\ntls-disabled-kx = RSA\n"
 )
 RESTART = """
-pid=$(cat /run/libvirtd.pid) && kill "$pid" && while [ -e "/proc/$pid" ]; do sleep 0.02; done
+if pid=$(cat /run/libvirtd.pid) && kill "$pid"
+then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
 sleep 0.02; libvirtd --daemon "$@" </dev/null >/dev/null 2>&1"""
+RESTORE = """
+for pid in $(cat /run/planted); do
+    if kill "$pid"; then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
+done
+rm -rf /run/planted /home/ops /usr/local/bin/* /etc/pki /etc/nova
+rm -rf /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
+tar -xf /run/sound.tar -C /"""
 DAY = datetime.timedelta(days=1)
 
 
@@ -37,14 +45,14 @@ class Issuer:
         self.name = x509.Name.from_rfc4514_string(f"CN={name}")
         self.pem = (parent or self).sign(self.name, self.key, [], True, days)
 
-    def issue(self, *names, days=365, uses=(SERVER, CLIENT), key=None, subject="CN=host"):
+    def issue(self, *names, days=365, uses=(SERVER, CLIENT), key=None, subject="CN=host", more=()):
         """Returns a certificate and its key, as PEM."""
         key = key or ec.generate_private_key(ec.SECP256R1())
         other_names = [
             x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
             for name in names
         ]
-        extensions = [x509.SubjectAlternativeName(other_names), x509.ExtendedKeyUsage(uses)]
+        extensions = [x509.SubjectAlternativeName(other_names), x509.ExtendedKeyUsage(uses), *more]
         pem = self.sign(x509.Name.from_rfc4514_string(subject), key, extensions, False, days)
         return pem, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
@@ -72,10 +80,12 @@ class Issuer:
 class LabFleet:
     def __init__(self, site, out):
         self.site, self.out, self.issuer = site, out, Issuer()
+        self._touched = set()
         self.addresses = {name: host.address for name, host in site.hosts.items()}
 
     def sh(self, name, script, *arguments):
         # Through ssh, so that a daemon which the script starts outlives it.
+        self._touched.add(name)
         done = self.site.run(name, "sh", "-ec", script, "sh", *arguments)
         assert done.returncode == 0, (script, done.stderr)
         return done.stdout
@@ -83,6 +93,7 @@ class LabFleet:
     def write(self, name, files, mode="644"):
         script = 'while [ $# != 0 ]; do mkdir -p "${1%/*}"; printf %s "$2" >"$1"; chmod $0 "$1"; shift 2; done'  # noqa: E501
         words = [word for pair in files.items() for word in pair]
+        self._touched.add(name)
         self.site.hosts[name].run(["sh", "-ec", script, mode, *words])
 
     def certify(self, name, pair=None, issuer=None):
@@ -111,12 +122,29 @@ class LabFleet:
     def restart(self, name, *options):
         self.sh(name, RESTART, *options)
 
+    def restore(self):
+        """Undoes whatever was planted."""
+        for name in list(self._touched):
+            self.sh(name, RESTORE + RESTART)
+        self._touched.clear()
+
+    def add_user(self, name):
+        """Adds `ops`, who logs in with the same key as root and has no other rights."""
+        self.sh(name, "useradd --create-home --password '*' ops")
+        self.site.authorize(self.site.hosts[name], "ops")
+
+    def background(self, name, script):
+        """Starts a process that lasts until `restore`."""
+        self.sh(
+            name, 'setsid sh -c "$1" </dev/null >/dev/null 2>&1 & echo $! >>/run/planted', script
+        )
+
     def run(self, *arguments):
         words = [SECMIG, "check", "--ssh-config", self.site.config, "--out", self.out, *arguments]
-        return subprocess.run(words, capture_output=True, text=True, timeout=120)
+        return subprocess.run(words, capture_output=True, text=True, timeout=600)
 
     def check(self, *options, hosts=None):
-        done = self.run("--json", *options, *(hosts or self.site.hosts))
+        done = self.run("--json", *options, *(hosts or map("=".join, self.addresses.items())))
         assert done.stdout, done.stderr
         return Outcome(done.returncode, json.loads(done.stdout))
 
@@ -149,5 +177,7 @@ def sound_fleet(out, names=NAMES, root=images.HOST_ROOT):
             fleet.certify(name)
             fleet.write(name, {"/etc/gnutls/config": MODERN_ONLY})
             fleet.configure(name, "migrate_tls_force = 1")
-            fleet.restart(name)
+            kept = "pki gnutls libvirt sasl2 passwd shadow group gshadow"
+            fleet.sh(name, f"cd /etc; tar -cf /run/sound.tar -P $(realpath {kept}) /root/.ssh")
+        fleet.restore()
         yield fleet

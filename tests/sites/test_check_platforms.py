@@ -1,0 +1,179 @@
+"""`secmig check` on the files of Nova, Proxmox VE and Xen, over real libvirt and OpenSSH."""
+
+import json
+
+import pytest
+
+from tests.sites.fleet import sound_fleet
+from tests.sites.planted import HOST
+
+pytestmark = [pytest.mark.lab, pytest.mark.full]
+
+NOVA_CONF = "/etc/nova/nova.conf"
+NOVA = """\
+[DEFAULT]
+my_ip = {address}
+transport_url = rabbit://nova:hunter2@controller:5672/
+
+[libvirt]
+# Use QEMU-native TLS encryption when live migrating (boolean value)
+#live_migration_with_native_tls = false
+live_migration_with_native_tls = True
+live_migration_scheme = tls
+live_migration_inbound_addr = $my_ip
+
+[workarounds]
+live_migration_scheme = tcp
+"""
+PLAIN = {"encryption-required": "fail"}
+OVER_TCP = PLAIN | {"control-channel": "fail"}
+#: This is how Proxmox VE begins root's SSH configuration.
+PROXMOX_CIPHERS = "Ciphers aes128-ctr,aes192-ctr,aes256-ctr,aes128-gcm@openssh.com\n"
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    with sound_fleet(tmp_path_factory.mktemp("checks")) as made:
+        yield made
+
+
+@pytest.fixture
+def fleet(sound):
+    yield sound
+    sound.restore()
+
+
+def start_nova(fleet, files, arguments=""):
+    """A script under its name stands for nova-compute, of which only the arguments are read."""
+    for name, address in fleet.addresses.items():
+        fleet.listen_for_tls(name)
+        own = files if name == HOST else {}
+        fleet.write(name, {NOVA_CONF: NOVA.format(address=address)} | own)
+        fleet.write(name, {"/usr/local/bin/nova-compute": "#!/bin/sh\nsleep 60\n"}, "755")
+        fleet.background(name, f"exec nova-compute {arguments if own else ''}")
+
+
+@pytest.mark.parametrize(
+    ("override", "found"),
+    [
+        ("", {}),
+        ("live_migration_with_native_tls: 'no'", PLAIN),
+        ("live_migration_tunnelled = true", PLAIN),
+        ("live_migration_scheme =", OVER_TCP),
+        ("live_migration_uri = qemu+tcp://%s/system", OVER_TCP),
+        ("live_migration_uri = qemu+ssh://nova@%s/system", {}),
+        ("live_migration_uri = qemu+ssh://%s/system?no_verify=1", {"peer-verified": "fail"}),
+        ("live_migration_inbound_addr = 192.0.2.9", {"peers-trusted": "fail"}),
+        (
+            "live_migration_with_native_tls = off\nlive_migration_tunnelled = on",
+            {"encryption-required": "warn"},
+        ),
+    ],
+)
+def test_a_later_file_overrides_nova_conf(fleet, override, found):
+    start_nova(fleet, {f"{NOVA_CONF}.d/50-site.conf": f"[libvirt]\r\n{override}\r\n"})
+    outcome = fleet.check(hosts=["node1", HOST])
+    assert (outcome.hosts[HOST]["platform"], outcome.faults(HOST)) == ("nova", found)
+
+
+def test_nova_reads_the_files_in_the_order_of_its_arguments(fleet):
+    other = "/etc/nova/other.conf"
+    off = {other: "[libvirt]\nlive_migration_with_native_tls = false\n"}
+    start_nova(fleet, off, f"--config-file={other} --config-file {NOVA_CONF}")
+    assert fleet.check().faults(HOST) == {}
+    fleet.restore()
+    start_nova(fleet, off, f"--config-file {NOVA_CONF} --config-file={other}")
+    assert fleet.check().faults(HOST) == PLAIN
+
+
+def test_nova_needs_a_restart_and_libvirts_listener(fleet):
+    start_nova(fleet, {})
+    fleet.sh(HOST, f"sleep 0.2; echo >>{NOVA_CONF}")
+    fleet.restart("node1")
+    outcome = fleet.check()
+    assert outcome.faults(HOST)["settings-in-effect"] == "fail"
+    assert outcome.faults("node1") == {"peers-trusted": "fail"}
+
+
+def know_each_other(fleet, path_for):
+    for name in fleet.addresses:
+        key = fleet.sh(name, "cat /etc/ssh/ssh_host_ed25519_key.pub")
+        for other in fleet.addresses:
+            fleet.sh(other, 'mkdir -p "${1%/*}"; echo "$2" >>"$1"', path_for(name), f"{name} {key}")
+        fleet.write(name, {"/root/.ssh/config": PROXMOX_CIPHERS})
+        fleet.sh(name, "cd /root/.ssh; ssh-keygen -yf id_ecdsa >id_ecdsa.pub")
+
+
+def make_cluster(fleet, datacenter="keyboard: en-us\n"):
+    know_each_other(fleet, "/etc/pve/nodes/{}/ssh_known_hosts".format)
+    nodes = {name: {"id": 1, "online": 1, "ip": ip} for name, ip in fleet.addresses.items()}
+    for name in nodes:
+        members = json.dumps({"nodename": name, "version": 4, "nodelist": nodes}, indent=1)
+        fleet.write(name, {"/etc/pve/.members": members, "/etc/pve/datacenter.cfg": datacenter})
+
+
+def logs_in(fleet):
+    """Runs ssh from node1 as Proxmox's migration does."""
+    options = ["BatchMode=yes", f"HostKeyAlias={HOST}", "GlobalKnownHostsFile=none"]
+    options.append(f"UserKnownHostsFile=/etc/pve/nodes/{HOST}/ssh_known_hosts")
+    ssh = ["ssh", *(f"-o{option}" for option in options), f"root@{fleet.addresses[HOST]}"]
+    return fleet.site.run("node1", *ssh, "true").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("datacenter", "found"),
+    [
+        ("keyboard: en-us\n", {}),
+        ("migration: secure,network=10.1.2.0/24\n# migration: insecure\n", {}),
+        ("migration: insecure\n", PLAIN),
+        ("migration: network=10.1.2.0/24,type=insecure\n", PLAIN),
+        ("migration_unsecure: 1\n", PLAIN),
+        ("migration: secure\nreplication: type=insecure,network=10.1.3.0/24\n", PLAIN),
+    ],
+)
+def test_proxmoxs_datacenter_file_is_read(fleet, datacenter, found):
+    make_cluster(fleet, datacenter)
+    outcome = fleet.check()
+    assert (outcome.hosts[HOST]["platform"], outcome.faults(HOST)) == ("proxmox", found)
+
+
+def test_proxmox_without_its_file_system_is_unknown(fleet):
+    fleet.sh(HOST, "mkdir /etc/pve")
+    assert fleet.check().faults(HOST)["encryption-required"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("plant", "connects", "found"),
+    [
+        ("true", True, {}),
+        (
+            f"cd /etc/pve/nodes; sed s/node1/{HOST}/ node1/* >{HOST}/ssh_known_hosts",
+            False,
+            "peers-trusted",
+        ),
+        (f"echo >/etc/pve/nodes/{HOST}/ssh_known_hosts", False, "peers-trusted"),
+        ("cd .ssh; rm id_ecdsa*; ssh-keygen -qt ecdsa -N '' -f id_ecdsa", False, "peers-trusted"),
+        ("echo StrictHostKeyChecking no >>.ssh/config", True, "peer-verified"),
+        ("echo Ciphers +aes128-cbc >.ssh/config", True, "cipher-policy"),
+    ],
+    ids=["sound", "another host key", "no host key", "another login", "any host", "CBC"],
+)
+def test_roots_ssh_connects_where_the_check_says(fleet, plant, connects, found):
+    make_cluster(fleet)
+    fleet.sh("node1", plant)
+    assert fleet.check().faults("node1") == ({found: "fail"} if found else {})
+    assert logs_in(fleet) == connects
+
+
+def test_xl_is_judged_by_roots_ssh_and_a_plain_receiver_is_found(fleet):
+    know_each_other(fleet, lambda name: "/root/.ssh/known_hosts")
+    # No file can be planted in /proc, so grep answers for the one that marks a dom0.
+    grep = 'case "$*" in */proc/xen/capabilities) echo control_d ;; *) exec /bin/grep "$@"; esac'
+    for name in fleet.addresses:
+        fleet.write(
+            name, {"/usr/local/bin/grep": f"#!/bin/sh\n{grep}\n", "/usr/local/bin/xl": ""}, "755"
+        )
+    fleet.background(HOST, "exec socat TCP-LISTEN:8002,fork 'EXEC:xl migrate-receive'")
+    outcome = fleet.check()
+    assert outcome.hosts[HOST]["platform"] == "xen"
+    assert (outcome.faults("node1"), outcome.faults(HOST)) == ({}, PLAIN)
