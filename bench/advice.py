@@ -1,203 +1,238 @@
-"""How well `survey` and `advise` predict guests that the model was not fitted on.
+"""Scores the advice against migrations that it was not fitted on. No part starts a VM.
 
-Each guest is surveyed through libvirt, the commands' JSON is read, and the same guest is moved.
+`held-out.tar.xz` holds what `python -m bench.held_out FOLDER` measured, without its logs.
+`python -m bench.advice FOLDER` scores a folder of your own.
 """
 
-import dataclasses
 import json
 import math
-import subprocess
+import shutil
 import sys
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
-from ipaddress import IPv4Interface
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from statistics import median
+
+import pandas as pd
 
 from bench import targets
-from bench.targets import at_least, at_most, exact, judged
-from bench.trials import plan_of, run_study, study_text, temporary_folder
-from secmig.hypervisors.contract import Guest
-from secmig.migration import outcome
-from secmig.migration.description import Migration
-from secmig.migration.trial import migrate
-from secmig.study.kinds.migration import cells
-from secmig.study.rig import Rig, open_rig
+from bench.targets import Row, at_least, at_most, exact, judged
+from bench.trials import temporary_folder
+from secmig.advice import vm_list
+from secmig.advice.dirtying import DirtyReading, measured
+from secmig.advice.drain import Drain, QueuedVm
+from secmig.advice.moves import migrations
+from secmig.advice.plan import make_plan
+from secmig.advice.prediction import ENDS, Prediction, Predictor, Span
+from secmig.advice.question import Question
+from secmig.advice.vm import Vm
+from secmig.analysis.load.sources import read
+from secmig.records.units import GIB, MIB
 
-PATH = {"driver": "libvirt", "tunnel": "tls:default"}
-#: No held-out guest has this size, load or link.
-FITTED = {"memory": "192MiB", "fill": "48MiB", "working_set": "4MiB", "dirty_rate": "2MiB/s"}
-#: It carries 68 MiB/s, which is the limit of a guest that writes steadily.
-LINK = "600Mbit"
-WINDOWS = "1s,2s,4s,8s"
-
-SMALL, LARGE = {"memory": "384MiB", "fill": "256MiB"}, {"memory": "768MiB", "fill": "560MiB"}
-WRITER = LARGE | {"working_set": "192MiB"}
-HELD_OUT: list[dict[str, object]] = [
-    {**SMALL, "workload": "idle"},
-    {**SMALL, "workload": "idle", "disk": "256MiB"},
-    {**SMALL, "working_set": "4MiB"},
-    {**SMALL, "working_set": "64MiB", "dirty_rate": "10MiB/s"},
-    {**SMALL, "working_set": "64MiB", "dirty_rate": "30MiB/s"},
-    {**SMALL, "working_set": "64MiB", "dirty_rate": "110MiB/s"},
-    *({**WRITER, "dirty_rate": f"{rate}MiB/s"} for rate in (5, 20, 45, 55, 85, 120)),
-    {"memory": "512MiB", "fill": "256MiB", "workload": "redis"},
-    {"memory": "512MiB", "fill": "256MiB", "workload": "postgres"},
-]
-DRAINED: list[dict[str, object]] = [HELD_OUT[index] for index in (0, 3, 6, 7)]
+HELD_OUT = Path(__file__).with_name("held-out.tar.xz")
+REFERENCE = Path(__file__).parents[1] / "tests" / "reference"
+HELD_OUT_LINK_MBIT_S = 600
 
 
-@dataclass(frozen=True)
-class Held:
-    """One guest: its row of the advice, and what then happened."""
-
-    advised: Mapping[str, Any]
-    outcome: str
-    total_time_s: float | None
-
-
-def guests() -> list[targets.Row]:
-    _fitted()
-    with open_rig(plan_of(study_text({})).study) as rig:
-        return score([_held(levels, rig) for levels in HELD_OUT])
-
-
-def score(held: Sequence[Held]) -> list[targets.Row]:
-    """A guest that failed, or has no prediction, counts as wrong."""
-    expected = {True: "completed", False: "not-converged"}
-
-    def right(key: str) -> int:
-        return sum(each.outcome == expected.get(each.advised.get(key)) for each in held)
-
-    errors = [_error_pct(each) for each in held if each.outcome == "completed"]
-    known = [each for each in errors if math.isfinite(each)]
-    worst = f", at worst {max(known):.1f}%" if known else ""
-    timeless = f", and {len(errors) - len(known)} given no time" * (known != errors)
-    stopped = sum(each.outcome == "not-converged" for each in held)
-    decided = sum(each.advised.get("converges") is not None for each in held)
+def held_out(folder: Path | None = None) -> list[Row]:
+    """Only the calibration run is fitted on. A guest with no predicted time counts as wrong."""
+    if folder is None:
+        shutil.unpack_archive(HELD_OUT, folder := temporary_folder())
+    errors_pct, widths, inside, right = [], [], 0, 0
+    records = sorted(folder.glob("guest-*.json"))
+    for path in records:
+        moved, (vm,) = json.loads(path.read_text()), _listed(path)
+        prediction = _predictor(folder / "calibration", vm, HELD_OUT_LINK_MBIT_S).predict(vm)
+        span, took_s = prediction.total_time_s, moved["metrics"]["total_time_s"]
+        right += moved["outcome"] == ("completed" if prediction.converges else "not-converged")
+        print(path.stem, moved["levels"], moved["outcome"], took_s, span, file=sys.stderr)
+        if moved["outcome"] == "completed":
+            errors_pct.append(_error_pct(span, took_s))
+            inside += _holds(span, took_s)
+            widths.append(_width_pct(span))
+    timed, unbounded = len(errors_pct), widths.count(math.inf)
     return [
         exact(
-            "Survey and advice: held-out guests",
-            "≥ 12, some not converging",
-            f"{len(held)}, {stopped} not converging",
-            len(held) >= 12 and 0 < stopped < len(held),
+            "Held-out guests, surveyed and then moved",
+            "≥ 14",
+            f"{len(records)}; {timed} finished, and {right} verdicts were right",
+            len(records) >= 14,
         ),
         judged(
             "Their median error in total time",
-            targets.median(errors or [math.inf]),
-            at_most(15),
+            targets.median(errors_pct),
+            at_most(10),
             ".1f",
             "%",
-            note=f"{len(known)} guests{worst}{timeless}",
+            note=f"at worst {max(errors_pct):.0f}%",
         ),
         judged(
-            "Their likely convergence, predicted rightly",
-            targets.share(right("likely_converges"), len(held)),
+            "Those inside their stated range",
+            targets.share(inside, timed),
             at_least(0.9),
             ".0%",
-            note=f"the survey decided {decided}, and {right('converges')} of those rightly",
+            note=f"the median range is {median(widths):.0f}% of the time, and {unbounded} have no end",
         ),
+        *(_drain(folder, path) for path in sorted(folder.glob("drain-*.json"))),
     ]
 
 
-def drain() -> list[targets.Row]:
-    """Every guest runs at the source. They are surveyed together, and moved as advised."""
-    _fitted()
-    with open_rig(plan_of(study_text({})).study) as rig, ThreadPoolExecutor(len(DRAINED)) as pool:
-        ready, turns = threading.Semaphore(0), [threading.Event() for _ in DRAINED]
-        running: list[Guest] = []
-        ended = threading.Semaphore(0)
-
-        @contextmanager
-        def waiting(guest: Guest) -> Iterator[None]:
-            turn = turns[len(running)]
-            running.append(guest)
-            ready.release()
-            turn.wait()
-            try:
-                yield
-            finally:
-                ended.release()
-
-        moves = []
-        try:
-            for index, levels in enumerate(DRAINED):
-                migration = _migration(levels, rig, index)
-                moves.append(pool.submit(migrate, migration, rig.saved_guests, waiting))
-                if not ready.acquire(timeout=600):
-                    raise RuntimeError(f"a guest did not start: {moves[-1].result(0).error}")
-            (advised,) = _advice(running[0])["drain"]["hosts"]
-            names = [guest._domain.name for guest in running]
-            for started, name in enumerate(advised["order"]):
-                if started >= advised["concurrent"]:
-                    ended.acquire()
-                turns[names.index(name)].set()
-        finally:
-            for turn in turns:
-                turn.set()
-        endings = [move.result().guests[0].ending for move in moves]
-    real_s = max(each.ended_at for each in endings) - min(each.started_at for each in endings)
-    predicted_s = advised["total_time_s"]["value"] or math.inf
-    whole = all(each.status.finished_at for each in endings)
-    return [
-        exact(
-            f"A drain of {len(DRAINED)} unlike guests: predicted ÷ measured, one run",
-            "0.80 to 1.20",
-            f"{predicted_s / real_s:.2f}; {predicted_s:.1f} s against {real_s:.1f} s, "
-            f"{advised['concurrent']} at once",
-            whole and 0.8 <= predicted_s / real_s <= 1.2,
-        )
-    ]
-
-
-def _held(levels: dict[str, object], rig: Rig) -> Held:
-    advised: dict[str, Any] = {}
-
-    @contextmanager
-    def surveyed(guest: Guest) -> Iterator[None]:
-        advised.update(*_advice(guest)["vms"])
-        yield
-
-    found = outcome.of_migration(migrate(_migration(levels, rig), rig.saved_guests, surveyed))
-    held = Held(advised, found.outcome.value, found.metrics.get("total_time_s"))
-    predicted = {key: advised.get(key) for key in ("converges", "likely_converges", "total_time_s")}
-    print(levels, predicted, held.outcome, held.total_time_s, found.reason, file=sys.stderr)
-    return held
-
-
-def _migration(levels: dict[str, object], rig: Rig, index: int = 0) -> Migration:
-    plan = plan_of(study_text({**PATH, "link": LINK, **levels}, timeout="90s", patience="6s"))
-    rig.study = plan.study
-    migration = cells.migration_of(plan.cells[0].cell, rig)
-    first = migration.testbed.address
-    address = IPv4Interface(f"{first.ip + index}/{first.network.prefixlen}")
-    return Migration(
-        dataclasses.replace(migration.method, windows=None),
-        dataclasses.replace(migration.testbed, address=address),
+def _drain(folder: Path, path: Path) -> Row:
+    """Predicts the order and the number at once that were used."""
+    moved, vms = json.loads(path.read_text()), {vm.name: vm for vm in _listed(path)}
+    ordered, count = [vms[move["vm"]] for move in moved["moves"]], moved["concurrent"]
+    predictor = _predictor(folder / "calibration", ordered[0], HELD_OUT_LINK_MBIT_S)
+    queue = [QueuedVm(vm, predictor) for vm in ordered]
+    span = Span.of(*(Drain(predictor).total_s(queue, end, count) for end in ENDS))
+    took_s = max(move["end_s"] for move in moved["moves"])
+    whole = all(move["completed"] for move in moved["moves"])
+    return exact(
+        f"Error of a drain of {len(vms)} unlike guests, {count} at once, one run",
+        "≤ 15 %",
+        f"{_error_pct(span, took_s):.1f} %; {span.value or math.inf:.1f} s against {took_s:.1f} s",
+        whole and _error_pct(span, took_s) <= 15,
     )
 
 
-@cache
-def _fitted() -> Path:
-    return run_study(study_text(PATH | FITTED, repeats=3))
+def public_records() -> list[Row]:
+    durations, postgres, large = nova_durations(), postgres_runs(), large_guest_runs()
+    right = sum(prediction.converges == converged for prediction, converged, _, _ in postgres)
+    plain, throttled = (
+        median(
+            _error_pct(each.total_time_s, s)
+            for each, ended, own, s in postgres
+            if ended and own == auto
+        )
+        for auto in (False, True)
+    )
+    large_right = sum(is_right for is_right, _, _ in large)
+    ended = [(span, took_s) for _, span, took_s in large if took_s]
+    in_range = sum(_holds(span, took_s) for span, took_s in ended)
+    return [
+        exact(
+            "Median error of Nova's 6 durations, each predicted from the others",
+            "≤ 10 %",
+            f"{median(durations):.1f} %; at worst {max(durations):.1f}%",
+            median(durations) <= 10,
+        ),
+        exact(
+            "Right verdicts on PostgreSQL's 30 runs, each predicted from others",
+            "30",
+            f"{right}; a median error of {plain:.1f}% in the 10 that converged unaided",
+            right == len(postgres),
+        ),
+        exact(
+            "Median error of its 10 runs with auto-converge, from those without",
+            "≤ 20 %",
+            f"{throttled:.1f} %",
+            throttled <= 20,
+        ),
+        exact(
+            "Right verdicts on the 192 GiB guest's 9 pre-copy runs",
+            "9",
+            f"{large_right}; {in_range} of the {len(ended)} that ended are in range, with a median "
+            f"error of {median(_error_pct(*each) for each in ended):.0f}%",
+            large_right == len(large),
+        ),
+    ]
 
 
-def _advice(guest: Guest) -> Any:
-    """For every guest on this one's host."""
-    vms, secmig = temporary_folder() / "vms.csv", Path(sys.executable).with_name("secmig")
-    uri = guest._domain.connection.getURI()
-    survey = [secmig, "survey", uri, "--windows", WINDOWS, "--out", vms]
-    subprocess.run(survey, capture_output=True, check=True)
-    advise = [secmig, "advise", _fitted(), "--vms", vms, "--link", LINK, "--json"]
-    return json.loads(subprocess.run(advise, capture_output=True, check=True).stdout)
+def nova_durations() -> list[float]:
+    """Returns each row's error. The logs hold no dirtying, and their guests did little."""
+    table = pd.read_csv(REFERENCE / "nova-10gbe-durations.csv")
+    moves = pd.DataFrame({"memory_bytes": table.memory_gib * GIB, "total_time_s": table.median_s})
+    moves["tunnel"] = table.tunnelled.map({"yes": "libvirt:default", "no": "none"})
+    errors_pct = []
+    for index, size, took_s, tunnel in moves.itertuples():
+        others = moves.drop(index).query("tunnel == @tunnel", local_dict={"tunnel": tunnel})
+        vm = Vm(None, None, size, size).dirtying_steadily(0, size)
+        span = _predictor(_saved(others), vm, 10_000).predict(vm).total_time_s
+        errors_pct.append(_error_pct(span, took_s))
+    return errors_pct
 
 
-def _error_pct(held: Held) -> float:
-    predicted_s = held.advised.get("total_time_s", {}).get("value")
-    if predicted_s is None or not held.total_time_s:
-        return math.inf
-    return float(100 * abs(predicted_s / held.total_time_s - 1))
+def postgres_runs() -> list[tuple[Prediction, bool, bool, float]]:
+    """Returns each run's prediction, whether it converged and was throttled, and its time.
+
+    Rounds of a throttled guest do not show what it would dirty, so they are never used.
+    """
+    table = pd.read_csv(REFERENCE / "postgres-kvm-rounds.csv")
+    key = ["load", "auto_converge", "run"]
+    # QEMU starts a round while a limit's worth of the last is unsent, and `left_bytes` includes
+    # that. So it is what was dirtied in the time that the whole of the last round would take.
+    table["begun_bytes"] = table.groupby(key).left_bytes.shift().fillna(table.sent_bytes)
+    runs = []
+    for (load, throttled, _), own in table.groupby(key):
+        others = table[(table.load == load) & ~table.auto_converge].drop(own.index, errors="ignore")
+        first = others[others["round"] == 1]
+        data, rate = first.sent_bytes.median(), (first.sent_bytes / first.round_s).median()
+        readings = map(DirtyReading, (others.begun_bytes / rate).round(1), others.left_bytes)
+        vm = Vm(None, None, data, data, dirtying=measured(list(readings), data))
+        moves = pd.DataFrame({"bytes_sent": first.sent_bytes, "total_time_s": first.round_s})
+        predictor = _predictor(_saved(moves), vm).with_settings(auto_converge=bool(throttled))
+        converged = bool(throttled) or load == "4-threads"
+        runs.append((predictor.predict(vm), converged, bool(throttled), own.total_time_s.iloc[0]))
+    return runs
+
+
+def large_guest_runs() -> list[tuple[bool, Span, float | None]]:
+    """Returns whether each run's verdict is right, its range, and its time if it ended.
+
+    The rate is the peak of the same path. The scan comes from the idle runs, other than this one.
+    """
+    table = pd.read_csv(REFERENCE / "tls-channels-192gib.csv").query("mode == 'precopy'")
+    table["rate"] = table.groupby(["tunnel", "channels"]).peak_mbit_s.transform("first") * 1e6 / 8
+    table["rate"] = (table.peak_mbit_s * 1e6 / 8).fillna(table.rate)
+    idle_bytes, runs = 3.8 * GIB, []
+    for run in table.itertuples():
+        idle = table[table.workload == "idle"].drop(run.Index, errors="ignore")
+        scans = (192 * GIB - idle_bytes) / (idle.total_time_s - idle_bytes / idle.rate)
+        ceiling = pd.DataFrame(
+            {"zero_scan_bytes_per_s": scans, "bandwidth_mbit_s": run.rate * 8e-6}
+        )
+        set_bytes, dirtied = (0, 0) if run.workload == "idle" else (24 * GIB, 1500 * MIB)
+        vm = Vm(None, None, 192 * GIB, idle_bytes + set_bytes).dirtying_steadily(dirtied, set_bytes)
+        predictor = _predictor(_saved(ceiling.assign(kind="throughput", tunnel="none")), vm)
+        span = predictor.with_settings(auto_converge=run.auto_converge).predict(vm).total_time_s
+        if run.outcome == "completed":
+            runs.append((span.value is not None, span, run.total_time_s))
+        elif run.auto_converge:
+            # This ran on QEMU 8.2, whose throttle the slow end of the range has, until it was stopped.
+            runs.append(((span.high or math.inf) > run.total_time_s, span, None))
+        else:
+            runs.append((span.value is None, span, None))
+    return runs
+
+
+def _predictor(source: Path, vm: Vm, link_mbit_s: float = math.inf) -> Predictor:
+    sources = read([source])
+    listed = vm_list.VmList([replace(vm, name="measured")])
+    (option,) = make_plan(sources, migrations(sources), listed, Question(link_mbit_s)).options
+    return option.predictor
+
+
+def _listed(record: Path) -> Sequence[Vm]:
+    return vm_list.read(record.with_suffix(".csv"), {}, None).vms
+
+
+def _saved(trials: pd.DataFrame) -> Path:
+    trials.to_csv(path := temporary_folder() / "trials.csv", index=False)
+    return path
+
+
+def _error_pct(span: Span, took_s: float) -> float:
+    return 100 * abs((span.value or math.inf) / took_s - 1)
+
+
+def _holds(span: Span, took_s: float) -> bool:
+    return (span.low or math.inf) <= took_s <= (span.high or math.inf)
+
+
+def _width_pct(span: Span) -> float:
+    return (
+        100 * (span.high - (span.low or 0)) / span.value if span.high and span.value else math.inf
+    )
+
+
+if __name__ == "__main__":
+    print(*(row.markdown() for row in held_out(Path(sys.argv[1]))), sep="\n")
