@@ -149,27 +149,20 @@ def choose(options: Sequence[Option]) -> tuple[Option, Option | None, Ground | N
     return best, rival, ground
 
 
-def tuned(best: Option, vms: Sequence[Vm]) -> tuple[Predictor, list[Prediction | None]]:
-    """Returns the predictor of the settings to print, and its prediction for each VM."""
-    predictor = best.predictor
-
-    def predictions() -> list[Prediction | None]:
-        return [predictor.predict(vm) if vm.dirtying else None for vm in vms]
-
-    found = predictions()
-    settings, platform = predictor.settings, predictor.question.platform
-    if not platform or settings.as_today or best.fit.configuration.is_command:
-        return predictor, found
-    long = any((each.sent_bytes.high or math.inf) >= REKEY_BYTES for each in found if each)
-    if best.may_rekey or (long and settings.rekeys and not settings.multifd):
+def tuned(best: Option, vms: Sequence[Vm]) -> Predictor:
+    """Returns the predictor of the settings to print, which are for every VM in the list."""
+    predictor, settings = best.predictor, best.predictor.settings
+    if not predictor.platform or settings.as_today:
+        return predictor
+    measured = [vm for vm in vms if vm.dirtying]
+    exposed = settings.rekeys and not settings.multifd
+    if best.may_rekey or (exposed and any(outlasts_a_key(predictor, vm) for vm in measured)):
         predictor = _on_two_channels(predictor)
-    if not predictor.rules.auto_converge:
-        throttled = predictor.with_settings(auto_converge=True)
-        pairs = zip(vms, found, strict=True)
-        doubtful = (vm for vm, each in pairs if each and not (each.converges and each.decided))
-        if any(throttled.course(vm, WORST) or throttled.course(vm) for vm in doubtful):
-            predictor = throttled
-    return predictor, found if predictor is best.predictor else predictions()
+    if predictor.rules.auto_converge:
+        return predictor
+    throttled = predictor.with_settings(auto_converge=True)
+    doubtful = (vm for vm in measured if not predictor.surely_converges(vm))
+    return throttled if any(map(throttled.course, doubtful)) else predictor
 
 
 def outlasts_a_key(predictor: Predictor, vm: Vm) -> bool:

@@ -20,6 +20,10 @@ QEMU_LIMIT_MS = 300
 #: The part of a pause that no limit controls, where no record shows it. The pauses of a 192 GiB
 #: guest on KVM exceeded their limit by up to this much.
 USUAL_SWITCHOVER_S = 0.05
+#: Trials that share these, and their transport, have the same stream whatever drove them.
+_ALIKE = ("cipher_seen", "channels", "compression", "hypervisor", "route", "link_mbit_s", "mode")
+#: A trial that is slower than such a twin by more than this differs in more than its start.
+_LONGEST_START_S = 10
 
 
 class Evidence(StrEnum):
@@ -166,6 +170,12 @@ def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
         sampled = trials[libvirt & (sent > 0)]
         for index, row in zip(sampled.index, rows(sampled), strict=True):
             stream_s[index] = sent[index] / _sampled_bytes_per_s(sources.series(row), sent[index])
+    # An export has no samples, but may hold the same stream with QEMU driven directly.
+    carrier = column(trials, "tunnel").astype(str).str.replace(":.*", "", regex=True)
+    alike = trials.filter(_ALIKE).assign(carrier=carrier).astype(str)
+    direct = (sent / stream_s).where(~libvirt)
+    twin_s = sent / direct.groupby([alike[name] for name in alike]).transform("median")
+    stream_s = stream_s.fillna(twin_s.where(libvirt & (total_s - twin_s < _LONGEST_START_S)))
     return numbers(trials, "platform_time_s").fillna((total_s - stream_s).clip(lower=0))
 
 

@@ -137,17 +137,18 @@ def make_plan(
         outlooks = [Outlook(vm) for vm in vms]
         hosts = _hosts(outlooks, vm_list)
         return DrainPlan(question, vm_list, deciding[0], options, tunnels, outlooks, hosts)
-    predictor, predictions = choice.tuned(best, vms)
+    predictor = choice.tuned(best, vms)
     wider = _wider(best, options)
 
-    def outlook(vm: Vm, prediction: Prediction | None) -> Outlook:
+    def outlook(vm: Vm) -> Outlook:
+        prediction = predictor.predict(vm) if vm.dirtying else None
         if prediction and not is_easy(prediction):
             return Outlook(vm, prediction, remedies(vm, prediction, predictor, wider))
         return Outlook(vm, prediction)
 
-    outlooks = list(map(outlook, vms, predictions))
+    outlooks = list(map(outlook, vms))
     stalled = [] if deciding[0].name else of_history(history(moves[moves.stalled]), None).vms
-    others = [outlook(vm, predictor.predict(vm)) for vm in stalled if vm.dirtying]
+    others = [outlook(vm) for vm in stalled if vm.dirtying]
     ways = [
         (each, Drain(each)) if each else None for each in (predictor, _plain(predictor, options))
     ]

@@ -122,6 +122,13 @@ class Predictor:
             likely.throttle_pct if likely else 0,
         )
 
+    def surely_converges(self, vm: Vm) -> bool:
+        """Tells whether it converges at the likely rate, whatever it dirties within its readings."""
+        if (slowest := self.course(vm, WORST)) and slowest.converges:
+            return True
+        prediction = self.predict(vm)
+        return prediction.converges and prediction.decided
+
     def course(self, vm: Vm, end: int = LIKELY, share: float = 1) -> Course | None:
         """`share` is the part of its own rate that the stream keeps beside other migrations."""
         completed, stalled = self._like_moves(vm)
@@ -168,15 +175,15 @@ class Predictor:
         return vm.local_disk_bytes / self.fit.rate[end] / min(self.fit.disk_share, share)
 
     def _modelled(self, vm: Vm, curve: Curve, end: int, share: float = 1) -> Course | None:
-        fit, disk_s, hopeful = self.fit, self.disk_s(vm, end, share), end != WORST
+        fit, disk_s = self.fit, self.disk_s(vm, end, share)
         given = rounds.Conditions(
             curve,
             fit.rate[end] * share,
             self.scan_s(vm, end),
             disk_s,
             _EXPOSED[end],
-            hopeful,
-            rounds.SYNC_PERIOD_S if hopeful else math.inf,
+            overlaps=end != WORST,
+            older_qemu=end == WORST,
         )
         size = vm.memory_bytes if fit.by_size or fit.fixed_rounds else vm.data_bytes
         gib = self.rules.counted_gib(vm.memory_bytes, vm.local_disk_bytes)

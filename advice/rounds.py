@@ -10,8 +10,6 @@ from secmig.platforms.switchover import SwitchoverRules
 #: what was sent, by 20% at first and then by 10 points more, up to 99%.
 _PERIOD_S, _TRIGGER = 1, 0.5
 _FIRST_THROTTLE_PCT, _THROTTLE_STEP_PCT, _MOST_THROTTLE_PCT = 20, 10, 99
-#: With auto-converge, QEMU from 9.2 also looks for dirty pages this often within a later round.
-SYNC_PERIOD_S = 5.0
 #: Proxmox polls every 0.1 s, and at most every other poll sees the remaining memory rise.
 _RISE_S = 0.2
 #: Rounds that gain little are taken together, until they have gained this share of what is left.
@@ -42,7 +40,8 @@ class Conditions(NamedTuple):
     exposed: float = 1
     #: Writes to pages that are still waiting to be sent cost nothing, if writes are spread evenly.
     overlaps: bool = True
-    sync_period_s: float = SYNC_PERIOD_S
+    #: An older QEMU throttles only between rounds.
+    older_qemu: bool = False
 
 
 def follow(
@@ -53,7 +52,8 @@ def follow(
     Each round sends what was dirtied during the one before. A guest that is throttled by half is
     taken to dirty in two seconds what it did in one.
     """
-    curve, rate, scan_s, disk_s, exposed, overlaps, sync_period_s = given
+    curve, rate, scan_s, disk_s, exposed, overlaps, older_qemu = given
+    sync_period_s = math.inf if older_qemu else rules.sync_period_s
     now_s = first_s = data_bytes / rate + scan_s
     left = curve(exposed * first_s)
     step_s, last_step = rules.step_s_per_gib * gib, len(rules.limits_ms) - 1

@@ -7,7 +7,19 @@ The exit status is 0 only if every row is met.
 import sys
 from collections.abc import Callable
 
-from bench import advice, analysis, audit, guests, hosts, migration, pace, soak, table, throughput
+from bench import (
+    advice,
+    advice_speed,
+    analysis,
+    audit,
+    guests,
+    hosts,
+    migration,
+    pace,
+    soak,
+    table,
+    throughput,
+)
 from bench.targets import Row, Status
 
 PARTS: dict[str, Callable[[], list[Row]]] = {
@@ -25,9 +37,10 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "ceiling": throughput.rates,
     "cpu": throughput.cpu,
     "throughput": throughput.study,
-    "advice": advice.guests,
-    "drain": advice.drain,
-    "fleet": analysis.fleet,
+    "advice": advice.held_out,
+    "records": advice.public_records,
+    "fleet": advice_speed.fleet,
+    "import": advice_speed.imports,
 }
 ON_REQUEST = {"soak": soak.measure}
 

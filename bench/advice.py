@@ -71,7 +71,7 @@ def held_out(folder: Path | None = None) -> list[Row]:
             targets.share(inside, timed),
             at_least(0.9),
             ".0%",
-            note=f"the median range is {median(widths):.0f}% of the time, and {unbounded} have no end",
+            note=f"the median range spans {median(widths):.0f}%, and {unbounded} have no end",
         ),
         *(_drain(folder, path) for path in sorted(folder.glob("drain-*.json"))),
     ]
@@ -193,12 +193,15 @@ def large_guest_runs() -> list[tuple[bool, Span, float | None]]:
         set_bytes, dirtied = (0, 0) if run.workload == "idle" else (24 * GIB, 1500 * MIB)
         vm = Vm(None, None, 192 * GIB, idle_bytes + set_bytes).dirtying_steadily(dirtied, set_bytes)
         predictor = _predictor(_saved(ceiling.assign(kind="throughput", tunnel="none")), vm)
-        span = predictor.with_settings(auto_converge=run.auto_converge).predict(vm).total_time_s
+        # These ran on QEMU 8.2, which throttles only between rounds.
+        predictor.rules = replace(
+            predictor.rules, auto_converge=run.auto_converge, sync_period_s=math.inf
+        )
+        span = predictor.predict(vm).total_time_s
         if run.outcome == "completed":
             runs.append((span.value is not None, span, run.total_time_s))
         elif run.auto_converge:
-            # This ran on QEMU 8.2, whose throttle the slow end of the range has, until it was stopped.
-            runs.append(((span.high or math.inf) > run.total_time_s, span, None))
+            runs.append(((span.value or math.inf) > run.total_time_s, span, None))
         else:
             runs.append((span.value is None, span, None))
     return runs

@@ -5,21 +5,16 @@ The 10,000 trials are invented: the report's cost does not depend on their figur
 
 import json
 import os
-import random
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 
 from bench.targets import Row, at_most, interleaved, judged, mean, paired_ratio
 from bench.trials import temporary_folder
-from secmig.cli.survey import as_csv
-from secmig.records.units import GIB, MIB
-from secmig.records.vm_list import VmReading
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
@@ -111,20 +106,3 @@ def _run(*arguments: str, **environment: str) -> tuple[float, int]:
             output.seek(0)
             raise RuntimeError(f"secmig {arguments[0]} failed: {output.read()}")
     return seconds, usage.ru_maxrss * 1024
-
-
-def fleet() -> list[Row]:
-    """The list is invented, as `survey` would write it for 40 hosts."""
-    scratch, seeded = temporary_folder(), random.Random(1)
-    shutil.unpack_archive(MATRIX, run := scratch / "run")
-    rows = []
-    for number in range(1000):
-        memory, rate = seeded.choice((2, 8, 32, 128)) * GIB, seeded.lognormvariate(1.5, 1.5) * MIB
-        vm = VmReading(f"vm{number}", f"node{number % 40}", memory, memory // 2, 0)
-        for window_s in (1, 2, 4, 8, 16):
-            dirty = round(min(rate * window_s**0.7 * seeded.uniform(0.9, 1.1), memory // 2))
-            rows.append(replace(vm, window_s=window_s, dirty_bytes=dirty, dirty_step_bytes=MIB))
-    (vms := scratch / "vms.csv").write_text(as_csv(rows), encoding="utf-8")
-    command = ("advise", str(run), "--vms", str(vms), "--link", "10Gbit")
-    times_s = [_run(*command)[0] for _ in range(6)]
-    return [judged("`advise --vms` on 1,000 VMs", mean(times_s), at_most(5), ".1f", "s")]

@@ -65,6 +65,8 @@ class SwitchoverRules:
     #: The limit doubles each time that this many polls have seen the remaining memory rise.
     doubling_rises: float = math.inf
     auto_converge: bool = False
+    #: With auto-converge, QEMU from 9.2 also looks for dirty pages this often within a later round.
+    sync_period_s: float = 5
     #: The switch to post-copy comes at this time, and no sooner than the end of the first round.
     postcopy_s_per_gib: float = math.inf
     #: Xen stops the guest after this many rounds, whatever the pause.

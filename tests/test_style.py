@@ -13,7 +13,6 @@ ROOT = Path(__file__).parents[1]
 #: These do not keep the rules yet.
 EXEMPT = (
     "analysis/",
-    "bench/advice.py",
     "cli/analyse_tables.py",
     "cli/run_notes.py",
     "migration/clock.py",

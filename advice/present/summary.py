@@ -187,7 +187,8 @@ def _of_fit(chosen: Option, plan: DrainPlan) -> Iterator[str]:
             f"The measuring machine was saturated in {saturated:,} of the {len(fit.moves):,} "
             f"trials of {name}, so the rate may be that machine's limit, and not the tunnel's."
         )
-    if not fit.fixed_s and fit.configuration.evidence is Evidence.MOVES:
+    managed = fit.configuration.evidence is Evidence.MOVES or fit.configuration.driver in PLATFORMS
+    if managed and not fit.fixed_s:
         yield "These moves do not tell the fixed time from the stream's, so the rate includes it."
     scan_s = chosen.predictor.scan_s(plan.hardest)
     if not fit.scan and scan_s > 0.02 * (chosen.prediction.total_time_s.value or float("inf")):

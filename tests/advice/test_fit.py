@@ -1,6 +1,8 @@
 """Each cost is planted in invented moves, and has to come back."""
 
+import json
 import random
+from pathlib import Path
 
 import pytest
 from pytest import approx
@@ -122,3 +124,11 @@ def test_a_vm_that_has_both_finished_and_stalled_has_no_upper_bound(ask):
         None,
         True,
     )
+
+
+def test_libvirts_real_start_up_is_added_once_and_changes_no_verdict(secmig):
+    export = Path(__file__).parents[1] / "reference" / "libvirt-startup.csv"
+    vm = ("--memory", "8GiB", "--dirty-rate", "90MiB/s", "--link", "25Gbit", "--json")
+    rows = json.loads(secmig("advise", export, *vm))["predictions"]
+    times_s = {(x["tunnel"], x["channels"]): x["total_time_s"]["value"] for x in rows}
+    assert 0.5 < times_s["tls:default", 1] - times_s[TLS, 1] < 1.5

@@ -50,7 +50,7 @@ def test_a_guest_that_outruns_the_stream_ends_only_if_its_set_fits_the_limit():
 def test_todays_auto_converge_throttles_within_a_round():
     """An independent simulation of this guest gave 3.8 min, and 10 with one throttle a round."""
     today = moved(64, 32, 800, 600, auto_converge=True)
-    older = moved(64, 32, 800, 600, given={"sync_period_s": math.inf}, auto_converge=True)
+    older = moved(64, 32, 800, 600, given={"older_qemu": True}, auto_converge=True)
     assert (today.seconds / 60, older.seconds / 60) == (approx(3.8, rel=0.1), approx(10, rel=0.2))
 
 
