@@ -1,10 +1,10 @@
-"""Fits each configuration: a move takes a fixed time + data ÷ a rate + zero pages ÷ a scan."""
+"""Fits one configuration: a move takes a fixed time + data ÷ a rate + zero pages ÷ a scan."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,13 @@ from secmig.advice.moves import (
     Configuration,
     Evidence,
 )
-from secmig.advice.question import Question
-from secmig.advice.vm import Vm
-from secmig.platforms.table import PLATFORMS
-from secmig.records.errors import InputError
 
 #: TCP's payload in a full Ethernet frame.
 PAYLOAD = 1448 / 1514
 #: Widens the measured extremes, because a few moves understate how much migrations vary.
 MARGIN = 0.10
 #: A stream that uses this share of its link is limited by the link.
-_FULL = 0.8
+FULL = 0.8
 #: Two costs are told apart only by moves that differ in one of them by this factor.
 _SPREAD = 1.5
 
@@ -90,93 +86,7 @@ class Fit:
     disk_share: float = 1
 
 
-def fit(moves: pd.DataFrame, question: Question, vms: Mapping[str, Vm]) -> list[Fit]:
-    """Returns a fit for each configuration that no stronger evidence replaces."""
-    listed = moves.vm.map(lambda name: vms.get(name.lower()), na_action="ignore").dropna()
-    moves = moves.assign(
-        memory_bytes=moves.memory_bytes.fillna(
-            listed.map(lambda vm: vm.memory_bytes).astype(float)
-        ),
-        needed_bytes_per_s=pd.Series(
-            map(_needed_bytes_per_s, listed, moves.limit_ms[listed.index]), listed.index, float
-        ),
-    )
-    undisturbed = moves[~(moves.failed | moves.cut | moves.concurrent)]
-    groups = undisturbed.groupby("configuration", sort=False)
-    fits = [
-        own
-        for configuration, group in groups
-        if (own := _fit(cast(Configuration, configuration), group, question.link_mbit_s))
-    ]
-    if not fits:
-        raise InputError(
-            "the sources hold no migration with both its time and its bytes or memory, other than "
-            "trials that move a disk: use `secmig import`, or a run such as `secmig run advise`"
-        )
-    by_name: dict[tuple[str, bool], list[Fit]] = {}
-    for each in sorted(fits, key=lambda each: each.configuration.evidence.rank):
-        by_name.setdefault((each.configuration.name, each.fixed_rounds), []).append(each)
-    fixed_s = _platform_fixed_s(fits, question)
-    scans = moves.scan_bytes_per_s[moves.scan_bytes_per_s >= 1]
-    scan = Ends.of_rates(scans) if len(scans) else next((x.scan for x in fits if x.scan), None)
-    return [
-        _completed(each, alike, by_name.get((each.configuration.tunnel, False), []), fixed_s, scan)
-        for alike in by_name.values()
-        for each in alike
-        if each.configuration.evidence is alike[0].configuration.evidence
-    ]
-
-
-def _needed_bytes_per_s(vm: Vm, limit_ms: float) -> float:
-    known = vm.dirtying and limit_ms > 0
-    return vm.dirtying.least(limit_ms / 1000) * 1000 / limit_ms if vm.dirtying and known else 0
-
-
-def _platform_fixed_s(fits: Sequence[Fit], question: Question) -> Ends | None:
-    """Returns the fixed time of the operator's platform: as logged, as tried, or as is usual."""
-    platform = question.platform
-    donors = [
-        each
-        for each in fits
-        if each.fixed_s
-        and each.configuration.driver in (None, *([platform.name] if platform else PLATFORMS))
-        if each.configuration.evidence is Evidence.MOVES or (platform and each.configuration.driver)
-    ]
-    if donors:
-        return min(donors, key=lambda x: (x.configuration.evidence.rank, -len(x.moves))).fixed_s
-    return Ends(*platform.abilities.usual_fixed_s) if platform else None
-
-
-def _completed(
-    own: Fit,
-    alike: Sequence[Fit],
-    untuned: Sequence[Fit],
-    platform_fixed_s: Ends | None,
-    scan: Ends | None,
-) -> Fit:
-    """Fills in what a fit lacks, from its tunnel's other fits and from the platform."""
-    configuration = own.configuration
-    fixed_s = own.fixed_s
-    if configuration.evidence is Evidence.CEILING:
-        tried = (each.fixed_s for each in alike if each is not own)
-        fixed_s = platform_fixed_s or next(filter(None, tried), fixed_s)
-    elif configuration.driver == "qmp":
-        fixed_s = platform_fixed_s or fixed_s
-    one_channel = (
-        1 / own.compression_ratio / (1 if own.limit is Limit.LINK else configuration.channels)
-    )
-    if untuned and configuration.name != configuration.tunnel:
-        one_channel = untuned[0].rate.likely / own.rate.likely
-    return replace(
-        own,
-        fixed_s=fixed_s,
-        scan=own.scan or scan,
-        switchover_s=next(filter(None, (each.switchover_s for each in (own, *alike))), None),
-        disk_share=one_channel,
-    )
-
-
-def _fit(configuration: Configuration, group: pd.DataFrame, link_mbit_s: float) -> Fit | None:
+def fit(configuration: Configuration, group: pd.DataFrame, link_mbit_s: float) -> Fit | None:
     moves, by_size = _most_telling(group, configuration.evidence)
     if moves.empty:
         return None
@@ -268,7 +178,7 @@ def _on_link(
     """Carries a rate over from the link on which it was measured to the operator's."""
     wire = link_mbit_s * BYTES_PER_MBIT
     full = PAYLOAD * wire * ratio
-    filled = rate.likely / ratio >= _FULL * tried_mbit_s * BYTES_PER_MBIT
+    filled = rate.likely / ratio >= FULL * tried_mbit_s * BYTES_PER_MBIT
 
     def carried(measured: float) -> float:
         if link_mbit_s >= tried_mbit_s:
@@ -278,17 +188,15 @@ def _on_link(
         # The overhead of each byte, beyond its time on the wire, is the same on a slower link.
         return 1 / (1 / full + max(1 / measured - link_mbit_s / tried_mbit_s / full, 0))
 
-    likely, best = (
-        carried(rate.likely),
-        min(carried(rate.best) * (1 + MARGIN), rate.best, wire * ratio),
-    )
+    likely = carried(rate.likely)
+    best = min(carried(rate.best) * (1 + MARGIN), rate.best, wire * ratio)
     worst = carried(rate.worst / (1 - MARGIN)) * (1 - MARGIN)
     if ratio > 1:
         # The operator's data may not compress at all.
         worst = min(worst, PAYLOAD * wire * (1 - MARGIN))
     if filled and link_mbit_s > tried_mbit_s:
         return Ends(likely, max(best, full) if full < math.inf else best, worst), Limit.UNKNOWN
-    limit = Limit.LINK if filled or likely / ratio >= _FULL * wire else Limit.TUNNEL
+    limit = Limit.LINK if filled or likely / ratio >= FULL * wire else Limit.TUNNEL
     return Ends(likely, max(best, likely), worst), limit
 
 
@@ -301,9 +209,8 @@ def _switchover_s(
         limit_s.notna(), resent_s / (moves.rounds.fillna(2) - 1).clip(lower=1)
     )
     # Where the last round is not recorded, it is taken to have used the whole limit.
-    beyond_s = moves.downtime_s - limit_s.fillna(
-        0 if configuration.is_command else QEMU_LIMIT_MS / 1000
-    )
+    usual_s = 0 if configuration.is_command else QEMU_LIMIT_MS / 1000
+    beyond_s = moves.downtime_s - limit_s.fillna(usual_s)
     beyond_s = beyond_s.clip(lower=moves.downtime_s.clip(upper=USUAL_SWITCHOVER_S))
     seconds = (moves.downtime_s - last_round_s).clip(lower=0).fillna(beyond_s)
     seconds = seconds[moves.completed & ~moves.postcopy].dropna()

@@ -9,7 +9,7 @@ import pandas as pd
 from secmig.advice import choice
 from secmig.advice.choice import Ground, Option
 from secmig.advice.drain import Drain, QueuedVm, Schedule
-from secmig.advice.fit import fit
+from secmig.advice.evidence import fit_all
 from secmig.advice.moves import Evidence, history
 from secmig.advice.prediction import Prediction, Predictor, Span
 from secmig.advice.question import Question
@@ -123,7 +123,7 @@ def make_plan(
         listed = "; ".join(f"{name}: {reason}" for name, reason in reasons[:4])
         raise InputError(f"no VM of the list was measured ({listed})")
     vm_list = replace(vm_list, warnings=[*vm_list.warnings, *sources.warnings])
-    fits = fit(moves, question, vm_list.by_logged_name)
+    fits = fit_all(moves, question, vm_list.by_logged_name)
     by_tunnel = moves.groupby(moves.configuration.map(lambda each: each.tunnel))
     tunnels = {str(name): TunnelRecord(sources.trials, own) for name, own in by_tunnel}
     options = [

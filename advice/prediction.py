@@ -74,6 +74,17 @@ class Prediction:
         return self.total_time_s.value is not None
 
 
+class _LikeMoves(NamedTuple):
+    """Holds the past moves of a VM that bear on these settings."""
+
+    #: They had this tunnel, and no more help.
+    completed: list[PastMove]
+    #: They completed with no more help, through another tunnel that was no faster.
+    outrun: list[PastMove]
+    #: They did not converge, though their stream was as fast.
+    stalled: list[PastMove]
+
+
 class Predictor:
     """`platform` is the one whose rules end the migration. Without one, QEMU's own do."""
 
@@ -100,18 +111,18 @@ class Predictor:
     def predict(self, vm: Vm) -> Prediction:
         likely, _, worst = courses = [self.course(vm, end) for end in ENDS]
         converges, quick, slow = (bool(each and each.converges) for each in courses)
-        completed, stalled = self._like_moves(vm)
-        decided = quick == slow or bool(completed or stalled)
+        own = self._own_course(vm, LIKELY) or self._like_moves(vm).stalled
+        decided = quick == slow or bool(own)
         if not decided:
             others = (self._modelled(vm, self._curve(vm, end), LIKELY) for end in (BEST, WORST))
             decided = all(bool(each and each.converges) == converges for each in others)
         pauses_ms = [1000 * each.pause_s if each else None for each in courses]
-        if worst and not completed and not self.fit.fixed_rounds:
+        if worst and not self._own_course(vm, WORST) and not self.fit.fixed_rounds:
             # QEMU may stop the guest as soon as the rest fits, however little of it is dirty.
             early_s = min(self.settings.downtime_limit_ms / 1000, worst.total_s - worst.fixed_s)
             pauses_ms[WORST] = 1000 * max(worst.pause_s, early_s + self.switchover_s.worst)
         return Prediction(
-            Evidence.OWN_MOVES if completed or stalled else self.fit.configuration.evidence,
+            Evidence.OWN_MOVES if own else self.fit.configuration.evidence,
             converges,
             decided,
             quick != slow,
@@ -123,7 +134,7 @@ class Predictor:
         )
 
     def surely_converges(self, vm: Vm) -> bool:
-        """Tells whether it converges at the likely rate, whatever it dirties within its readings."""
+        """Tells whether a VM converges at the likely rate, with any of its readings."""
         if (slowest := self.course(vm, WORST)) and slowest.converges:
             return True
         prediction = self.predict(vm)
@@ -131,12 +142,9 @@ class Predictor:
 
     def course(self, vm: Vm, end: int = LIKELY, share: float = 1) -> Course | None:
         """`share` is the part of its own rate that the stream keeps beside other migrations."""
-        completed, stalled = self._like_moves(vm)
         curve = self._curve(vm, end)
-        outvoted = (len(stalled) >= len(completed), not completed, bool(stalled))[end]
-        if not completed or (outvoted and not self._modelled(vm, curve, end)):
+        if not (observed := self._own_course(vm, end)):
             return self._modelled(vm, curve, end, share)
-        observed = self._observed(vm, completed, end)
         if share == 1:
             return observed
         alone, shared = (self._modelled(vm, curve, end, each) for each in (1, share))
@@ -198,6 +206,21 @@ class Predictor:
             stream.throttle_pct,
         )
 
+    def _own_course(self, vm: Vm, end: int) -> Course | None:
+        """Returns the course that a VM's past moves give, where they overrule the model."""
+        if not vm.past:
+            return None
+        completed, outrun, stalled = self._like_moves(vm)
+        outvoted = stalled and (len(stalled) >= len(completed), False, True)[end]
+        if completed and not outvoted:
+            return self._observed(vm, completed, end)
+        ends = self._modelled(vm, self._curve(vm, end), end)
+        if completed and ends:
+            return self._observed(vm, completed, end)
+        if outrun and not (stalled or ends or end == WORST):
+            return self._observed(vm, outrun, end)
+        return None
+
     def _observed(self, vm: Vm, moves: Sequence[PastMove], end: int) -> Course:
         def figure(values: list[float], otherwise: float, margin: float = 0) -> float:
             known = [value for value in values if value > 0] or [otherwise]
@@ -218,39 +241,45 @@ class Predictor:
         """A migration that did not converge shows that the VM keeps what was left of it dirty."""
         assert vm.dirtying
         curve = vm.dirtying[end]
-        for move in self._like_moves(vm)[1][-1:]:
+        for move in self._like_moves(vm).stalled[-1:] if vm.past else ():
             limit_s = (move.limit_ms if move.limit_ms > 0 else QEMU_LIMIT_MS) / 1000
             too_much = self.fit.rate.best * limit_s * (1 + MARGIN)
             left = move.remaining_bytes if move.remaining_bytes > 0 else curve.sizes_bytes[-1]
             curve = curve.at_least(max(left, too_much))
         return curve
 
-    def _like_moves(self, vm: Vm) -> tuple[Sequence[PastMove], Sequence[PastMove]]:
-        """Returns the VM's moves that completed with no more help than these settings give, and
-        those that did not converge though their stream was as fast."""
-        if not vm.past:
-            return (), ()
-        settings, link_mbit_s = self.settings, self.question.link_mbit_s
-        completed, stalled = [], []
+    def _like_moves(self, vm: Vm) -> _LikeMoves:
+        like, rate, link_mbit_s = (
+            _LikeMoves([], [], []),
+            self.fit.rate.likely,
+            self.question.link_mbit_s,
+        )
         for move in vm.past:
-            mean_rate = move.sent_bytes / move.total_s
             if abs(move.memory_bytes / vm.memory_bytes - 1) > MARGIN:
                 continue
             same = move.name == self._name and move.link_mbit_s in (math.inf, link_mbit_s)
-            helped = (
-                (move.limit_ms > settings.downtime_limit_ms and not self._short(move))
-                or (move.auto_converge and not self.rules.auto_converge)
-                or (move.postcopy and not settings.postcopy)
-            )
-            helped &= not settings.as_today or self.question.pause_ms is not None
+            mean_rate = move.sent_bytes / move.total_s
             too_fast = mean_rate > link_mbit_s * BYTES_PER_MBIT * self.fit.compression_ratio
-            if not move.completed and (same or mean_rate * (1 + MARGIN) >= self.fit.rate.likely):
-                stalled.append(move)
-            elif move.completed and same and not (helped or too_fast):
-                completed.append(move)
-        return completed, stalled
+            if not move.completed:
+                if same or mean_rate * (1 + MARGIN) >= rate:
+                    like.stalled.append(move)
+            elif not (self._had_more_help(move) or too_fast):
+                if same:
+                    like.completed.append(move)
+                elif move.sent_bytes <= rate * (1 + MARGIN) * (move.total_s - self.fixed_s.likely):
+                    like.outrun.append(move)
+        return like
 
-    def _short(self, move: PastMove) -> bool:
-        """Tells whether a move would have ended alike under these settings' limit."""
-        doubles = self.rules.doubling_rises < math.inf
-        return doubles or 1000 * move.downtime_s <= self.settings.downtime_limit_ms
+    def _had_more_help(self, move: PastMove) -> bool:
+        settings = self.settings
+        if settings.as_today and self.question.pause_ms is None:
+            return False
+        # Proxmox logs the limit to which it has doubled, and would do so again.
+        longer = (
+            move.limit_ms > settings.downtime_limit_ms and self.rules.doubling_rises == math.inf
+        )
+        return (
+            (longer and not 1000 * move.downtime_s <= settings.downtime_limit_ms)
+            or (move.auto_converge and not self.rules.auto_converge)
+            or (move.postcopy and not settings.postcopy)
+        )

@@ -1,4 +1,4 @@
-"""Declares the columns that only `secmig import` writes, since a study measures these in other ways."""
+"""Declares the columns that only `secmig import` writes."""
 
 from secmig.records.columns.column import Better, Value, metric, note
 
@@ -16,6 +16,6 @@ RESULTS = (
         "bytes",
         Better.LOWER,
         "Memory remaining",
-        "The memory that was still to be sent when a migration that did not complete was last seen.",
+        "The memory still to be sent when a migration that did not complete was last seen.",
     ),
 )

@@ -42,7 +42,7 @@ def test_real_moves_outrank_a_ceiling_and_lend_it_their_fixed_time(trial, ask):
     rows = [
         (x["channels"], x["rests_on"], x["total_time_s"]["value"]) for x in found["predictions"]
     ]
-    assert rows == [(1, "moves", approx(14)), (4, "ceiling", approx(4 + 10 / 9))]
+    assert rows == [(1, "moves", approx(14)), (4, "ceiling", approx(4 + 10))]
     assert found["recommended"]["channels"] == 1
 
 
@@ -132,3 +132,14 @@ def test_libvirts_real_start_up_is_added_once_and_changes_no_verdict(secmig):
     rows = json.loads(secmig("advise", export, *vm))["predictions"]
     times_s = {(x["tunnel"], x["channels"]): x["total_time_s"]["value"] for x in rows}
     assert 0.5 < times_s["tls:default", 1] - times_s[TLS, 1] < 1.5
+
+
+def test_a_ceiling_promises_no_more_than_the_real_moves_did(trial, ask):
+    today = move(tunnel="unknown", platform_time_s=4)
+    lines = [LIST, "old,1000MiB,unlimited", "new,2000MiB,0"]
+    old, new = ask(today, trial(mib_s=900, kind="throughput"), vms=lines)["vms"]
+    assert (new["tunnel"], new["total_time_s"]["value"]) == (TLS, approx(4 + 20))
+    assert new["total_time_s"]["low"] < 7
+    assert (old["total_time_s"]["value"], old["marginal"]) == (14, True)
+    (old, _) = ask(today, trial(mib_s=50, kind="throughput"), vms=lines)["vms"]
+    assert old["converges"] is False
