@@ -46,7 +46,7 @@ class Drain:
         fit = predictor.fit
         self._limit, ratio = fit.limit, fit.compression_ratio
         link = PAYLOAD * predictor.question.link_mbit_s * BYTES_PER_MBIT * ratio
-        cpu = fit.moves.cpu_bytes_per_s.median() * ratio
+        cpu = float(fit.moves.cpu_bytes_per_s.median()) * ratio
         self.cpu_known = cpu > 0
         self._ceiling = Limit.CPU if cpu < link else Limit.LINK
         together = cpu if cpu < link else link

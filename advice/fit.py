@@ -90,7 +90,7 @@ def fit(configuration: Configuration, group: pd.DataFrame, link_mbit_s: float) -
     moves, by_size = _most_telling(group, configuration.evidence)
     if moves.empty:
         return None
-    links = sorted(moves.link_mbit_s.unique())
+    links = sorted(set(moves.link_mbit_s.tolist()))
     tried_mbit_s = next((link for link in links if link >= link_mbit_s), links[-1])
     moves = moves[moves.link_mbit_s == tried_mbit_s]
     data = moves.memory_bytes if by_size else moves.sent_bytes * moves.compression_ratio
@@ -157,7 +157,7 @@ def _separate(
         )
         cost_s = dict(zip(costs, solution.x.tolist(), strict=True))
         if cost_s["data"] > moves.total_s.median() / 100:
-            scan = moves.zero_bytes.max() / max(cost_s.get("zeros", 0), 1e-9)
+            scan = float(moves.zero_bytes.max()) / max(cost_s.get("zeros", 0), 1e-9)
             seen = "zeros" in costs and scan < ASSUMED_SCAN.best * 10
             return cost_s.get("fixed"), Ends(1, _SPREAD, 1 / _SPREAD).times(scan) if seen else None
     # A move converges only if its stream outruns the VM's dirtying. If its mean rate was lower

@@ -241,7 +241,8 @@ class Predictor:
         """A migration that did not converge shows that the VM keeps what was left of it dirty."""
         assert vm.dirtying
         curve = vm.dirtying[end]
-        for move in self._like_moves(vm).stalled[-1:] if vm.past else ():
+        if vm.past and (stalled := self._like_moves(vm).stalled):
+            move = stalled[-1]
             limit_s = (move.limit_ms if move.limit_ms > 0 else QEMU_LIMIT_MS) / 1000
             too_much = self.fit.rate.best * limit_s * (1 + MARGIN)
             left = move.remaining_bytes if move.remaining_bytes > 0 else curve.sizes_bytes[-1]
@@ -249,11 +250,8 @@ class Predictor:
         return curve
 
     def _like_moves(self, vm: Vm) -> _LikeMoves:
-        like, rate, link_mbit_s = (
-            _LikeMoves([], [], []),
-            self.fit.rate.likely,
-            self.question.link_mbit_s,
-        )
+        like = _LikeMoves([], [], [])
+        rate, link_mbit_s = self.fit.rate.likely, self.question.link_mbit_s
         for move in vm.past:
             if abs(move.memory_bytes / vm.memory_bytes - 1) > MARGIN:
                 continue
