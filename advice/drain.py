@@ -68,19 +68,18 @@ class Drain:
             return None
         timed.sort(key=lambda pair: -pair[0].total_s)
         alone, jobs = [course for course, _ in timed], [job for _, job in timed]
-        timelines, held_back = {1: self._timeline(jobs, alone, LIKELY, 1)}, False
+        timelines, held_back = {1: self._timeline(jobs, alone, alone, LIKELY, 1)}, False
         for count in range(2, min(len(jobs), MOST_AT_ONCE) + 1):
-            shared = alone if count <= self._streams.likely else self._courses(jobs, LIKELY, count)
+            crowded = count > self._streams.likely
+            shared = self._courses(jobs, LIKELY, count) if crowded else alone
             held_back = not shared or any(
                 after.converges < before.converges or after.throttle_pct > before.throttle_pct
                 for before, after in zip(alone, shared, strict=True)
             )
             if held_back:
                 break
-            timelines[count] = self._timeline(jobs, shared, LIKELY, count)
-            if count > self._streams.likely and _end_s(timelines[count]) >= _end_s(
-                timelines[count - 1]
-            ):
+            timelines[count] = self._timeline(jobs, alone, shared, LIKELY, count)
+            if crowded and _end_s(timelines[count]) >= _end_s(timelines[count - 1]):
                 break
         quickest_s = min(map(_end_s, timelines.values()))
         count = min(n for n, slots in timelines.items() if _end_s(slots) <= TIE * quickest_s)
@@ -89,21 +88,22 @@ class Drain:
             while slowest_s is None:
                 count, held_back = count - 1, True
                 slowest_s = self.total_s(jobs, WORST, count)
-        total_s = Span.of(_end_s(timelines[count]), self.total_s(jobs, BEST, count), slowest_s)
-        return Schedule(
-            count, timelines[count], total_s, self._cause(jobs, alone, count, held_back)
-        )
+        slots = timelines[count]
+        total_s = Span.of(_end_s(slots), self.total_s(jobs, BEST, count), slowest_s)
+        crowded = count >= (1 - MARGIN) * self._streams.likely
+        # If the longest move takes the whole drain, nothing that the moves share is the limit.
+        if count > 1 and TIE * alone[0].total_s >= _end_s(slots):
+            crowded = held_back = False
+        return Schedule(count, slots, total_s, self._cause(jobs, alone, crowded, held_back))
 
     def total_s(self, jobs: Sequence[QueuedVm], end: int, count: int) -> float | None:
-        courses = self._courses(jobs, end, count)
-        return _end_s(self._timeline(jobs, courses, end, count)) if courses else None
-
-    def _share(self, end: int, count: int) -> float:
-        return min(self._streams[end] / count, 1)
+        alone = self._courses(jobs, end, 1)
+        shared = self._courses(jobs, end, count) if alone and count > self._streams[end] else alone
+        return _end_s(self._timeline(jobs, alone, shared, end, count)) if shared else None
 
     def _courses(self, jobs: Sequence[QueuedVm], end: int, count: int) -> list[Course]:
         """Returns none if any of the migrations would not end."""
-        share, courses = self._share(end, count), []
+        share, courses = min(self._streams[end] / count, 1), []
         for vm, predictor in jobs:
             if not (course := predictor.course(vm, end, share)):
                 return []
@@ -111,39 +111,49 @@ class Drain:
         return courses
 
     def _timeline(
-        self, jobs: Sequence[QueuedVm], courses: Sequence[Course], end: int, count: int
+        self,
+        jobs: Sequence[QueuedVm],
+        alone: Sequence[Course],
+        shared: Sequence[Course],
+        end: int,
+        count: int,
     ) -> list[Slot]:
-        """A migration first takes its fixed time, in which the others have its share."""
-        planned = self._share(end, count)
+        """A migration first takes its fixed time, in which it leaves its share to the others.
+
+        Its stream then advances at a pace between the one that it has alone and the one that it
+        has among `count`, according to how many are streaming.
+        """
+        room = self._streams[end]
         slots: list[Slot] = []
-        #: For each busy lane: its place in `slots`, and its stream's time left at the full rate.
+        #: For each busy lane: its place in `slots`, and the part of its stream that is left.
         running: dict[int, tuple[int, float]] = {}
         now_s = 0.0
         while len(slots) < len(jobs) or running:
             for lane in range(count):
                 if lane not in running and (index := len(slots)) < len(jobs):
-                    total_s, fixed_s = courses[index][:2]
-                    slots.append(Slot(jobs[index].vm.name, lane, now_s, now_s + fixed_s, math.inf))
-                    running[lane] = index, (total_s - fixed_s) * planned
-            starts_s = {lane: slots[index].stream_start_s for lane, (index, _) in running.items()}
-            streaming = [lane for lane, start_s in starts_s.items() if start_s <= now_s]
-            share = self._share(end, len(streaming) or 1)
-            then_s = min(
-                start_s if start_s > now_s else now_s + running[lane][1] / share
-                for lane, start_s in starts_s.items()
-            )
-            for lane in streaming:
-                index, left_s = running[lane]
-                if now_s + left_s / share <= then_s:
-                    slots[index] = Slot(*slots[index][:4], then_s)
+                    start_s = now_s + alone[index].fixed_s
+                    slots.append(Slot(jobs[index].vm.name, lane, now_s, start_s, math.inf))
+                    running[lane] = index, 1
+            waiting = [slots[index].stream_start_s for index, _ in running.values()]
+            waiting = [start_s for start_s in waiting if start_s > now_s]
+            excess = len(running) - len(waiting) - room
+            crowding = excess / (count - room) if excess > 0 else 0
+            streams = []
+            for lane, (index, left) in running.items():
+                if slots[index].stream_start_s <= now_s:
+                    total_s, fixed_s = alone[index][:2]
+                    whole_s = total_s - fixed_s + crowding * (shared[index].total_s - total_s)
+                    streams.append((now_s + left * whole_s, whole_s, lane, index))
+            now_s = min(waiting + [stream[0] for stream in streams])
+            for end_s, whole_s, lane, index in streams:
+                running[lane] = index, (end_s - now_s) / (whole_s or 1)
+                if end_s <= now_s:
+                    slots[index] = Slot(*slots[index][:4], now_s)
                     del running[lane]
-                else:
-                    running[lane] = index, left_s - (then_s - now_s) * share
-            now_s = then_s
         return slots
 
     def _cause(
-        self, jobs: Sequence[QueuedVm], alone: Sequence[Course], count: int, held_back: bool
+        self, jobs: Sequence[QueuedVm], alone: Sequence[Course], crowded: bool, held_back: bool
     ) -> Limit:
         """Returns what takes over half of the time, or else what keeps the streams from more."""
         total_s, fixed_s = (sum(course[place] for course in alone) for place in (0, 1))
@@ -158,7 +168,7 @@ class Drain:
             return Limit.DIRTYING
         if self._limit in (Limit.LINK, Limit.UNKNOWN):
             return self._limit
-        if count >= (1 - MARGIN) * self._streams.likely:
+        if crowded:
             return self._ceiling
         return Limit.DIRTYING if held_back else self._limit
 

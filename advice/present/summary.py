@@ -56,7 +56,8 @@ def verdict(plan: DrainPlan) -> str:
     name = wording.name(chosen.predictor)
     text = f"Recommended: {name}."
     if not chosen.prediction.converges:
-        text = f"Nothing safe converges at the speeds measured. Build on {name}."
+        whom = f" for {plan.hardest.name}" if plan.hardest.name else ""
+        text = f"Nothing safe converges{whom} at the speeds measured. Build on {name}."
     if chosen.fit.configuration.is_command:
         return f"{text} It is your own command, so there are no settings to print."
     if platform:
@@ -79,7 +80,7 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
     size = "memory, from durations alone" if fit.by_size else "data"
     fixed = f", after {duration(fit.fixed_s.likely)} of fixed time" if fit.fixed_s else ""
     yield (
-        f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} ({len(fit.moves):,}). "
+        f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} (n = {len(fit.moves):,}). "
         f"A stream carries {show_size(round(fit.rate.likely))}/s of {size}{fixed}."
     )
     if settings.channels != fit.configuration.channels:

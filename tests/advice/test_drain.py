@@ -173,3 +173,10 @@ def test_a_bad_option_names_its_cause(ask, trial, changes, message):
 def test_no_limit_is_null_and_never_infinity(ask, trial):
     found = ask(trial(), dirty_rate="unlimited", link="Unlimited")["vm"]
     assert (found["link_mbit_s"], found["dirty_rate_bytes_per_s"]) == (None, None)
+
+
+def test_no_drain_is_shorter_than_its_longest_move(plan, trial):
+    rows = [trial(mib_s=200, channels=2, kind="throughput", **cores(2))]
+    found = plan(surveyed("mail", disk=30_000 * MIB) + idle(6), rows, on="nova")
+    assert found["drain"]["concurrent"] > 1
+    assert found["drain"]["total_time_s"]["value"] >= found["vms"][0]["total_time_s"]["value"] > 300
