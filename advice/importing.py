@@ -35,10 +35,12 @@ def write(paths: Sequence[Path], tunnel_used: str, out: TextIO) -> dict[Path, Co
     writer.writerow(["kind", "tunnel", *_COLUMNS])
     counts: dict[Path, Counter[str]] = {}
     for path in {path.resolve(): path for path in paths}.values():
-        counts[path] = Counter()
+        outcomes = counts[path] = Counter()
         for migration in read(path):
-            writer.writerow(map(_cell, ("migration", tunnel_used, *values(migration))))
-            counts[path][str(migration.outcome)] += 1
+            migration.vm = migration.vm and guard(migration.vm)
+            migration.reason = migration.reason and guard(migration.reason)
+            writer.writerow(("migration", tunnel_used, *values(migration)))
+            outcomes[str(migration.outcome)] += 1
     return counts
 
 
@@ -59,9 +61,3 @@ def read(path: Path) -> Iterator[LoggedMigration]:
         raise InputError(
             f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
         ) from None
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return guard(value) if isinstance(value, str) else value

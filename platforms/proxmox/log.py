@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from secmig.platforms.logs import SIZE, LoggedMigration, logged_bytes, logged_time_s
 from secmig.records.trial import Outcome
 
+#: Every alternative begins with the same letters, which makes the search much quicker.
 _EVENT = re.compile(
-    r"starting migration of (?:VM (?P<vm>\d+)|(?P<container>CT))"
-    r"|(?:migration downtime limit|to continue migration): (?P<limit_ms>\d+(?:\.\d+)?) ms"
-    r"|(?P<stream_start>start migrate command to)"
-    r"|average migration speed: .* - downtime (?P<downtime_ms>\d+) ms"
-    rf"|migration completed, transferred (?P<sent>{SIZE})"
-    r"|online migrate failure - (?P<failure>.*)"
-    r"|migration (?P<end>finished successfully|finished with problems|aborted)"
-    r" \(duration (?P<duration>\d+:\d\d:\d\d)\)"
+    r"migrat(?:ion of (?:VM (?P<vm>\d+)|(?P<container>CT) \d+)"
+    r"|ion(?: downtime limit)?: (?P<limit_ms>\d+(?:\.\d+)?) ms"
+    r"|(?P<stream_start>e command to)"
+    r"|ion speed: .* - downtime (?P<downtime_ms>\d+) ms"
+    rf"|ion completed, transferred (?P<sent>{SIZE})"
+    r"|e failure - (?P<failure>.*)"
+    r"|ion (?P<end>finished successfully|finished with problems|aborted)"
+    r" \(duration (?P<duration>\d+:\d\d:\d\d)\))"
 )
 _PROGRESS = re.compile(rf"transferred ({SIZE}) of ({SIZE})")
 _DISK = re.compile(rf"((?:drive|mirror)-\w+): transferred {SIZE} of ({SIZE})")
@@ -26,11 +27,12 @@ class TaskLogReader:
 
     def read(self, line: str) -> LoggedMigration | None:
         task = self._task
-        if task and ": transferred" in line and (disk := _DISK.search(line)):
-            task.disks[disk[1]] = disk[2]
+        if "migrat" not in line:
+            if task and ": transferred" in line and (disk := _DISK.search(line)):
+                task.disks[disk[1]] = disk[2]
         elif task and "migration active" in line:
             task.progress = line
-        elif "migrat" in line and (event := _EVENT.search(line)):
+        elif event := _EVENT.search(line):
             if event["vm"] or event["container"]:
                 self._task = _Task(event["vm"], line) if event["vm"] else None
                 return task.unfinished() if task else None
