@@ -41,8 +41,12 @@ def fit_all(moves: pd.DataFrame, question: Question, vms: Mapping[str, Vm]) -> l
     for each in sorted(fits, key=lambda each: each.configuration.evidence.rank):
         by_name.setdefault((each.configuration.name, each.fixed_rounds), []).append(each)
     scan = next(filter(None, (each.scan for each in fits)), None)
+    logged = [each for each in fits if each.configuration.evidence is Evidence.MOVES]
+    real = max(logged, key=lambda each: len(each.moves), default=None)
+    twins = by_name[real.configuration.name, real.fixed_rounds] if real else []
+    fixed_s = _platform_fixed_s(fits, question.platform)
     return [
-        _held_to_the_platform(_filled_in(each, by_name, scan), fits, question.platform)
+        _held_to_the_platform(_filled_in(each, by_name, scan), real, twins, fixed_s)
         for alike in by_name.values()
         for each in alike
         if each.configuration.evidence is alike[0].configuration.evidence
@@ -76,37 +80,35 @@ def _filled_in(
     )
 
 
-def _held_to_the_platform(own: Fit, fits: Sequence[Fit], platform: Platform | None) -> Fit:
+def _platform_fixed_s(fits: Sequence[Fit], platform: Platform | None) -> Ends | None:
+    if not platform:
+        return None
+    tried = (each.fixed_s for each in fits if each.configuration.driver == platform.name)
+    return next(filter(None, tried), Ends(*platform.abilities.usual_fixed_s))
+
+
+def _held_to_the_platform(
+    own: Fit, real: Fit | None, twins: Sequence[Fit], platform_fixed_s: Ends | None
+) -> Fit:
     """Gives a trial the fixed time of the operator's platform, and no better a rate than it has.
 
-    Real moves fall short of their own tunnel's trials by some factor, which is applied to the
-    other tunnels. Without such trials, each channel is held to the rate of a real one.
+    The `real` moves fall short of `twins`, the trials of their own tunnel, by some factor. That is
+    applied to the other tunnels. Without such trials, each channel is held to a real one's rate.
     """
     configuration = own.configuration
     if configuration.evidence is Evidence.MOVES or configuration.is_command or own.fixed_rounds:
         return own
-    logged = [each for each in fits if each.configuration.evidence is Evidence.MOVES]
-    real = max(logged, key=lambda each: len(each.moves), default=None)
-    fixed_s = real.fixed_s if real else None
-    bare = configuration.driver == "qmp" or configuration.evidence is Evidence.CEILING
-    if platform and bare and not fixed_s:
-        tried = (each.fixed_s for each in fits if each.configuration.driver == platform.name)
-        fixed_s = next(filter(None, tried), Ends(*platform.abilities.usual_fixed_s))
-    own = replace(own, fixed_s=fixed_s or own.fixed_s)
+    if configuration.driver == "qmp" or configuration.evidence is Evidence.CEILING:
+        own = replace(own, fixed_s=platform_fixed_s or own.fixed_s)
     if not real:
         return own
-    twins = (
-        each.rate.likely
-        for each in fits
-        if each.configuration.name == real.configuration.name
-        and each.configuration.evidence is configuration.evidence
-    )
+    tried = (x.rate.likely for x in twins if x.configuration.evidence is configuration.evidence)
     each_channel = own.rate.likely * real.configuration.channels / configuration.channels
-    likely, _, worst = own.rate.times(min(real.rate.likely / next(twins, each_channel), 1))
-    limit = Limit.TUNNEL if likely < FULL * own.rate.likely else own.limit
+    likely, _, worst = own.rate.times(min(real.rate.likely / next(tried, each_channel), 1))
     return replace(
         own,
         rate=Ends(likely, own.rate.best, worst),
-        limit=limit,
+        limit=Limit.TUNNEL if likely < FULL * own.rate.likely else own.limit,
+        fixed_s=real.fixed_s or own.fixed_s,
         switchover_s=real.switchover_s or own.switchover_s,
     )

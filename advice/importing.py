@@ -17,7 +17,8 @@ from secmig.platforms.table import LOG_READERS
 from secmig.records.errors import InputError, located
 from secmig.tunnels.table import tunnel
 
-_COLUMNS = [field.name for field in fields(LoggedMigration)]
+_COLUMNS = [field.name for field in fields(LoggedMigration) if field.name != "auto_converge"]
+_FLAGS = {True: "true", False: "false", None: ""}
 #: No line about a migration is longer. A longer one is read in parts of this many characters.
 _LONGEST_LINE = 8192
 
@@ -32,14 +33,15 @@ def tunnel_name(typed: str | None) -> str:
 def write(paths: Sequence[Path], tunnel_used: str, out: TextIO) -> dict[Path, Counter[str]]:
     """Writes a row for each migration, and returns each file's count of every outcome."""
     writer, values = csv.writer(out, lineterminator="\n"), attrgetter(*_COLUMNS)
-    writer.writerow(["kind", "tunnel", *_COLUMNS])
+    writer.writerow(["kind", "tunnel", "auto_converge", *_COLUMNS])
     counts: dict[Path, Counter[str]] = {}
     for path in {path.resolve(): path for path in paths}.values():
         outcomes = counts[path] = Counter()
         for migration in read(path):
             migration.vm = migration.vm and guard(migration.vm)
             migration.reason = migration.reason and guard(migration.reason)
-            writer.writerow(("migration", tunnel_used, *values(migration)))
+            throttled = _FLAGS[migration.auto_converge]
+            writer.writerow(("migration", tunnel_used, throttled, *values(migration)))
             outcomes[str(migration.outcome)] += 1
     return counts
 

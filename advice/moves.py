@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, fields, replace
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -52,7 +53,7 @@ class Configuration:
     route: str | None = None
     evidence: Evidence = Evidence.TRIALS
 
-    @property
+    @cached_property
     def name(self) -> str:
         """Spells the tunnel and its tuning, which is all that an operator chooses."""
         channels = [f"{self.channels} channels"] if self.channels > 1 else []
@@ -126,11 +127,10 @@ def history(moves: pd.DataFrame) -> dict[str, list[PastMove]]:
     """Returns the past migrations of each named VM, by its name in lower case."""
     told = moves.vm.notna() & (moves.completed | moves.stalled) & (moves.total_s > 0)
     named = moves[told & ~moves.cut]
-    names = {each: each.name for each in named.configuration.unique()}
-    named = named.assign(name=named.configuration.map(names))
+    named = named.assign(name=[each.name for each in named.configuration])
     by_vm: dict[str, list[PastMove]] = {}
-    for vm, *figures in named[["vm", *PastMove._fields]].itertuples(index=False):
-        by_vm.setdefault(vm.lower(), []).append(PastMove(*figures))
+    for move in map(PastMove._make, named[list(PastMove._fields)].itertuples(index=False)):
+        by_vm.setdefault(move.vm.lower(), []).append(move)
     return by_vm
 
 

@@ -66,11 +66,10 @@ class TunnelRecord:
         self._rows: dict[str, list[Row]] = {}
         self._proofs: dict[str, dict[State, dict[str, str]]] = {}
         self.failed_proof: str | None = None
-        names = {each: each.name for each in moves.configuration.unique()}
         own = trials.loc[moves.index].dropna(axis=1, how="all")
         for row, configuration, cut in zip(rows(own), moves.configuration, moves.cut, strict=True):
-            self._rows.setdefault(names[configuration], []).append(row)
-            states = self._proofs.setdefault(names[configuration], {state: {} for state in State})
+            self._rows.setdefault(configuration.name, []).append(row)
+            states = self._proofs.setdefault(configuration.name, {state: {} for state in State})
             for proof in proofs.proofs(row):
                 states[proof.state][proof.name] = proof.detail
                 if proof.state is State.FAILED and not (cut and proof.name in _DAMAGE):
@@ -153,8 +152,8 @@ def _command_weakness(row: Row, policy: Policy) -> Weakness | None:
     version, cipher, exchange = (
         str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
     )
-    if row.get("weakness_seen"):
-        return Weakness(str(row["weakness_seen"]))
+    if seen := row.get("weakness_seen"):
+        return next((each for each in Weakness if each == seen), Weakness.UNLISTED_CIPHER)
     return (
         policy.version_weakness(version)
         or (policy.cipher_weakness(cipher, version.startswith("SSH")) if cipher else None)

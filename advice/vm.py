@@ -19,6 +19,7 @@ _IN_PAGES = re.compile(r"(?i)(.+?)\s*pages\s*(?:/|per)\s*s(?:ec(?:ond)?)?")
 class PastMove(NamedTuple):
     """One migration that either completed or did not converge. NaN is what its record lacks."""
 
+    vm: str
     #: The tunnel with its tuning, as `Configuration.name` spells it.
     name: str
     completed: bool

@@ -37,7 +37,7 @@ class VmList:
 
 def of_history(history: History, typed: TypedDirtying | None) -> VmList:
     """Lists the VMs that the imported migrations name."""
-    vms = {name: known_by_its_moves(Vm(name, past=past)) for name, past in history.items()}
+    vms = {name: known_by_its_moves(Vm(past[0].vm, past=past)) for name, past in history.items()}
     for name, vm in vms.items():
         if typed and vm.dirtying:
             vms[name] = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
