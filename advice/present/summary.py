@@ -78,7 +78,8 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
     elif not chosen.safety.exclusion:
         yield "It is the only configuration in the sources that is allowed."
     size = "memory, from durations alone" if fit.by_size else "data"
-    fixed = f", after {duration(fit.fixed_s.likely)} of fixed time" if fit.fixed_s else ""
+    fixed_s = round(predictor.fixed_s.likely, 1)
+    fixed = f", after {duration(fixed_s)} of fixed time" if fixed_s else ""
     yield (
         f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} (n = {len(fit.moves):,}). "
         f"A stream carries {show_size(round(fit.rate.likely))}/s of {size}{fixed}."

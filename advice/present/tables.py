@@ -51,7 +51,7 @@ def hosts(plan: DrainPlan, most: int) -> Rows:
 
 def troubled(plan: DrainPlan) -> list[Outlook]:
     """Returns the VMs that need something, with those that will not finish first."""
-    order = ("no", "unknown", "forced", "undecided", "throttled", "yes")
+    order = ("no", "unknown", "forced", "undecided", "throttled", "likely", "yes")
     found = [each for each in plan.outlooks if each.remedies or not each.prediction]
     return sorted(found, key=lambda each: order.index(wording.finishes(each.prediction)))
 

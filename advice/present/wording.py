@@ -134,8 +134,10 @@ def finishes(prediction: Prediction | None) -> str:
         return "unknown"
     if not prediction.decided:
         return "undecided"
+    if prediction.converges and prediction.throttle_pct:
+        return "throttled"
     if prediction.converges:
-        return "throttled" if prediction.throttle_pct else "yes"
+        return "likely" if prediction.marginal else "yes"
     return "forced" if prediction.ends else "no"
 
 

@@ -37,6 +37,12 @@ def test_a_vm_that_finished_four_moves_finishes(advise):
     assert 500 <= found["downtime_limit_ms"] < db["downtime_ms"]["high"] <= 700
 
 
+def test_settings_add_nothing_to_what_a_vm_has_finished_with(advise):
+    found = advise("completed-moves.csv --vms completed-moves-vms.csv --link 1GbE --for libvirt")
+    assert (found["downtime_limit_ms"], found["vms"][0]["needs"]) == (500, [])
+    assert not {"--auto-converge", "--parallel"} & set(found["steps"][-1]["commands"][-1].split())
+
+
 def test_durations_and_memory_sizes_are_enough(advise):
     found = advise("nova-durations.csv --memory 16GiB --dirty-rate 1MiB/s --link 10Gbit")
     times_s = {each["tunnel"]: each["total_time_s"]["value"] for each in found["predictions"]}
