@@ -58,9 +58,9 @@ def surveyed_disks(site):
     return next(csv.DictReader(done.stdout.splitlines()))["local_disks"]
 
 
-def move(site, folder, disks):
+def move(site, folder, disks, vms=VMS, edit=str):
     (folder / "ceiling.csv").write_text(CEILING)
-    (folder / "vms.csv").write_text(VMS)
+    (folder / "vms.csv").write_text(vms)
     options = ["--vms", folder / "vms.csv", "--link", "10Gbit", "--for", "libvirt", "--json"]
     advice = secmig("advise", folder / "ceiling.csv", *options)
     assert advice.returncode == 0, advice.stderr
@@ -69,7 +69,7 @@ def move(site, folder, disks):
         f"DESTINATION_ADDRESS={site.hosts['node2'].address}"
     )
     commands = json.loads(advice.stdout)["steps"][-1]["commands"]
-    return site.run("node1", "sh", "-c", "\n".join([variables, *commands]))
+    return site.run("node1", "sh", "-c", edit("\n".join([variables, *commands])))
 
 
 def test_only_the_local_disk_is_copied(site, tmp_path):
@@ -92,3 +92,19 @@ def test_a_disk_that_must_not_be_copied_stops_the_move(site, tmp_path, disks):
         assert (done.returncode, disks in done.stderr) == (1, True)
         assert source.run(["virsh", "domstate", VM]).strip() == "running"
         assert source.run(["find", source.store, "-name", "both.img.*"]) == ""
+
+
+@pytest.mark.parametrize("postcopy", [False, True], ids=["as printed", "with post-copy"])
+def test_the_move_of_a_busy_vm_and_its_remedy_are_accepted(site, tmp_path, postcopy):
+    parallel, throttle = "--parallel --parallel-connections 2", "--auto-converge"
+
+    def edit(commands):
+        assert (parallel in commands, throttle in commands) == (True, True)
+        remedy = commands.replace(throttle, "--postcopy --postcopy-after-precopy")
+        return remedy.replace(parallel, "") if postcopy else commands
+
+    vms = "vm,memory,dirty_rate,working_set,local_disk\ncanary,64GiB,3GiB/s,8GiB,1GiB\n"
+    with running(site, PurePosixPath(DISK)):
+        done = move(site, tmp_path, "vdb", vms, edit)
+        assert done.returncode == 0, done.stderr
+        assert site.hosts["node2"].run(["virsh", "domstate", VM]).strip() == "running"
