@@ -33,7 +33,6 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "crypto": guests.ciphers,
     "iperf": guests.iperf,
     "analysis": analysis.measure,
-    "report": analysis.matrix_report,
     "ceiling": throughput.rates,
     "cpu": throughput.cpu,
     "throughput": throughput.study,

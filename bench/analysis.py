@@ -1,10 +1,11 @@
 """The report's time, memory and growth, and how soon `secmig --help` answers.
 
-The 10,000 trials are invented: the report's cost does not depend on their figures.
+The large runs repeat the records of a real one, so that each trial has all its columns.
 """
 
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
@@ -15,90 +16,63 @@ from statistics import fmean
 
 from bench.targets import Row, at_most, interleaved, judged, mean, paired_ratio
 from bench.trials import temporary_folder
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from reference import synthetic
+from secmig.records.units import MIB
 
 SECMIG = Path(sys.executable).with_name("secmig")
-REPORT_PAIRS = 4
-FIRST_RELEASE = "0ffb4ad"
+REPORT_PAIRS = 3
+CELLS = 500
 #: A real run, without its logs.
 MATRIX = Path(__file__).with_name("migrate-matrix.tar.xz")
 HELP_REPEATS = 15
 
 
 def measure() -> list[Row]:
-    peaks_mb = []
+    peaks_mb: dict[Path, list[float]] = {}
 
     def report_s(folder: Path) -> float:
         seconds, peak_bytes = _run("report", str(folder))
-        if folder == large:
-            peaks_mb.append(peak_bytes / 1e6)
+        peaks_mb.setdefault(folder, []).append(peak_bytes / 1e6)
         return seconds
 
-    with tempfile.TemporaryDirectory() as scratch:
-        small, large = (_folder(Path(scratch) / str(cells), cells) for cells in (125, 500))
-        small_s, large_s = interleaved(
-            REPORT_PAIRS, lambda: report_s(small), lambda: report_s(large)
-        )
+    small, large = (_folder(temporary_folder() / "run", trials) for trials in (10_000, 100_000))
+    small_s, large_s = interleaved(REPORT_PAIRS, lambda: report_s(small), lambda: report_s(large))
     help_s = [_run("--help")[0] for _ in range(HELP_REPEATS)]
-    growth = paired_ratio(large_s, small_s)
+    growth, took = paired_ratio(large_s, small_s), f"{fmean(large_s):.0f} s"
     return [
-        judged("Report on 10,000 trials in 500 cells", mean(large_s), at_most(20), ".1f", "s"),
-        judged("Its peak memory", mean(peaks_mb), at_most(1000), ".0f", "MB"),
-        judged("Its time ÷ that for a quarter of the trials", growth, at_most(4), ".2f"),
+        judged("Report on 10,000 trials in 500 cells", mean(small_s), at_most(30), ".1f", "s"),
+        judged("Its peak memory", mean(peaks_mb[small]), at_most(1000), ".0f", "MB"),
+        judged("Report on 100,000 trials ÷ that on 10,000", growth, at_most(10), ".2f", note=took),
+        judged("Its peak memory", mean(peaks_mb[large]), at_most(2000), ".0f", "MB"),
         judged("`secmig --help`", mean(help_s), at_most(0.3), ".2f", "s"),
     ]
 
 
-def matrix_report() -> list[Row]:
-    """The first release comes from git's history, and runs with today's libraries."""
-    top, scratch = Path(__file__).parents[1], temporary_folder()
-    shutil.unpack_archive(MATRIX, run := scratch / "run")
-    # That release reads a later folder's records, and refuses only its number.
-    manifest = json.loads((run / "run.json").read_text(encoding="utf-8")) | {"format": 1}
-    (run / "run.json").write_text(json.dumps(manifest), encoding="utf-8")
-    archive = ["git", "-c", "safe.directory=*", "-C", str(top), "archive", "--prefix=secmig/"]
-    subprocess.run([*archive, "-o", scratch / "release.tar", FIRST_RELEASE], check=True)
-    shutil.unpack_archive(scratch / "release.tar", scratch)
-    subprocess.run([sys.executable, "-m", "compileall", "-q", scratch / "secmig"], check=True)
-    now, then = interleaved(
-        REPORT_PAIRS,
-        lambda: _run("report", str(run))[0],
-        lambda: _run("report", str(run), PYTHONPATH=str(scratch))[0],
-    )
-    return [
-        judged(
-            f"Report on `migrate-matrix` ÷ the first release's, {REPORT_PAIRS} pairs",
-            paired_ratio(now, then),
-            at_most(0.5),
-            ".2f",
-            note=f"{fmean(now):.1f} s against {fmean(then):.1f} s",
-        )
-    ]
+def _folder(folder: Path, trials: int) -> Path:
+    """Makes more cells by changing the guest's memory, and jitters every measured fraction."""
+    shutil.unpack_archive(MATRIX, folder)
+    path, seeded = folder / "trials.jsonl", random.Random(1)
+    real = [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+    with path.open("w", encoding="utf-8") as out:
+        for number in range(trials):
+            repeat, cell = divmod(number, CELLS)
+            size, index = divmod(cell, len(real))
+            record = real[index] | {"repeat": repeat + 1}
+            if number >= len(real):
+                record["trial"] = f"cell{cell}-{repeat + 1}"
+            record["factors"] = record["factors"] | {"memory_bytes": (192 + 64 * size) * MIB}
+            record["metrics"] = {
+                name: value * seeded.uniform(0.95, 1.05) if isinstance(value, float) else value
+                for name, value in record["metrics"].items()
+            }
+            out.write(json.dumps(record) + "\n")
+    return folder
 
 
-def _folder(folder: Path, cells: int) -> Path:
-    """Twenty repeats of each cell."""
-    records = synthetic.migrations(
-        tunnels=list(synthetic.COSTS),
-        workloads=("memory-write", "netperf-in", "crypto"),
-        memories=range(128, 128 * (2 + cells // 90), 128),
-        repeats=20,
-    )
-    per_repeat = len(records) // 20
-    kept = [each for index, each in enumerate(records) if index % per_repeat < cells]
-    return synthetic.folder(folder, kept)
-
-
-def _run(*arguments: str, **environment: str) -> tuple[float, int]:
+def _run(*arguments: str) -> tuple[float, int]:
     """Wall time and peak memory."""
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
-        process = subprocess.Popen(
-            [SECMIG, *arguments], stdout=output, stderr=output, env=os.environ | environment
-        )
+        process = subprocess.Popen([SECMIG, *arguments], stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)

@@ -5,6 +5,7 @@ Each imports its analysis when it runs, because `secmig --help` has no time for 
 
 import json
 import sys
+from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -15,11 +16,7 @@ from secmig.cli.terminal import say, warn
 from secmig.records.errors import InputError
 
 if TYPE_CHECKING:
-    from secmig.analysis.reporting.blocks import Report
-    from secmig.analysis.sources import Sources
-    from secmig.analysis.stats.gate import Ruling
-
-_MOST_WARNINGS = 10
+    from secmig.analysis.load.sources import Sources
 
 
 class Format(StrEnum):
@@ -43,13 +40,10 @@ def export(
     time_unit: TimeUnit = None,
 ) -> None:
     """Print one flat row for each trial. It works during a run."""
-    from secmig.analysis.load.sources import read
     from secmig.analysis.present.export import write_csv, write_json
 
     write = write_json if form is Format.JSON else write_csv
-    loaded = read(sources, time_unit)
-    warn(loaded.warnings)
-    write(loaded.trials, sys.stdout)
+    write(_read(sources, time_unit).trials, sys.stdout)
 
 
 def report(
@@ -63,30 +57,28 @@ def report(
     time_unit: TimeUnit = None,
 ) -> None:
     """Print the results, and write an HTML report with its figures and Markdown."""
-    from secmig.cli import analyse_tables
-
     home = sources[0] if len(sources) == 1 and sources[0].is_dir() else Path()
-    composed, page = _write_report(read_sources(sources, time_unit), out or home)
-    analyse_tables.show_report(composed)
-    say(f"Report: {page}")
+    _report(_read(sources, time_unit), out or home)
 
 
 def conclude(folder: Path) -> None:
-    """The end of `secmig run`: a short summary, the report's path, and what to type next."""
-    from secmig.cli import analyse_tables, run_notes
+    """Ends `secmig run` with its report, and with what to type next."""
+    from secmig.cli import run_notes
 
-    found = read_sources([folder], None)
-    composed, page = _write_report(found, folder)
-    analyse_tables.show_summary(composed)
+    _report(loaded := _read([folder], None), folder)
+    say(*run_notes.next_steps(folder, loaded.trials))
+
+
+def _report(loaded: "Sources", out: Path) -> None:
+    from secmig.analysis.present import files
+    from secmig.analysis.present.report import compose
+    from secmig.cli import results_view
+
+    results_view.show_report(composed := compose(loaded))
     sys.stdout.flush()
-    say(f"Report: {page}", *run_notes.next_steps(folder, found.trials))
-
-
-def _write_report(found: "Sources", out: Path) -> tuple["Report", Path]:
-    from secmig.analysis.reporting import compose, files
-
-    composed = compose.report(found)
-    return composed, files.write(composed, out)
+    page, kept = files.write(composed, out)
+    warn(kept)
+    say(f"Report: {page}")
 
 
 def compare(
@@ -111,55 +103,39 @@ def compare(
         str | None,
         typer.Option(
             metavar="PCT",
-            help="Exit 1 on a significant regression beyond this, or a lost cell or proof.",
+            help="Exit 1 on a regression beyond this or a lost cell or proof, or if undecided.",
         ),
     ] = None,
     as_json: AsJson = False,
     time_unit: TimeUnit = None,
 ) -> None:
     """Paired ratios of each level to a baseline, with 95% intervals."""
-    from secmig.analysis import trust
-    from secmig.analysis.stats import comparison, gate
-    from secmig.cli import analyse_tables
+    from secmig.analysis.present import comparisons
+    from secmig.analysis.stats import cells, comparison, gate
+    from secmig.cli import results_view
 
     tolerance = None if fail_over is None else _tolerance_pct(fail_over)
-    found = read_sources(sources, time_unit)
-    if by.lower() == "run" and baseline not in found.trials.levels("run"):
-        baseline = found.run_named(baseline)
-    trials = found.trials
-    question = comparison.ask(trials, by, baseline, _names(metric), _names(per), _names(ignore))
-    results = question.answer(trials)
-    ruling = None if tolerance is None else gate.judge(trials, question, results, tolerance)
-    if cause := comparison.why_no_pairs(trials, question, results):
-        # A run that lost every cell has no pairs, and that is the gate's finding.
-        if not (ruling and ruling.breaches):
-            raise InputError(cause)
-        warn([cause])
+    loaded = _read(sources, time_unit)
+    trials = cells.prepared(loaded.trials)
+    if by.lower() == "run" and baseline not in cells.levels_of(trials, "run"):
+        baseline = loaded.run_at.get(Path(baseline).resolve(), baseline)
+    contrast = comparison.ask(trials, by, baseline, _names(metric), _names(per), _names(ignore))
+    results = comparison.compare(trials, contrast)
+    ruling = None if tolerance is None else gate.judge(trials, contrast, results, tolerance)
+    # A run that lost every cell has no pairs, and that is the gate's finding.
+    if not (ruling and ruling.status is gate.GateStatus.FAILED):
+        comparison.require_pairs(trials, contrast, results)
     if as_json:
-        print(json.dumps([each.row() for each in results], indent=2))
-    elif results:
-        analyse_tables.show_comparisons(results)
-    warn(trust.comparison_warnings(found, results))
-    if ruling:
-        _announce(ruling, f"no significant regression beyond {tolerance:g}%")
-
-
-def _announce(ruling: "Ruling", cleared: str) -> None:
-    for warnings in (ruling.suspects, ruling.limits):
-        warn(warnings[:_MOST_WARNINGS])
-        if len(warnings) > _MOST_WARNINGS:
-            warn([f"and {len(warnings) - _MOST_WARNINGS:,} more like those"])
-    if ruling.breaches:
-        lines = [f"gate failed: {breach}" for breach in ruling.breaches]
-    elif ruling.undecided:
-        lines = [f"gate undecided: {doubt}" for doubt in ruling.undecided]
-    elif ruling.limits:
-        lines = [f"gate passed in part: {cleared}, but the warnings name what it could not judge"]
+        _print_json(map(comparisons.as_row, results), loaded)
     else:
-        lines = [f"gate passed: {cleared}"]
-    say(*lines)
-    if not ruling.passed:
-        raise typer.Exit(1)
+        results_view.show_tables(comparisons.by_metric(results, trials), loaded.shortfall)
+    warn(comparisons.warnings(loaded, trials, contrast, results))
+    if ruling:
+        limits, lines = comparisons.ruling(ruling, contrast, trials)
+        warn(limits)
+        say(*lines)
+        if ruling.status in (gate.GateStatus.FAILED, gate.GateStatus.UNDECIDED):
+            raise typer.Exit(1)
 
 
 def effects(
@@ -176,29 +152,35 @@ def effects(
     time_unit: TimeUnit = None,
 ) -> None:
     """Full factorial analysis: each effect, its interval and its share of the variation."""
-    from secmig.analysis import trust
-    from secmig.analysis.stats import factorial
-    from secmig.cli import analyse_tables
+    from secmig.analysis.present import models, wording
+    from secmig.analysis.stats import cells, factorial, trust
+    from secmig.cli import results_view
 
-    found = read_sources(sources, time_unit)
-    model = factorial.fit(found.trials, response, _names(factors), log, confidence)
+    loaded = _read(sources, time_unit)
+    model = factorial.fit(cells.prepared(loaded.trials), response, _names(factors), log, confidence)
     if plots:
-        from secmig.analysis.reporting.effects import save_residuals
+        from secmig.analysis.present import files
 
-        save_residuals(model, plots)
+        files.save(models.residuals("residuals", model), plots, loaded.shortfall)
     if as_json:
-        print(json.dumps([term.row() for term in model.terms], indent=2))
+        _print_json(map(models.as_row, model.terms), loaded)
     else:
-        analyse_tables.show_effects(model)
-    warn([*model.warnings, *trust.emulation(found, found.trials)])
+        results_view.show_tables([models.table(model)], loaded.shortfall)
+    warn(models.warnings(model))
+    warn(wording.sentences("trust_warnings", whole=trust.trust(loaded, model.trials)))
 
 
-def read_sources(paths: list[Path], time_unit: str | None) -> "Sources":
-    from secmig.analysis import sources
+def _read(paths: list[Path], time_unit: str | None) -> "Sources":
+    from secmig.analysis.load.sources import read
 
-    found = sources.read(paths, time_unit)
-    warn(found.warnings)
-    return found
+    loaded = read(paths, time_unit)
+    warn(loaded.warnings)
+    return loaded
+
+
+def _print_json(rows: Iterable[Mapping[str, object]], loaded: "Sources") -> None:
+    unfinished = {"unfinished": loaded.shortfall} if loaded.short else {}
+    print(json.dumps([{**row, **unfinished} for row in rows], indent=2))
 
 
 def _names(options: list[str] | None) -> list[str]:

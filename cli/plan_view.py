@@ -9,8 +9,8 @@ from rich.columns import Columns
 from rich.console import Console
 from rich.text import Text
 
-from secmig.analysis import words
-from secmig.analysis.trials import unlimited
+from secmig.analysis.present import labels
+from secmig.analysis.stats.levels import with_limits
 from secmig.cli.terminal import new_grid, plain_console
 from secmig.records.factors import Cell
 from secmig.records.units import show_duration, show_size
@@ -60,11 +60,11 @@ def print_plan(plan: Plan) -> None:
     settings, columns = plan.study.settings, varying(plan)
     console.print(f"{plan.study.name}: {settings.description or settings.kind}")
     fixed = {
-        column: f"{words.name(column)}: {level}"
+        column: f"{labels.heading(column)}: {level}"
         for planned in plan.cells
         for column in planned.levels
         if column not in columns
-        and (level := _level(settings.kind, planned.levels, column)) != words.NOTHING
+        and (level := _level(settings.kind, planned.levels, column)) != labels.NOTHING
     }
     console.print("", "Wherever they apply, the cells share these settings.", sep="\n")
     console.print(Columns(map(Text, fixed.values()), padding=(0, 3)))
@@ -81,9 +81,9 @@ def print_plan(plan: Plan) -> None:
         for planned in plan.cells
     ]
     console.print()
-    _print_table(console, [*map(words.name, columns), "Expected time"], rows)
+    _print_table(console, [*map(labels.heading, columns), "Expected time"], rows)
     console.print()
-    for note in words.footnotes(level for row in (*rows, fixed.values()) for level in row):
+    for note in labels.footnotes(level for row in (*rows, fixed.values()) for level in row):
         console.print(note)
     commands = {cell.needs.commands: cell.levels for cell in plan.cells if cell.needs.commands}
     for (there, back), levels in commands.items():
@@ -101,12 +101,10 @@ def print_plan(plan: Plan) -> None:
 
 
 def _level(kind: str, cell: Cell, column: str) -> str:
-    level = cell[column]
-    if level is None and not unlimited(cell.but(kind=kind), column):
-        return words.NOTHING
+    level = with_limits(cell.but(kind=kind))[column]
     if isinstance(level, bool):
         return "on" if level else "off"
-    return words.level(column, level)
+    return labels.level(column, level)
 
 
 def _print_table(console: Console, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

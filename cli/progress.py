@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from secmig.analysis import words
+from secmig.analysis.present import labels
+from secmig.analysis.stats.levels import with_limits
 from secmig.cli.plan_view import varying
 from secmig.cli.terminal import plain_console
 from secmig.records.trial import Trial
@@ -34,7 +35,10 @@ class RunProgress:
         state = self._state()
         self._bar.update(self._task, completed=self._covered_s, description=state)
         outcome = f"{trial.outcome}: {trial.reason}" if trial.reason else trial.outcome
-        cell = words.label(trial.factors, self._columns) or trial.kind
+        cell = (
+            labels.label(with_limits({**trial.factors, "kind": trial.kind}), self._columns)
+            or trial.kind
+        )
         self._bar.console.print(f"[{state}] {cell}: {outcome}", soft_wrap=True)
 
     def _state(self) -> str:

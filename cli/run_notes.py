@@ -5,26 +5,29 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from secmig.analysis import evidence, setups, words
-from secmig.analysis.trials import Trials, moves_disk
-from secmig.records.proofs import State, proofs
-from secmig.records.trial import Outcome, Trial
+import pandas as pd
+
+from secmig.analysis.load.sources import read
+from secmig.analysis.present.labels import count
+from secmig.analysis.stats import cells, evidence
+from secmig.analysis.stats.evidence import Exposure
+from secmig.records.proofs import State
+from secmig.records.trial import Trial
 from secmig.study import resume, shards
 from secmig.study.plan import Plan
 
-_MOST_CAUSES = 8
 _EXAMPLE_VM = "--memory 8GiB --dirty-rate 40MiB/s --link 10Gbit"
 
 
 def shard_warnings(plan: Plan) -> list[str]:
     if not plan.split:
         return []
-    (own, count), found = plan.shard, []
+    (own, shard_count), found = plan.shard, []
     groups = {shards.group(planned.cell) for planned in plan.cells}
     if not plan.trials:
         found.append(
-            f"Shard {own}/{count} gets no trial. Cells that are compared with each other stay on "
-            f"one shard, and this study has {_count(len(groups), 'such group')}."
+            f"Shard {own}/{shard_count} gets no trial. Cells that are compared with each other "
+            f"stay on one shard, and this study has {count(len(groups), 'such group')}."
         )
     if plan.split.dealt or groups - plan.split.groups.keys():
         found.append(
@@ -44,54 +47,33 @@ def nothing_to_do(plan: Plan, recorded: Sequence[Trial]) -> str:
     return f"Nothing to do: {done} recorded. {tally(again)}: --retry runs them again."
 
 
-def next_steps(folder: Path, trials: Trials) -> list[str]:
-    """Commands that work on this run as they stand."""
+def next_steps(folder: Path, trials: pd.DataFrame) -> list[str]:
+    """Offers `secmig advise` if memory alone moved through a tunnel that was shown to be sound."""
     path = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
-    steps = [f"Its full answers and tables: secmig report {path}"]
-    sound = trials.completed.having("bytes_sent").keep(
-        lambda row: (
-            setups.encrypted(row)
-            and setups.guests(row) == 1
-            and not (words.unfit(row) or moves_disk(row) or setups.faulted(row))
+    usable = cells.values(trials, "bytes_sent") > 0
+    usable &= ~(cells.with_disk(trials) | cells.several_guests(trials) | cells.faulted(trials))
+    tunnels = cells.Cells(evidence.judged(trials), ["tunnel"])
+    sound = [
+        str(levels["tunnel"])
+        for levels, proved, size in zip(
+            tunnels.levels, evidence.proved(tunnels), tunnels.count(usable), strict=True
         )
-    )
-    if sound:
-        native = any(str(row["tunnel"]).startswith("tls:") for row in sound)
-        steps += [
-            "Next, with your own VM's figures in place of these:",
-            f"  secmig advise {path} {_EXAMPLE_VM}" + " --for libvirt" * native,
-        ]
-    return steps
-
-
-def closing(trials: Sequence[Trial]) -> list[str]:
-    """The last lines of a run: what its figures and proofs do not cover."""
-    flags = evidence.cpu_flags(Trials(trial.row("") for trial in trials))
-    return [*flags, *unknown_proofs(trials)]
-
-
-def unknown_proofs(trials: Sequence[Trial]) -> list[str]:
-    """Those of a failed trial are left out, as its failure is their cause."""
-    causes = Counter(
-        (proof.name, proof.detail)
-        for trial in trials
-        if trial.outcome is not Outcome.FAILED
-        for proof in proofs(trial.row(""))
-        if proof.state is State.UNKNOWN
-    )
-    lines = [
-        f"The {name} proof is unknown in {_count(size, 'trial')}: {detail.rstrip('.')}."
-        for (name, detail), size in causes.most_common(_MOST_CAUSES)
+        if size and proved.memory is Exposure.ENCRYPTED and not proved.named(State.FAILED)
     ]
-    if (more := len(causes) - _MOST_CAUSES) > 0:
-        lines.append(f"Proofs are unknown for {_count(more, 'more cause')}: see `secmig export`.")
-    return lines
+    if not sound:
+        return []
+    platform = " --for libvirt" if any(name.startswith("tls:") for name in sound) else ""
+    return [
+        "Next, with your own VM's figures in place of these:",
+        f"  secmig advise {path} {_EXAMPLE_VM}{platform}",
+    ]
+
+
+def a_proof_failed(folder: Path) -> bool:
+    """A retry mends a trial that broke, and never a proof that failed."""
+    return bool(evidence.holding(evidence.judged(read([folder]).trials), State.FAILED).any())
 
 
 def tally(shortfalls: Iterable[resume.Shortfall]) -> str:
     counts = Counter(shortfalls)
     return "; ".join(f"{counts[each]} {each}" for each in resume.Shortfall if each in counts)
-
-
-def _count(size: int, noun: str) -> str:
-    return f"{size} {noun}{'' if size == 1 else 's'}"

@@ -90,6 +90,7 @@ def run(
     from secmig.cli.ownership import owned_by_caller
     from secmig.cli.progress import showing_progress
     from secmig.records.run_folder import RunFolder
+    from secmig.records.trial import Outcome
     from secmig.study import preflight, resume
     from secmig.study.runner import make_manifest, run_plan
 
@@ -123,7 +124,6 @@ def run(
         elif planned.trials:
             say(run_notes.nothing_to_do(planned, folder.trials()))
         trials = folder.trials()
-        say(*run_notes.closing(trials))
         if trials:
             conclude(folder.path)
 
@@ -131,7 +131,10 @@ def run(
     if strict and shortfalls:
         say(f"These trials do not meet --strict: {run_notes.tally(shortfalls)}.")
         raise typer.Exit(1)
-    if resume.Shortfall.FAILED in shortfalls:
+    if trials and all(trial.outcome is Outcome.UNSUPPORTED for trial in trials):
+        say("No trial of this study could run here.")
+        raise typer.Exit(1)
+    if resume.Shortfall.FAILED in shortfalls or run_notes.a_proof_failed(folder.path):
         raise typer.Exit(1)
 
 

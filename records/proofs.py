@@ -1,6 +1,5 @@
 """Decides what a trial's record proves. Each proof passes, fails or is unknown."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -20,12 +19,6 @@ AUDITED = (WIRE, WRONG_KEY, DISK_WIRE)
 EARLIER = "earlier_failed_proofs"
 
 _KEYLESS_TUNNELS = ("none", "relay")
-#: Format 1 also recorded `memory_verified = false` for a guest that did not answer, and for a
-#: workload that broke. Only the start of the trial's reason tells those from corrupt memory.
-_NOT_CORRUPTION = re.compile(
-    r"the build failed|the crypto load (has died|stopped: (?!a round trip))"
-    r"|on .+?, `|cannot reach |the guest did not answer"
-)
 
 
 class State(StrEnum):
@@ -169,8 +162,6 @@ def _memory(row: Row) -> Proof | None:
             return None
         return _unknown(MEMORY, row, "the guest's memory was not checked", "memory_reason")
     reason = str(own_reason or row.get("reason") or "the guest's memory failed its check")
-    if not own_reason and _NOT_CORRUPTION.match(reason):
-        return Proof(MEMORY, State.UNKNOWN, reason)
     return Proof(MEMORY, State.FAILED, reason)
 
 

@@ -11,14 +11,16 @@ from typing import Any
 from secmig.hosts.profiles import BUILT_IN
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Factor, Scalar, choice, flag, nearest, whole
-from secmig.records.units import time_s
+from secmig.records.units import show_size, time_s
 from secmig.study.host_tables import read_hosts
 from secmig.study.keys import as_table, read_table, text, within
 from secmig.study.kinds.table import KINDS
 from secmig.study.study import Levels, Study, StudySettings
 
 MOST_TRIALS = 100_000
+MOST_STUDY_BYTES = 256 * 1024
 _TIMES = ("timeout", "patience", "window_before", "window_after", "host_wait")
+_TOO_DEEP = re.compile(r"(?m)(\[\s*){33}|^[^#=\n.]*(\.[^#=\n.]*){33}")
 _FILE = "file:"
 
 
@@ -47,9 +49,16 @@ def read_earlier_text(path: Path, study: Study) -> Study:
 
 
 def _document(path: Path) -> tuple[str, dict[str, Any]]:
+    if path.stat().st_size > MOST_STUDY_BYTES:
+        raise InputError(f"it is over the limit of {show_size(MOST_STUDY_BYTES)} for a study")
     try:
         source = path.read_text(encoding="utf-8-sig")
+        # The parser recurses into brackets, and its time grows with the square of a dotted key.
+        if _TOO_DEEP.search(source):
+            raise RecursionError
         document = tomllib.loads(source)
+    except RecursionError:
+        raise InputError("it is nested over the limit of 32 deep; a study needs three") from None
     except UnicodeDecodeError:
         raise InputError("this is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:

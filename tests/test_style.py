@@ -12,9 +12,7 @@ from support.source import SOURCES
 ROOT = Path(__file__).parents[1]
 #: These do not keep the rules yet.
 EXEMPT = (
-    "analysis/",
-    "cli/analyse_tables.py",
-    "cli/run_notes.py",
+    "analysis/audit_page/",
     "migration/clock.py",
     "migration/site/",
     "migration/wire.py",

@@ -2,6 +2,7 @@
 
 import shlex
 from datetime import datetime
+from importlib.resources import files
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -60,7 +61,7 @@ def write(record: AuditRecord, folder: Path) -> Path:
     names = (f"{stem}{f'-{number}' * (number > 1)}.html" for number in range(1, 1000))
     page = next(folder / name for name in names if not (folder / name).exists())
     templates = Environment(
-        loader=FileSystemLoader([_HERE, _HERE.parent / "reporting" / "templates"]),
+        loader=FileSystemLoader([_HERE, str(files("secmig.records"))]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -3,6 +3,7 @@
 Whole numbers are Int64, other numbers float64, flags boolean, and the rest text.
 """
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
@@ -18,6 +19,7 @@ from secmig.records.factors import Scalar, nearest, squash
 Row = dict[str, Scalar]
 
 _DECLARED = "secmig_columns"
+_LACKING = "secmig_lacking"
 _AS_JSON = TypeAdapter(list[Column])
 _DTYPES = {
     "integer": "Int64",
@@ -39,6 +41,15 @@ def typed(frame: pd.DataFrame, declared: Iterable[Column] = ()) -> pd.DataFrame:
     foreign = [column for column in declared if not columns.declared(column.name)]
     result.attrs[_DECLARED] = _AS_JSON.dump_json(foreign).decode() if foreign else ""
     return result.reset_index(drop=True)
+
+
+def note_lacking(frame: pd.DataFrame, runs: dict[str, list[Scalar]]) -> None:
+    """Records the runs whose source lacks each of these columns, where null would mean no limit."""
+    frame.attrs[_LACKING] = json.dumps(runs)
+
+
+def runs_without(frame: pd.DataFrame, name: str) -> list[Scalar]:
+    return list(json.loads(frame.attrs.get(_LACKING, "{}")).get(name, ()))
 
 
 def describe(frame: pd.DataFrame, name: str) -> Column:

@@ -9,13 +9,14 @@ import pandas as pd
 
 from secmig.analysis.load import frames, sheet, upgrades
 from secmig.analysis.load.frames import Row, among, numbers
+from secmig.records import columns
 from secmig.records.errors import InputError
-from secmig.records.proofs import EARLIER, State, proofs
+from secmig.records.proofs import EARLIER, WIRE, State, is_command, proofs
 from secmig.records.run_folder import Manifest, Provenance, RunFolder
 from secmig.records.trial import Series, Trial
-from secmig.records.units import GIB, show_size
+from secmig.records.units import MIB, show_size
 
-MOST_RUN_BYTES = GIB
+MOST_RUN_BYTES = 512 * MIB
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,16 @@ class Sources:
     warnings: list[str]
     #: The `run` of each source that holds one only, by its resolved path.
     run_at: dict[Path, str]
+
+    @property
+    def short(self) -> list[tuple[str, int, int]]:
+        """Lists each unfinished run, with its counts of recorded and of planned trials."""
+        empty = [run for run in self.runs if run.planned and not run.recorded]
+        return unfinished(self.trials) or [(run.manifest.run, 0, run.planned) for run in empty]
+
+    @property
+    def shortfall(self) -> str:
+        return "; ".join(f"{held:,} of {planned:,} trials" for _, held, planned in self.short)
 
     def series(self, row: Row) -> Series | None:
         """A row of a CSV file may share a folder's `run`, and yet name no trial."""
@@ -87,6 +98,11 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
             seen.update(keys)
             part = part[fresh]
         parts.append(part.astype(object))
+    lacking = {
+        each.name: [run for part in parts if each.name not in part for run in part["run"].unique()]
+        for each in columns.ALL
+        if each.null_is_unlimited
+    }
     trials = pd.concat(parts, ignore_index=True)
     del parts, part
     for name in {run.manifest.run for run in runs if run.recorded < run.planned}:
@@ -94,12 +110,13 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
         earlier = frames.column(trials, "planned_trials").astype(object)
         trials["planned_trials"] = earlier.mask(among(trials, "run", name), planned)
     trials = frames.typed(trials, [column for run in runs for column in run.folder.columns()])
-    empty = [(run.manifest.run, 0, run.planned) for run in runs if run.planned and not run.recorded]
+    frames.note_lacking(trials, lacking)
+    sources = Sources(trials, runs, sheets, warnings, run_at)
     warnings += [
         f"the run {name} is unfinished: it holds {recorded:,} of {planned:,} trials"
-        for name, recorded, planned in unfinished(trials) or empty
+        for name, recorded, planned in sources.short
     ]
-    return Sources(trials, runs, sheets, warnings, run_at)
+    return sources
 
 
 def unfinished(trials: pd.DataFrame) -> list[tuple[str, int, int]]:
@@ -148,4 +165,8 @@ def _latest_rows(attempts: list[Trial], run: str) -> Iterator[Row]:
         failed = {
             each.name for row in earlier for each in proofs(row) if each.state is State.FAILED
         }
+        # A command's wire proof passes on plaintext too, and a retry must not hide that either.
+        leaked = any(row.get("plaintext_seen") for row in earlier)
+        if leaked and is_command(latest.get("tunnel")) and not latest.get("plaintext_seen"):
+            failed.add(WIRE)
         yield latest | {EARLIER: ", ".join(sorted(failed))} if failed else latest

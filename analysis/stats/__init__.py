@@ -1,1 +1,1 @@
-"""Intervals, paired comparisons and factorial models."""
+"""Computes numbers and enums from a DataFrame of trials. Nothing here words a result."""

@@ -1,10 +1,14 @@
-"""What held a migration back, judged from how fully it used each resource."""
+"""Finds what held a migration back, from how fully it used each resource."""
 
-from math import inf
-from statistics import fmean
+from dataclasses import dataclass
+from enum import StrEnum
 
-from secmig.analysis.stats.channels import carrying
-from secmig.analysis.trials import ENDS, Trials, number, unlimited
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.frames import numbers
+from secmig.analysis.stats.cells import MEASURED, Cells, Floats, flagged, values
+from secmig.analysis.stats.levels import ENDS, RATE, TIME
 
 #: A link is full at this share of its speed, since it carries headers too.
 FULL = 0.85
@@ -13,91 +17,97 @@ BUSY = 0.8
 #: A host is at its CPU limit when the kernel throttled it for this share of the migration.
 THROTTLED = 0.2
 
-_USERS = {"tunnel": "tunnel", "migration": "migration threads", "vcpu": "vCPUs"}
-MACHINE, IDLE, UNMEASURED = "the machine's own CPUs", "nothing saturated", "not measured"
+_USERS = ("tunnel", "migration", "vcpu")
 
 
-def link_share(cell: Trials) -> float | None:
-    return _share(cell, "bandwidth_mbit_s", "link_mbit_s")
+class Resource(StrEnum):
+    LINK = "link"
+    SHARED_LINK = "shared-link"
+    HOST_CPU = "host-cpu"
+    THREAD = "thread"
+    MACHINE = "machine"
+    NOTHING = "nothing"
+    UNMEASURED = "unmeasured"
 
 
-def bottleneck(cell: Trials) -> str:
-    link = link_share(cell)
-    if link is not None and link >= FULL:
-        return "link"
-    if link is not None and link + _guest_share(cell) >= FULL:
-        return "link, shared with the guest's traffic"
-    if end := _end_out_of_cpu(cell):
-        uses = _uses(cell, end)
-        most = f", spent most on its {max(uses, key=uses.__getitem__)}" * any(uses.values())
-        return f"{end} CPU limit{most}"
-    cores = {
-        f"{end} {user} CPU": share
-        for end in ENDS
-        for user in ("tunnel", "migration")
-        if (share := _share(cell, f"{end}_{user}_cpu_s")) is not None
-    } or {f"{end} CPU": share for end in ENDS if (share := _share(cell, f"{end}_cpu_s"))}
-    # CPU is summed over guests and channels, and each of those has a thread of its own.
-    threads = max(cell.values("concurrent"), default=1) * max(map(carrying, cell), default=1)
-    if cores and max(cores.values()) >= BUSY * threads:
-        return max(cores, key=cores.__getitem__)
-    if _saturated(cell):
-        return MACHINE
-    link_known = link is not None or any(unlimited(row, "link_mbit_s") for row in cell)
-    return IDLE if cores and link_known else UNMEASURED
+@dataclass(frozen=True)
+class Bottleneck:
+    resource: Resource
+    #: This is the end that ran out or, where nothing did, the busier end.
+    end: str | None = None
+    #: This is what used most of that end's CPU.
+    user: str | None = None
 
 
-def of_a_stream(cell: Trials, one_machine: bool) -> str:
-    """The bottleneck of a migration with no guest, whose ends may share the controller's CPUs.
+def carrying(trials: pd.DataFrame) -> Floats:
+    """Counts the channels that carry pages. In post-copy, QEMU sends them on the main one alone."""
+    channels = numbers(trials, "channels").fillna(1)
+    return np.where(flagged(trials, "mode", "postcopy"), 1, channels.to_numpy(float))
+
+
+def share(cells: Cells, used: str, available: str = TIME) -> Floats:
+    whole = values(cells.trials, available, MEASURED)
+    return cells.mean(values(cells.trials, used, MEASURED) / np.where(whole > 0, whole, np.nan))
+
+
+def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottleneck]:
+    """`one_machine` is given for a migration with no guest, and tells whether its ends share one.
 
     Ends that fill one machine hold each other back, however busy one of their threads is. The
     load on a controller that holds neither end limits nothing.
     """
-    found = bottleneck(cell.derive("machine_saturated", lambda row: None))
-    throttled = any((_share(cell, f"{end}_throttled_s") or 0) >= THROTTLED for end in ENDS)
-    # Many threads that share few cores each look idle, so a busy machine is then cause enough.
-    crowded = found == IDLE and fmean(cell.values("machine_busy_pct") or [0]) >= 100 * BUSY
-    full = crowded or (_saturated(cell) and found != "link" and not throttled)
-    return MACHINE if one_machine and full else found
-
-
-def busier_end(cell: Trials) -> str | None:
-    cores = {end: share for end in ENDS if (share := _share(cell, f"{end}_cpu_s"))}
-    return max(cores, key=cores.__getitem__) if len(cores) == len(ENDS) else None
-
-
-def _saturated(cell: Trials) -> bool:
-    return 2 * len(cell.where(machine_saturated=True)) > len(cell)
-
-
-def _end_out_of_cpu(cell: Trials) -> str | None:
-    throttled = {end: _share(cell, f"{end}_throttled_s") or 0 for end in ENDS}
-    filled = {
-        end: sum(_uses(cell, end).values()) / max(cell.values(f"{end}_cores"), default=inf)
-        for end in ENDS
+    trials = cells.trials
+    # Traffic competes where it leaves the source, or enters the destination, with the stream.
+    competes = flagged(trials, "mode", "precopy") & flagged(trials, "workload", "netperf-out")
+    competes |= flagged(trials, "mode", "postcopy") & flagged(trials, "workload", "netperf-in")
+    guests = np.nan_to_num(values(trials, "concurrent", MEASURED), nan=1)
+    traffic = 8e-6 * share(cells, "workload_during_per_s", "link_mbit_s")
+    uses = {
+        "link": share(cells, RATE, "link_mbit_s"),
+        "traffic": np.where(cells.count(competes) > 0, np.nan_to_num(traffic), 0),
+        "threads": cells.most(guests * carrying(trials)),
+        "saturated": cells.mean(flagged(trials, "machine_saturated", True).astype(float)),
+        "busy_pct": cells.mean(values(trials, "machine_busy_pct", MEASURED)),
     }
+    for end in ENDS:
+        uses[f"{end}_cores"] = cells.most(values(trials, f"{end}_cores", MEASURED))
+        for part in ("throttled", "cpu", *(f"{user}_cpu" for user in _USERS)):
+            uses[f"{end}_{part}"] = share(cells, f"{end}_{part}_s")
+    known = (
+        {name: float(each[cell]) for name, each in uses.items() if not np.isnan(each[cell])}
+        for cell in range(len(cells))
+    )
+    return [_bottleneck(use, one_machine) for use in known]
+
+
+def _bottleneck(use: dict[str, float], one_machine: bool | None) -> Bottleneck:
+    if use.get("link", 0) >= FULL:
+        return Bottleneck(Resource.LINK)
+    if use.get("link", -1) + use["traffic"] >= FULL:
+        return Bottleneck(Resource.SHARED_LINK)
+    by_user = {end: {user: use.get(f"{end}_{user}_cpu", 0) for user in _USERS} for end in ENDS}
+    throttled = {end: use.get(f"{end}_throttled", 0) for end in ENDS}
+    filled = {end: sum(by_user[end].values()) / (use.get(f"{end}_cores") or np.inf) for end in ENDS}
+    saturated = use["saturated"] > 0.5
+    if one_machine and saturated and max(throttled.values()) < THROTTLED:
+        return Bottleneck(Resource.MACHINE)
     for shares, limit in ((throttled, THROTTLED), (filled, BUSY)):
-        if max(shares.values()) >= limit:
-            return max(shares, key=shares.__getitem__)
-    return None
-
-
-def _uses(cell: Trials, end: str) -> dict[str, float]:
-    """In cores."""
-    return {name: _share(cell, f"{end}_{user}_cpu_s") or 0 for user, name in _USERS.items()}
-
-
-def _guest_share(cell: Trials) -> float:
-    """Traffic competes where it leaves the source, or enters the destination, with the stream."""
-    competing = cell.where(mode="precopy", workload="netperf-out")
-    competing += cell.where(mode="postcopy", workload="netperf-in")
-    return 8e-6 * (_share(competing, "workload_during_per_s", "link_mbit_s") or 0)
-
-
-def _share(cell: Trials, used: str, available: str = "total_time_s") -> float | None:
-    shares = [
-        part / whole
-        for row in cell.measured
-        if (part := number(row, used)) is not None and (whole := number(row, available))
-    ]
-    return fmean(shares) if shares else None
+        if shares[end := max(shares, key=shares.__getitem__)] >= limit:
+            user = max(_USERS, key=by_user[end].__getitem__)
+            return Bottleneck(Resource.HOST_CPU, end, user if by_user[end][user] else None)
+    threads: dict[tuple[str, str | None], float] = {
+        (end, user): use[name]
+        for end in ENDS
+        for user in _USERS[:2]
+        if (name := f"{end}_{user}_cpu") in use
+    } or {(end, None): use[f"{end}_cpu"] for end in ENDS if f"{end}_cpu" in use}
+    # CPU is summed over guests and channels, and each of those has a thread of its own.
+    if threads and max(threads.values()) >= BUSY * use["threads"]:
+        return Bottleneck(Resource.THREAD, *max(threads, key=threads.__getitem__))
+    # Many threads that share few cores each look idle, so a busy machine is then cause enough.
+    crowded = one_machine and use.get("busy_pct", 0) >= 100 * BUSY
+    if crowded or (saturated and one_machine is None):
+        return Bottleneck(Resource.MACHINE)
+    if not threads or "link" not in use:
+        return Bottleneck(Resource.UNMEASURED)
+    return Bottleneck(Resource.NOTHING, max(ENDS, key=lambda end: use.get(f"{end}_cpu", 0)))

@@ -1,20 +1,33 @@
-"""Full factorial analysis: the effect and share of variation of each factor and interaction."""
+"""Fits a full factorial model: the effect and share of variation of each factor and interaction."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations, islice, product
 from statistics import harmonic_mean
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from secmig.analysis import words
-from secmig.analysis.stats import regression
+from secmig.analysis.load import frames
+from secmig.analysis.stats.cells import (
+    ATTEMPTED,
+    COMPLETED,
+    Cells,
+    Floats,
+    ended,
+    levels_of,
+    values,
+    varying,
+)
 from secmig.analysis.stats.intervals import Estimate
-from secmig.analysis.stats.regression import Array
-from secmig.analysis.trials import Levels, Trials, rank
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar
+
+#: The model has a coefficient for each cell, and its design matrix a column for each.
+MOST_CELLS, MOST_ENTRIES = 2000, 50_000_000
 
 
 @dataclass(frozen=True)
@@ -22,9 +35,9 @@ class Term:
     name: str
     factors: list[str]
     variation_pct: float | None
-    #: How far each level, or combination of levels, lies from the grand mean.
-    by_level: dict[Levels, Estimate]
-    #: The coefficient under ±1 coding; null unless each factor of the term has two levels.
+    #: Each level, or combination of levels, lies this far from the grand mean.
+    by_level: dict[tuple[Scalar, ...], Estimate]
+    #: This is the coefficient under ±1 coding, if each factor of the term has two levels.
     effect: Estimate | None
 
     @property
@@ -32,105 +45,107 @@ class Term:
         bounded = [each for each in self.by_level.values() if each.low is not None]
         return any(each.excludes(0) for each in bounded) if bounded else None
 
-    def row(self) -> dict[str, object]:
-        return {
-            "term": self.name,
-            **_bounds(self.effect),
-            "variation_pct": self.variation_pct,
-            "significant": self.significant,
-            "levels": [
-                {"level": list(key), **_bounds(each)} for key, each in self.by_level.items()
-            ],
-        }
-
 
 @dataclass(frozen=True)
 class Model:
     response: str
     log: bool
     confidence: float
-    #: Each factor's levels, the one coded −1 first.
+    #: Each factor's levels start with the one that is coded −1.
     levels: dict[str, list[Scalar]]
     grand_mean: float
     terms: list[Term]
-    fitted: Array
-    residuals: Array
+    trials: pd.DataFrame
+    fitted: Floats
+    residuals: Floats
     repeated: bool
-    emulated: bool
-    warnings: list[str]
+    balanced: bool
+    #: This many trials were stopped or failed, and so are not in the model.
+    left_out: int
+    #: The cells also vary in these factors, which counts as error.
+    pooled: list[str]
+
+
+def least_squares(observed: Floats, design: Floats) -> Any:
+    # statsmodels takes over a second to import, and a migration report fits no model.
+    from statsmodels.regression.linear_model import OLS
+
+    return OLS(observed, design).fit()
 
 
 def fit(
-    trials: Trials,
+    trials: pd.DataFrame,
     response: str,
     factors: Sequence[str],
     log: bool = False,
     confidence: float = 0.95,
 ) -> Model:
-    """Terms are named as the factors were typed."""
+    """Names the terms as the factors were typed."""
     if not 0 < confidence < 1:
         raise InputError(f"--confidence is {confidence:g}; give a fraction, such as 0.95")
-    if not trials:
+    if trials.empty:
         raise InputError("the sources hold no trials")
-    response = trials.metric(response)
-    columns = [trials.column(name) for name in factors]
-    if not columns or len({*columns, response}) <= len(columns):
+    response = frames.resolve_metric(trials, response)
+    names = [frames.resolve(trials, name) for name in factors]
+    if not names or len({*names, response}) <= len(names):
         raise InputError("--factors needs one or more different columns, without the response")
-    used = trials.completed.having(response)
-    if not used:
+    usable = ~np.isnan(values(trials, response))
+    if not usable.any():
         raise InputError(f"no completed trial measured {response}")
-    # A level whose every trial was stopped is a hole in the design, not a smaller design.
-    relevant = trials.attempted.keep(
-        lambda row: row["outcome"] != "completed" or row.get(response) is not None
-    )
-    designed = relevant.keep(
-        lambda row: row["outcome"] == "completed" or None not in map(row.get, columns)
-    )
-    levels = {name: _ordered(designed, name) for name in columns}
-    cells = used.by(columns)
+    # A level whose every trial was stopped is a hole in the design, and not a smaller design.
+    troubled = ended(trials, ATTEMPTED) & ~ended(trials, COMPLETED)
+    designed = trials[usable | (troubled & trials[names].notna().all(axis=1).to_numpy())]
+    levels = {name: _ordered(designed, name) for name in names}
+    cells = Cells(trials[usable], names)
     _require_complete(levels, cells, designed)
-    observed = np.array(used.values(response), dtype=float)
+    observed = values(cells.trials, response)
     if log and observed.min() <= 0:
         raise InputError(f"--log needs values above zero, and {response} holds {observed.min():g}")
     observed = np.log10(observed) if log else observed
 
-    codes = [regression.coding(len(each)) for each in levels.values()]
-    positions = [np.array([levels[name].index(row.get(name)) for row in used]) for name in columns]
-    subsets = [
-        subset
-        for size in range(1, len(columns) + 1)
-        for subset in combinations(range(len(columns)), size)
+    # Sum-to-zero contrasts are −1 and +1 for two levels.
+    codes = [np.vstack([-np.ones(len(own) - 1), np.eye(len(own) - 1)]) for own in levels.values()]
+    places = [
+        np.array([levels[name].index(cell[name]) for cell in cells.levels])[cells.ids]
+        for name in names
     ]
-    contrasts: list[Array] = [regression.crossed([codes[i] for i in subset]) for subset in subsets]
+    subsets = [
+        subset for size in range(len(names)) for subset in combinations(range(len(names)), size + 1)
+    ]
+    contrasts = [reduce(_crossed, [codes[i] for i in subset]) for subset in subsets]
     blocks = [
-        contrast[np.ravel_multi_index([positions[i] for i in ids], [len(codes[i]) for i in ids])]
+        contrast[np.ravel_multi_index([places[i] for i in ids], [len(codes[i]) for i in ids])]
         for ids, contrast in zip(subsets, contrasts, strict=True)
     ]
-    result = regression.least_squares(observed, np.hstack([np.ones((len(used), 1)), *blocks]))
-    repeated = len(used) > len(cells)
+    result = least_squares(observed, np.hstack([np.ones((len(observed), 1)), *blocks]))
+    sizes = np.bincount(cells.ids).tolist()
+    repeated = max(sizes) > 1
 
     # Weighting cells equally keeps the shares independent of the factors' order when some
     # cells have fewer repeats. With equal repeats these are the usual sums of squares.
-    weight = harmonic_mean([len(cell) for cell in cells.values()]) * len(cells)
+    weight = harmonic_mean(sizes) * len(cells)
     estimates, squares, start = [], [], 1
     for contrast in contrasts:
         picks = np.zeros((len(contrast), len(result.params)))
         picks[:, start : start + contrast.shape[1]] = contrast
         start += contrast.shape[1]
-        estimates.append(regression.estimates(result, picks, confidence if repeated else None))
-        squares.append(weight * float(np.mean((picks @ result.params) ** 2)))
+        effects = picks @ result.params
+        bounds = [result.t_test(picks).conf_int(1 - confidence)] if repeated else []
+        estimates.append([Estimate(*row) for row in np.column_stack([effects, *bounds]).tolist()])
+        squares.append(weight * float(np.mean(effects**2)))
     squares.append(float(result.ssr) if repeated else 0.0)
     shares = [100 * each / sum(squares) if np.ptp(observed) else None for each in squares]
     terms = [
         Term(
             ":".join(factors[i] for i in subset),
-            [columns[i] for i in subset],
+            [names[i] for i in subset],
             share,
-            dict(zip(product(*(levels[columns[i]] for i in subset)), found, strict=True)),
-            found[-1] if len(found) == 2 ** len(subset) else None,
+            dict(zip(product(*(levels[names[i]] for i in subset)), own, strict=True)),
+            own[-1] if len(own) == 2 ** len(subset) else None,
         )
-        for subset, found, share in zip(subsets, estimates, shares, strict=False)
+        for subset, own, share in zip(subsets, estimates, shares, strict=False)
     ]
+    others = (name for name in varying(cells.trials) if name != response)
     return Model(
         response=response,
         log=log,
@@ -138,59 +153,60 @@ def fit(
         levels=levels,
         grand_mean=float(result.params[0]),
         terms=[*terms, Term("error", [], shares[-1], {}, None)],
+        trials=cells.trials,
         fitted=result.fittedvalues,
         residuals=result.resid,
         repeated=repeated,
-        emulated=used.emulated,
-        warnings=_warnings(relevant, used, cells, response),
+        balanced=len(set(sizes)) == 1,
+        left_out=int(troubled.sum()),
+        pooled=[name for name in others if len(Cells(cells.trials, [*names, name])) > len(cells)],
     )
 
 
-def _bounds(estimate: Estimate | None) -> dict[str, float | None]:
-    if estimate is None:
-        return dict.fromkeys(("effect", "low", "high"))
-    return {"effect": estimate.value, "low": estimate.low, "high": estimate.high}
+def crossed_factors(trials: pd.DataFrame, candidates: Sequence[str]) -> list[str]:
+    """A key size that only RSA has is part of the algorithm, and no factor of its own."""
+    factors: list[str] = []
+    for name in candidates:
+        crossed = len(Cells(trials, [*factors, name])) > len(Cells(trials, factors))
+        if crossed and None not in levels_of(trials, name):
+            factors.append(name)
+    return factors
 
 
-def _ordered(trials: Trials, factor: str) -> list[Scalar]:
-    seen = list(dict.fromkeys(row.get(factor) for row in trials))
-    if len(seen) < 2:
-        raise InputError(f"{factor} has one level, {words.level(factor, seen[0])}, so no effect")
-    return seen if any(isinstance(level, str) for level in seen) else sorted(seen, key=rank)
+def _crossed(left: Floats, right: Floats) -> Floats:
+    return np.kron(left, right).astype(float)
+
+
+def _ordered(trials: pd.DataFrame, factor: str) -> list[Scalar]:
+    if len(levels := levels_of(trials, factor)) < 2:
+        raise InputError(f"{factor} has one level, {levels[0]}, so no effect")
+    return levels
 
 
 def _require_complete(
-    levels: dict[str, list[Scalar]], cells: dict[Levels, Trials], designed: Trials
+    levels: dict[str, list[Scalar]], cells: Cells, designed: pd.DataFrame
 ) -> None:
     wanted = math.prod(map(len, levels.values()))
     if len(cells) == wanted:
+        if wanted > MOST_CELLS or wanted * len(cells.trials) > MOST_ENTRIES:
+            raise InputError(
+                f"the design is over the limit of {MOST_CELLS:,} cells, or of {MOST_ENTRIES:,} "
+                "for cells times trials: give fewer --factors"
+            )
         return
-    tried = designed.by(list(levels))
-    named = []
-    for key in islice((key for key in product(*levels.values()) if key not in cells), 12):
-        cell = zip(levels, key, strict=True)
-        why = f" ({', '.join(map(str, tried[key].levels('outcome')))})" if key in tried else ""
-        named.append(", ".join(f"{name}={words.level(name, level)}" for name, level in cell) + why)
+    present, tried = {tuple(cell.values()) for cell in cells.levels}, Cells(designed, [*levels])
+    outcomes = {
+        tuple(cell.values()): f" ({', '.join(sorted({*own}))})"
+        for cell, own in zip(tried.levels, tried.split(designed["outcome"]), strict=True)
+    }
+    named = [
+        ", ".join(f"{name}={level}" for name, level in zip(levels, key, strict=True))
+        + outcomes.get(key, "")
+        for key in islice((key for key in product(*levels.values()) if key not in present), 12)
+    ]
     missing = wanted - len(cells)
     more = f"; and {missing - len(named):,} more" if missing > len(named) else ""
     raise InputError(
         f"the design is incomplete: {missing:,} of {wanted:,} cells are missing a completed trial: "
         f"{'; '.join(named)}{more}. Run them, or give fewer --factors"
     )
-
-
-def _warnings(
-    relevant: Trials, used: Trials, cells: dict[Levels, Trials], response: str
-) -> list[str]:
-    found = []
-    if len(relevant) > len(used):
-        found.append(
-            f"{len(relevant.stopped)} stopped and {len(relevant.failed)} failed trials "
-            "are not in the model"
-        )
-    pooled = {name for cell in cells.values() for name in cell.varying} - {response}
-    if pooled:
-        found.append(f"cells also vary in {', '.join(sorted(pooled))}, which counts as error")
-    if len({len(cell) for cell in cells.values()}) > 1:
-        found.append("cells have unequal repeats; each cell is weighted equally")
-    return found

@@ -1,154 +1,158 @@
-"""Whether a comparison passes a CI gate. docs/analysis.md gives the method and its error rates."""
+"""Decides whether a comparison passes a CI gate. docs/results.md gives the method."""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from statistics import fmean
+from dataclasses import dataclass
+from enum import StrEnum
 
-from secmig.analysis import words
-from secmig.analysis.declarations import describe
-from secmig.analysis.stats.comparison import Comparison, Question
-from secmig.analysis.stats.intervals import deviation
-from secmig.analysis.stats.losses import losses
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.frames import Row
+from secmig.analysis.load.sources import unfinished
+from secmig.analysis.stats.comparison import Comparison, Contrast
+from secmig.analysis.stats.losses import Losses, losses
 from secmig.analysis.stats.noise import CellRatio, Noise, moderated, noise_of
-from secmig.analysis.trials import Trials
 from secmig.records.columns import Better
 
-#: The chance of a false alarm that one gate allows itself. It is below 5% to leave room for
-#: noise that is skewed, or unlike from cell to cell.
+#: One gate allows itself this chance of a false alarm. It is below 5% to leave room for noise
+#: that is skewed, or unlike from cell to cell.
 _FALSE_ALARMS = 0.03
-#: A pass says so if a cell could be this many times worse and not fail.
-_LARGE = 2
-#: A cell that measured this many times worse never passes, however noisy it is.
-_GROSS = 3
+#: A cell is undecided if it could be this many times worse and not fail.
+LARGE = 2
+#: This many repeats measure a noise that is still unknown.
+FIRST_REPEATS = 3
+MOST_REPEATS = 1000
+
+
+class GateStatus(StrEnum):
+    FAILED = "failed"
+    UNDECIDED = "undecided"
+    PASSED_IN_PART = "passed in part"
+    PASSED = "passed"
 
 
 @dataclass(frozen=True)
-class Check:
-    """One metric, in one cell or over all the cells of a comparison."""
+class GateTest:
+    """Tests one metric, in one cell or over all the cells of a comparison."""
 
-    subject: str
-    metric: str
+    comparison: Comparison
+    #: The cell is null for the test over all cells.
+    cell: Row | None
     ratio: float
+    times_worse: float
     noise: Noise | None
-    overall: bool = False
-
-    @property
-    def times_worse(self) -> float:
-        if describe(self.metric).better is not Better.HIGHER:
-            return self.ratio
-        return 1 / self.ratio if self.ratio else math.inf
+    repeats: float
 
     @property
     def worse_pct(self) -> float:
         return math.copysign(round(100 * (self.ratio - 1), 9), self.times_worse - 1)
 
-    def __str__(self) -> str:
-        if math.isinf(self.ratio):
-            return f"{self.subject}: {self.metric} was zero in the baseline, and is no longer"
-        where = " over all cells" * self.overall
-        return (
-            f"{self.subject}: {self.metric} is {self.worse_pct:.1f}% worse{where}, "
-            f"at {self.ratio:.3f} times the baseline"
-        )
 
-
-@dataclass
+@dataclass(frozen=True)
 class Ruling:
-    breaches: list[str] = field(default_factory=list)
-    #: Why the gate can neither pass nor fail.
-    undecided: list[str] = field(default_factory=list)
-    #: What a pass does not cover.
-    limits: list[str] = field(default_factory=list)
-    #: Changes beyond the tolerance that noise could explain.
-    suspects: list[str] = field(default_factory=list)
+    tolerance_pct: float
+    losses: Losses
+    regressions: list[GateTest]
+    #: Each test that is undecided has the repeats that would decide it, or null if none would.
+    undecided: list[tuple[GateTest, int | None]]
+    #: A run is unfinished, or no cell completed on both sides.
+    unfinished: bool
+    untested: bool
 
     @property
-    def passed(self) -> bool:
-        return not self.breaches and not self.undecided
+    def status(self) -> GateStatus:
+        if self.regressions or any(loss.fails for _, loss in self.losses):
+            return GateStatus.FAILED
+        if self.undecided or self.unfinished or self.untested:
+            return GateStatus.UNDECIDED
+        return GateStatus.PASSED_IN_PART if self.losses else GateStatus.PASSED
+
+    @property
+    def repeats_needed(self) -> int | None:
+        return max((repeats for _, repeats in self.undecided if repeats), default=None)
 
 
 def judge(
-    trials: Trials, question: Question, comparisons: Sequence[Comparison], tolerance_pct: float
+    trials: pd.DataFrame,
+    contrast: Contrast,
+    comparisons: Sequence[Comparison],
+    tolerance_pct: float,
 ) -> Ruling:
-    ruling = Ruling()
-    for loss in losses(trials, question):
-        (ruling.breaches if loss.fails else ruling.limits).append(loss.text)
-    naming = [name for name in trials.attempted.naming if name not in (question.by, *question.per)]
-    cells = [
-        check
-        for metric in question.metrics
-        for check in _cells([each for each in comparisons if each.metric == metric], naming)
+    in_cells = [
+        test
+        for metric in contrast.metrics
+        for test in _in_cells([each for each in comparisons if each.ratio.metric == metric])
     ]
-    overall = [check for each in comparisons if (check := _overall(each))]
-    # Bonferroni: the two families share the chance equally, and so do the checks within each.
-    sizes = [sum(check.noise is not None for check in family) for family in (cells, overall)]
-    for family, size in zip((cells, overall), sizes, strict=True):
-        tail = _FALSE_ALARMS / (size * sum(map(bool, sizes)) or 1)
-        for check in family:
-            _weigh(check, tail, tolerance_pct, ruling)
-    if unrepeated := sum(check.noise is None for check in cells):
-        ruling.limits.append(
-            f"noise is unknown for {unrepeated:,} of {words.count(len(cells), 'figure')} "
-            "(one repeat, or a mean of zero or less), so those were not tested cell by cell"
-        )
-    if not any(sizes):
-        ruling.undecided.append(
-            "no figure could be tested: that needs a cell with two completed repeats, "
-            "or two cells that completed on both sides"
-        )
-    return ruling
+    overall = [test for each in comparisons if (test := _overall(each))]
+    # Bonferroni: the two families share the chance equally, and so do the tests within each.
+    families = [family for family in (in_cells, overall) if family]
+    regressions, undecided = [], []
+    for family in families:
+        tail = _FALSE_ALARMS / len(families) / len(family)
+        for test in family:
+            # Identical repeats leave no margin, and rounding alone must not cross it.
+            margin = max(test.noise.margin(tail), 1e-12) if test.noise else math.inf
+            beyond = test.worse_pct > tolerance_pct
+            if beyond and math.log(test.times_worse) > margin:
+                regressions.append(test)
+            elif beyond or (test.cell is not None and margin > math.log(LARGE)):
+                effect = min(test.times_worse, LARGE) if beyond else LARGE
+                undecided.append((test, _repeats_needed(test, math.log(effect), tail)))
+    lost, cut_short = losses(trials, contrast), bool(unfinished(trials))
+    return Ruling(tolerance_pct, lost, regressions, undecided, cut_short, not in_cells)
 
 
-def _weigh(check: Check, tail: float, tolerance_pct: float, ruling: Ruling) -> None:
-    # Identical repeats leave no margin, and rounding alone must not cross it.
-    margin = max(check.noise.margin(tail), 1e-12) if check.noise else math.inf
-    if check.noise and not check.overall and margin > math.log(_LARGE):
-        ruling.limits.append(
-            f"{check.subject}: {check.metric} is too noisy for its repeats, "
-            f"and {_LARGE} times worse would not fail"
-        )
-    if not check.worse_pct > tolerance_pct:
-        return
-    if math.log(check.times_worse) > margin:
-        ruling.breaches.append(str(check))
-    elif check.times_worse >= (_GROSS if check.noise else _LARGE):
-        ruling.undecided.append(f"{check}; more repeats would tell that from noise")
-    else:
-        ruling.suspects.append(f"{check}, which could be noise; more repeats would settle it")
+def _repeats_needed(test: GateTest, effect: float, tail: float) -> int | None:
+    """Returns the fewest repeats at which noise of this size could not hide this log ratio."""
+    if not 0 < test.ratio < math.inf:
+        return None
+    if test.noise is None or test.repeats < 2:
+        return FIRST_REPEATS
+    for repeats in range(int(test.repeats) + 1, MOST_REPEATS):
+        variance = test.noise.variance * test.repeats / repeats
+        freedom = test.noise.freedom + 2 * (repeats - test.repeats)
+        if Noise(variance, freedom).margin(tail) < effect:
+            return repeats
+    return MOST_REPEATS
 
 
-def _cells(comparisons: Sequence[Comparison], naming: Sequence[str]) -> Iterator[Check]:
+def _test(
+    comparison: Comparison, cell: Row | None, ratio: float, noise: Noise | None, weight: float
+) -> GateTest:
+    better = frames.describe(comparison.ratio.pairing.trials, comparison.ratio.metric).better
+    inverse = 1 / ratio if ratio else math.inf
+    times_worse = inverse if better is Better.HIGHER else ratio
+    return GateTest(comparison, cell, ratio, times_worse, noise, 2 / weight)
+
+
+def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     """The comparisons are of one metric, so their cells lend each other their noise."""
-    ratios: list[tuple[str, str, CellRatio]] = []
-    for each in comparisons:
-        for match in each.pairing.both:
-            ours = match.level.completed.values(each.metric)
-            theirs = match.baseline.completed.values(each.metric)
-            if not ours or not theirs:
-                continue
-            cell = ", ".join(filter(None, (each.within, words.label(match.level.rows[0], naming))))
-            subject = words.phrase(each.by, each.level) + words.aside(cell)
-            above, below = fmean(ours), fmean(theirs)
-            if min(above, below) > 0:
-                ratios.append((subject, each.metric, CellRatio(ours, theirs)))
-            elif not any((*ours, *theirs)):
-                yield Check(subject, each.metric, 1, Noise(0, 1))
-            elif min(above, below) == 0 and above != below:
-                yield Check(subject, each.metric, math.inf if above else 0, None)
-            else:
-                yield Check(subject, each.metric, math.nan, None)
-    noises = moderated([ratio for _, _, ratio in ratios])
-    for (subject, metric, ratio), noise in zip(ratios, noises, strict=True):
-        yield Check(subject, metric, ratio.value, noise)
+    cells = [(each, cell) for each in comparisons for cell in each.ratio.cells]
+    noises = iter(moderated([cell for _, cell in cells if cell.positive]))
+    for each, cell in cells:
+        levels = each.ratio.pairing.cells.levels[cell.cell]
+        if cell.positive:
+            yield _test(each, levels, cell.value, next(noises), cell.weight)
+            continue
+        # A mean of zero or less has no ratio. It passes unless it moved the wrong way.
+        test = _test(each, levels, _direction(cell), None, cell.weight)
+        yield test if test.times_worse > 1 else _test(each, levels, 1, Noise(0, 1), cell.weight)
 
 
-def _overall(comparison: Comparison) -> Check | None:
+def _direction(cell: CellRatio) -> float:
+    if cell.level.mean == cell.baseline.mean:
+        return 1
+    return math.inf if cell.level.mean > cell.baseline.mean else 0
+
+
+def _overall(comparison: Comparison) -> GateTest | None:
     """Catches a change that is common to the cells and too small to show in any one."""
-    cells = comparison.ratio.cell_ratios
+    cells = [cell for cell in comparison.ratio.cells if cell.positive]
     if len(cells) < 2:
         return None
-    logs = [math.log(cell.value) for cell in cells]
-    between = Noise((deviation(logs) or 0) ** 2 / len(logs), len(logs) - 1)
-    noise = noise_of(cells) or between
-    return Check(comparison.subject, comparison.metric, math.exp(fmean(logs)), noise, overall=True)
+    logs = np.log([cell.value for cell in cells])
+    noise = noise_of(cells) or Noise(logs.var(ddof=1) / len(logs), len(logs) - 1)
+    weight = float(np.mean([cell.weight for cell in cells]))
+    return _test(comparison, None, math.exp(logs.mean()), noise, weight)

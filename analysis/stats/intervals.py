@@ -1,25 +1,22 @@
-"""Means and ratios with Student's t intervals."""
+"""Gives means and ratios their Student's t intervals."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import correlation, fmean
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
+TAIL = (1 - CONFIDENCE) / 2
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    samples: int
-    #: Null from one sample.
+    #: One sample has no bounds.
     low: float | None = None
     high: float | None = None
-
-    @property
-    def within_noise(self) -> bool:
-        """For a ratio: it has an interval, and that includes 1."""
-        return self.low is not None and not self.excludes(1)
 
     def excludes(self, value: float) -> bool:
         if self.low is None or self.high is None:
@@ -28,46 +25,46 @@ class Estimate:
         margin = 1e-12 * max(abs(value), 1)
         return not self.low - margin <= value <= self.high + margin
 
-    def show(self, spec: str = ".3f") -> str:
-        bounds = "" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]"
-        return f"{self.value:{spec}}{bounds}"
+    def exponential(self, base: float = math.e) -> "Estimate":
+        """Turns the estimate of a logarithm into that of the quantity itself."""
+        ends = (end for end in (self.value, self.low, self.high) if end is not None)
+        # With very few degrees of freedom, a bound can be past what a float holds.
+        return Estimate(*(math.exp(min(end * math.log(base), 700)) for end in ends))
 
 
-def critical(freedom: float, tail: float = (1 - CONFIDENCE) / 2) -> float:
-    """The value that Student's t exceeds with probability `tail`."""
-    from scipy.special import stdtrit
-
+def critical(freedom: float, tail: float = TAIL) -> float:
+    """Returns the value that Student's t exceeds with probability `tail`."""
     return -float(stdtrit(freedom, tail))
 
 
-def deviation(values: Sequence[float]) -> float | None:
-    if len(values) < 2:
+def of_summary(centre: float, deviation: float, size: int) -> Estimate | None:
+    if size < 2:
+        return Estimate(float(centre)) if size else None
+    half = critical(size - 1) * deviation / math.sqrt(size)
+    return Estimate(float(centre), float(centre - half), float(centre + half))
+
+
+def mean(samples: ArrayLike) -> Estimate | None:
+    array = np.asarray(samples, float)
+    if not array.size:
         return None
-    centre = fmean(values)
-    return math.sqrt(math.fsum((value - centre) ** 2 for value in values) / (len(values) - 1))
+    return of_summary(array.mean(), deviation(array) or 0, array.size)
 
 
-def mean(values: Sequence[float]) -> Estimate | None:
-    if not values:
+def geometric_mean(ratios: ArrayLike) -> Estimate | None:
+    logs = mean(np.log(np.asarray(ratios, float)))
+    return logs and logs.exponential()
+
+
+def deviation(samples: ArrayLike) -> float | None:
+    array = np.asarray(samples, float)
+    return float(array.std(ddof=1)) if array.size > 1 else None
+
+
+def pearson(left: ArrayLike, right: ArrayLike) -> float | None:
+    """Returns null below three pairs, since any two lie on a line, and for a constant side."""
+    pairs = np.array([left, right], float)
+    pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
+    if pairs.shape[1] < 3 or not np.ptp(pairs, axis=1).all():
         return None
-    centre, spread, size = fmean(values), deviation(values), len(values)
-    if spread is None:
-        return Estimate(centre, 1)
-    half = critical(size - 1) * spread / math.sqrt(size)
-    return Estimate(centre, size, centre - half, centre + half)
-
-
-def geometric_mean(ratios: Sequence[float]) -> Estimate | None:
-    logs = mean([math.log(ratio) for ratio in ratios])
-    if logs is None:
-        return None
-    low, high = (None if bound is None else math.exp(bound) for bound in (logs.low, logs.high))
-    return Estimate(math.exp(logs.value), logs.samples, low, high)
-
-
-def pearson(pairs: Sequence[tuple[float, float]]) -> float | None:
-    """Null below three pairs, since any two lie on a line, and where a side is constant."""
-    left, right = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-    if len(pairs) < 3 or len(set(left)) == 1 or len(set(right)) == 1:
-        return None
-    return correlation(left, right)
+    return float(np.corrcoef(pairs)[0, 1])

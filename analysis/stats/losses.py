@@ -1,170 +1,204 @@
-"""Cells, figures and proofs that the baseline had and a level has lost."""
+"""Finds the cells, figures and proofs that the baseline had and a level has lost."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
-from secmig.analysis import commands, words
-from secmig.analysis.stats.comparison import Question
-from secmig.analysis.stats.pairing import DETAILS, Match, pair
-from secmig.analysis.trials import Row, Trials, unlimited
-from secmig.records.audit import Secrecy
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.frames import Row, column, rows
+from secmig.analysis.stats import evidence
+from secmig.analysis.stats.cells import (
+    STOPPED,
+    Cells,
+    Counts,
+    flagged,
+    naming,
+    values,
+    varying,
+    where,
+)
+from secmig.analysis.stats.comparison import Contrast
+from secmig.analysis.stats.evidence import Exposure, TrialEvidence
+from secmig.analysis.stats.pairing import DETAILS, Pairing, pair
 from secmig.records.columns import FACTORS
 from secmig.records.factors import Scalar
-from secmig.records.proofs import Proof, State, proofs
+from secmig.records.proofs import WIRE, State, is_command, proofs
 from secmig.records.trial import Outcome
 
 #: A cell fails if the share of its trials that complete falls below this part of the baseline's.
 _KEPT_SHARE = 0.6
 
 
+class Lost(StrEnum):
+    CELL = "cell"
+    SUPPORT = "support"
+    SUCCESS = "success"
+    CONVERGENCE = "convergence"
+    SHARE = "share"
+    FACTOR = "factor"
+    METRIC = "metric"
+    FAILED_PROOF = "failed-proof"
+    PROOF = "proof"
+    ENCRYPTION = "encryption"
+    STRENGTH = "strength"
+    BASELINE_FAILED_PROOF = "baseline-failed-proof"
+    NO_BASELINE = "no-baseline"
+    NO_BASELINE_METRIC = "no-baseline-metric"
+    NEVER_PROVED = "never-proved"
+
+
 @dataclass(frozen=True)
 class Loss:
-    text: str
-    #: Otherwise it only limits what a pass covers.
+    what: Lost
+    #: This names the metric, the factor or the proof.
+    name: str = ""
+    #: This is the reason that the records give.
+    reason: str | None = None
+    #: Otherwise the loss only limits what a pass covers.
     fails: bool = True
 
 
-def losses(trials: Trials, question: Question) -> list[Loss]:
-    by = question.by
-    cells: dict[tuple[Scalar, Loss], dict[str, None]] = {}
-    sides = trials.by([by])
-    baseline = sides.pop((question.baseline,))
-    naming = [name for name in trials.attempted.naming if name != by]
-    per = [name for name in question.per if name not in DETAILS.get(by, ())]
-    bases = baseline.by(per)
-    for (level,), side in sides.items():
-        groups = side.by(per)
+#: Each level's losses map to the cells that have them.
+Losses = dict[tuple[Scalar, Loss], list[Row]]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """Holds the attempted trials of one cell on one side."""
+
+    outcomes: Counter[str]
+    reasons: dict[str, str]
+    metrics: list[str]
+    evidence: list[TrialEvidence]
+
+    @property
+    def completed(self) -> int:
+        return self.outcomes[Outcome.COMPLETED]
+
+    @property
+    def stopped(self) -> int:
+        return sum(self.outcomes[outcome] for outcome in STOPPED)
+
+
+def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
+    by, trials = contrast.by, evidence.judged(trials)
+    named = [name for name in naming(trials) if name != by]
+    per = [name for name in contrast.per if name not in DETAILS.get(by, ())]
+    in_baseline = flagged(trials, by, contrast.baseline)
+    plain, gathered = trials[in_baseline], Losses()
+
+    def add(level: Scalar, cell: Row, lost: Iterator[Loss]) -> None:
+        for loss in dict.fromkeys(lost):
+            gathered.setdefault((level, loss), []).append({name: cell[name] for name in named})
+
+    for levels, side in Cells(trials[~in_baseline], [by]):
         pairings = [
-            pair(groups.get(key, Trials()), bases.get(key, Trials()), by, question.ignore)
-            for key in groups | bases
-            if any(each.get(key, Trials()).attempted for each in (groups, bases))
+            pair(where(side, **within), where(plain, **within), by, contrast.ignore)
+            for within in Cells(trials, per).levels
         ]
-        matched = any(pairing.both for pairing in pairings)
-        # These trials lack the factor, and are no level of it.
-        if level is None and not matched and not unlimited(side.rows[0], by):
+        if levels[by] is None and not any(pairing.shared.any() for pairing in pairings):
             continue
-        unsupported = side.where(outcome=Outcome.UNSUPPORTED)
+        # A proof that failed counts even if the trial's last attempt could not run.
+        cells = Cells(side, named)
+        for cell, proved in zip(cells.levels, evidence.proved(cells), strict=True):
+            failed = (proved.proofs[name] for name in proved.named(State.FAILED))
+            add(levels[by], cell, (Loss(Lost.FAILED_PROOF, p.name, p.detail) for p in failed))
+        unsupported = list(rows(where(side, outcome=Outcome.UNSUPPORTED.value)))
         for pairing in pairings:
-            apart = (by, *question.ignore, *pairing.determined)
-            shared = [name for name in baseline.varying if name not in apart]
-            for match in pairing.matches:
-                row = (match.level or match.baseline).rows[0]
-                refused = Trials(
-                    other
-                    for other in unsupported
-                    if all(other.get(name) in (None, row.get(name)) for name in shared)
-                )
-                for loss in (
-                    *_outcomes(match, refused, by),
-                    *_merged(match, pairing.determined, by),
-                    *_figures(match, question.metrics),
-                    *_proofs(match, by),
-                    *_secrecy(match, by),
-                ):
-                    cells.setdefault((level, loss), {})[words.label(row, naming)] = None
-    return [
-        Loss(_about(words.phrase(by, level), list(names), loss), loss.fails)
-        for (level, loss), names in cells.items()
-    ]
+            apart = (by, *contrast.ignore, *pairing.determined)
+            shared = [name for name in varying(plain) if name not in apart]
+            firsts = rows(pairing.trials.take(pairing.cells.firsts))
+            for cell, (ours, theirs) in zip(firsts, _sides(pairing, contrast.metrics), strict=True):
+                refused = [
+                    row for row in unsupported if all(row[n] in (None, cell[n]) for n in shared)
+                ]
+                add(levels[by], cell, _outcomes(ours, theirs, refused, by))
+                add(levels[by], cell, _proofs(ours, theirs, cell, by))
+            if by == "run":
+                add(levels[by], dict.fromkeys(named), _merged(pairing))
+    return gathered
 
 
-def _about(level: str, cells: Sequence[str], loss: Loss) -> str:
-    """Every cell that fails is named."""
-    named = words.listing(cells, len(cells) if loss.fails else 2, "; ")
-    return f"{level}{words.aside(named)}: {words.printable(loss.text)}"
+def _sides(pairing: Pairing, metrics: Sequence[str]) -> Iterator[tuple[_Side, _Side]]:
+    trials = pairing.trials
+    outcomes, reasons = trials["outcome"].to_numpy(), column(trials, "reason").to_numpy()
+    has = {metric: ~np.isnan(values(trials, metric)) for metric in metrics}
+    proved = evidence.evidence_of(trials)
+
+    def side(places: Counts) -> _Side:
+        return _Side(
+            Counter(outcomes[places]),
+            {outcomes[at]: reasons[at] for at in places if isinstance(reasons[at], str)},
+            [metric for metric in metrics if has[metric][places].any()],
+            list(dict.fromkeys(proved[places])),
+        )
+
+    for places in pairing.cells.split(np.arange(len(trials))):
+        yield side(places[pairing.ours[places]]), side(places[~pairing.ours[places]])
 
 
-def _outcomes(match: Match, unsupported: Trials, by: str) -> Iterator[Loss]:
-    ours, theirs = match.level, match.baseline
-    if not ours:
-        if theirs.measured and unsupported:
-            yield Loss(f"measured in the baseline, and now unsupported{_reason(unsupported)}")
-        elif theirs.measured:
+def _outcomes(ours: _Side, theirs: _Side, refused: Sequence[Row], by: str) -> Iterator[Loss]:
+    was_measured = theirs.completed or theirs.stopped
+    if not ours.outcomes:
+        if was_measured and refused:
+            yield Loss(Lost.SUPPORT, reason=str(refused[0].get("reason") or ""))
+        elif was_measured:
             # A study may leave out some combinations of its own factors.
-            yield Loss("measured in the baseline, and missing", by == "run" or by not in FACTORS)
+            yield Loss(Lost.CELL, fails=by == "run" or by not in FACTORS)
         return
     none_left = theirs.completed and not ours.completed
-    if ours.failed and (not theirs.failed or none_left or (theirs.measured and not ours.measured)):
-        yield Loss(f"new failure{_reason(ours.failed)}")
+    only_failed = was_measured and not (ours.completed or ours.stopped)
+    if ours.outcomes["failed"] and (not theirs.outcomes["failed"] or none_left or only_failed):
+        yield Loss(Lost.SUCCESS, reason=ours.reasons.get("failed"))
     if ours.stopped and theirs.completed and (not theirs.stopped or none_left):
-        yield Loss(f"new non-convergence{_reason(ours.stopped)}")
-    tried = len(ours) + len(unsupported)
-    if (
-        ours.completed
-        and theirs
-        and len(ours.completed) / tried < _KEPT_SHARE * len(theirs.completed) / len(theirs)
-    ):
-        now, before = (
-            f"{len(ours.completed)} of {tried}",
-            f"{len(theirs.completed)} of {len(theirs)}",
-        )
-        yield Loss(f"{now} trials completed, and {before} in the baseline")
+        yield Loss(Lost.CONVERGENCE, reason=next(filter(None, map(ours.reasons.get, STOPPED)), ""))
     if not theirs.completed:
-        yield Loss("the baseline has no completed trial to compare with", fails=False)
+        yield Loss(Lost.NO_BASELINE, fails=False)
+    elif ours.completed:
+        share = ours.completed / (ours.outcomes.total() + len(refused))
+        if share < _KEPT_SHARE * theirs.completed / theirs.outcomes.total():
+            yield Loss(Lost.SHARE)
+        for name in {*ours.metrics} ^ {*theirs.metrics}:
+            lost = name in theirs.metrics
+            yield Loss(Lost.METRIC if lost else Lost.NO_BASELINE_METRIC, name, fails=lost)
 
 
-def _merged(match: Match, determined: Sequence[str], by: str) -> Iterator[Loss]:
-    """Pairing leaves out a factor that one side lacks, which can merge the baseline's cells."""
-    for name in determined if by == "run" and match.level else ():
-        if len(match.baseline.measured.levels(name)) > len(match.level.levels(name)):
-            yield Loss(f"the baseline's cells differ in {name}, and have no match of their own")
+def _merged(pairing: Pairing) -> Iterator[Loss]:
+    """Pairing leaves out a factor that one run lacks, which can merge the baseline's cells."""
+    for name in pairing.determined:
+        finer = Cells(pairing.trials, [*pairing.cells.factors, name])
+        ours, theirs = (
+            np.bincount(pairing.cells.ids[finer.firsts], finer.count(side) > 0)
+            for side in (pairing.ours, ~pairing.ours)
+        )
+        if ((theirs > ours) & pairing.shared).any():
+            yield Loss(Lost.FACTOR, name)
 
 
-def _reason(trials: Trials) -> str:
-    return next((f": {row['reason']}" for row in trials if row.get("reason")), "")
-
-
-def _figures(match: Match, metrics: Sequence[str]) -> Iterator[Loss]:
-    ours, theirs = match.level.completed, match.baseline.completed
-    for metric in metrics if ours and theirs else ():
-        if theirs.values(metric) and not ours.values(metric):
-            yield Loss(f"{metric} was measured in the baseline, and is missing")
-        elif ours.values(metric) and not theirs.values(metric):
-            yield Loss(f"the baseline has no {metric} to compare with", fails=False)
-
-
-def _proofs(match: Match, by: str) -> Iterator[Loss]:
-    for side, whose, fails in (
-        (match.level, "the", True),
+def _proofs(ours: _Side, theirs: _Side, cell: Row, by: str) -> Iterator[Loss]:
+    before, now = evidence.worst(theirs.evidence), evidence.worst(ours.evidence)
+    for name in before.named(State.FAILED):
         # An earlier run's failure must not fail the run that mends it.
-        (match.baseline, "the baseline's", by != "run"),
-    ):
-        for proof in (proof for row in side for proof in proofs(row)):
-            if proof.state is State.FAILED:
-                yield Loss(f"{whose} {proof.name} proof failed: {proof.detail}", fails)
-    before = [proof for row in match.baseline.completed for proof in proofs(row)]
-    passed = list(dict.fromkeys(proof.name for proof in before if proof.state is State.PASSED))
-    now = [proof for row in match.level.completed for proof in _expected(row, passed, by)]
-    never = []
-    for name, detail in {p.name: p.detail for p in now if p.state is State.UNKNOWN}.items():
-        was, still = ({p.state for p in side if p.name == name} for side in (before, now))
-        if was == {State.PASSED} or (State.PASSED in was and State.PASSED not in still):
-            yield Loss(f"the {name} proof passed in the baseline, and is unknown: {detail}")
-        else:
-            never.append(name)
-    if never:
-        yield Loss(f"unknown proofs: {', '.join(never)}", fails=False)
-
-
-def _secrecy(match: Match, by: str) -> Iterator[Loss]:
-    """A command's wire proof passes on plaintext too, so what it found is compared here."""
-    before, now = match.baseline, match.level
-    if by == "tunnel" or commands.having(before, Secrecy.PLAINTEXT):
+        yield Loss(Lost.BASELINE_FAILED_PROOF, name, before.proofs[name].detail, by != "run")
+    if not ours.completed:
         return
-    was_encrypted = bool(commands.having(before, Secrecy.ENCRYPTED))
-    if commands.having(now, Secrecy.PLAINTEXT):
-        was = "was encrypted" if was_encrypted else "has no verdict"
-        yield Loss(f"the command crossed in the clear, and {was} in the baseline", was_encrypted)
-    elif was_encrypted and (reason := commands.weak(now)) and not commands.weak(before):
-        yield Loss(f"the command's encryption is now weak: {reason}")
-
-
-def _expected(row: Row, names: Sequence[str], by: str) -> list[Proof]:
-    """The row's proofs, and as unknown each of `names` of which it has no record."""
-    found = proofs(row)
+    passed = before.named(State.PASSED)
     if by == "tunnel":
         # Which proofs apply depends on the tunnel: `none` has no key to refuse.
-        applies = {proof.name for proof in proofs({**row, "kind": "migration"})}
-        names = [name for name in names if name in applies]
-    absent = [name for name in names if all(proof.name != name for proof in found)]
-    return found + [Proof(name, State.UNKNOWN, "the trial has no record of it") for name in absent]
+        applies = {proof.name for proof in proofs({**cell, "kind": "migration"})}
+        passed = [name for name in passed if name in applies]
+    for name in passed:
+        if name not in now.proofs or now.proofs[name].state is State.UNKNOWN:
+            yield Loss(Lost.PROOF, name, now.proofs[name].detail if name in now.proofs else None)
+    if never := [name for name in now.named(State.UNKNOWN) if name not in passed]:
+        yield Loss(Lost.NEVER_PROVED, ", ".join(never), fails=False)
+    if by == "tunnel" or before.memory is Exposure.PLAINTEXT:
+        return
+    # A command's wire proof passes on plaintext too, so what it found is compared here.
+    if now.memory is Exposure.PLAINTEXT and is_command(cell.get("tunnel")):
+        yield Loss(Lost.ENCRYPTION, WIRE)
+    elif (before.memory, now.memory) == (Exposure.ENCRYPTED, Exposure.WEAK):
+        yield Loss(Lost.STRENGTH, WIRE)

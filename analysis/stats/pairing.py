@@ -1,18 +1,22 @@
-"""Which trials of one level stand against which trials of the baseline."""
+"""Finds which trials of one level stand against which trials of the baseline."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from secmig.analysis.trials import Row, Trials, number, unlimited
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.stats.cells import ATTEMPTED, Cells, Flags, levels_of, only, varying
 from secmig.records.columns import FACTORS
+from secmig.records.factors import Scalar
 
 _CIPHER = ("algorithm", "key_bits", "cipher_mode", "library")
 _PLACE = ("hypervisor", "driver", "host", "route", "cpu_model", "nic")
-#: What a level of each factor can bring with it. The data says whether it did. Without this
+#: A level of each factor can bring these with it, and the data says whether it did. Without this
 #: limit, AES on Xen would pair with DES on KVM whenever nothing else had been run.
 _CAN_DETERMINE = {
     "run": ("hypervisor", "driver", "host"),
-    "hypervisor": (*_PLACE, "downtime_limit_ms"),
+    "hypervisor": (*_PLACE, "downtime_limit_ms", "execution"),
     "driver": ("postcopy_preempt",),
     "host": _PLACE,
     "mode": ("downtime_limit_ms", "postcopy_after_rounds", "postcopy_preempt", "auto_converge"),
@@ -26,103 +30,96 @@ _CAN_DETERMINE = {
     "storage": ("disk_bytes",),
     "nic": ("hypervisor",),
 }
-#: What only some levels of a factor have: plain storage has no cipher, and no disk has no storage.
-#: A baseline that lacks these stands against each of their levels in turn.
+#: Only some levels of a factor have these: plain storage has no cipher, and a host no virtual NIC.
+#: A baseline that lacks them stands against each of their levels in turn.
 DETAILS = {
     "storage": ("disk_cipher", "sector_size_bytes"),
     "disk_bytes": ("storage", "disk_tunnel"),
+    "hypervisor": ("nic",),
 }
 
 
 @dataclass(frozen=True)
-class Match:
-    """The trials of both sides that agree in every other factor. One side may be empty."""
-
-    level: Trials
-    baseline: Trials
-
-    def samples(self, metric: str) -> list[tuple[float, float]]:
-        """Completed repeats side by side: like-numbered ones, then the rest in order."""
-        waiting = self.baseline.completed.having(metric).by(["repeat"])
-        pairs: list[tuple[Row, Row]] = []
-        spare = []
-        for row in self.level.completed.having(metric):
-            if partners := waiting.get((row.get("repeat"),)):
-                pairs.append((row, partners.rows.pop(0)))
-            else:
-                spare.append(row)
-        pairs += zip(spare, (row for rest in waiting.values() for row in rest), strict=False)
-        return [(number(ours, metric) or 0, number(theirs, metric) or 0) for ours, theirs in pairs]
-
-
-@dataclass(frozen=True)
 class Pairing:
-    matches: list[Match]
-    #: Factors that differ between the sides because the level does, and so were not matched.
+    #: The trials of both sides share a cell when they agree in every other factor.
+    cells: Cells
+    #: These trials are the level's, and the rest are the baseline's.
+    ours: Flags
+    #: These factors differ between the sides because the level does, and so were not matched.
     determined: list[str]
 
     @property
-    def both(self) -> list[Match]:
-        return [match for match in self.matches if match.level and match.baseline]
+    def trials(self) -> pd.DataFrame:
+        return self.cells.trials
+
+    @property
+    def shared(self) -> Flags:
+        """Tells which cells hold trials of both sides."""
+        return _shared(self.cells, self.ours)
 
 
-def pair(level: Trials, baseline: Trials, by: str, ignore: Collection[str] = ()) -> Pairing:
-    level, baseline = level.attempted, baseline.attempted
-    others = [name for name in (level + baseline).varying if name != by and name not in ignore]
-    determined = [name for name in others if _determined(name, by, level, baseline)]
+def pair(
+    level: pd.DataFrame, baseline: pd.DataFrame, by: str, ignore: Collection[str] = ()
+) -> Pairing:
+    sides = [only(side, ATTEMPTED) for side in (level, baseline)]
+    trials = pd.concat(sides)
+    ours = np.arange(len(trials)) < len(sides[0])
+    others = [name for name in varying(trials) if name != by and name not in ignore]
+    determined = [
+        name
+        for name in others
+        if _determined(name, by, *({*levels_of(side, name)} for side in sides))
+    ]
+    matched = [name for name in others if name not in determined]
     # Xen has no downtime limit, and KVM lacks one only in post-copy. Such a factor is
     # determined in some conditions and not in others.
-    sometimes = [
-        name for name in others if name in _CAN_DETERMINE.get(by, ()) and name not in determined
+    sometimes = [name for name in matched if name in _CAN_DETERMINE.get(by, ())]
+    keys = trials
+    for name in sometimes:
+        conditions = Cells(trials, [each for each in matched if each not in sometimes])
+        if (absent := _one_sided(name, conditions, ours)).any():
+            determined.append(name)
+            keys = keys.assign(**{name: keys[name].astype(object).mask(absent[conditions.ids])})
+    cells = Cells(keys, matched)
+    cells.trials = trials
+    return Pairing(cells, ours, determined)
+
+
+def obstacles(
+    level: pd.DataFrame, baseline: pd.DataFrame, by: str, ignore: Collection[str]
+) -> list[str]:
+    """Returns the factors to blame when nothing pairs."""
+    matched = pair(level, baseline, by, ignore).cells.factors
+    disjoint = [
+        name for name in matched if not {*levels_of(level, name)} & {*levels_of(baseline, name)}
     ]
-    always = [name for name in others if name not in determined + sometimes]
-    matches = []
-    for condition in _split(Match(level, baseline), always):
-        absent = [name for name in sometimes if _one_sided(name, condition)]
-        determined += [name for name in absent if name not in determined]
-        matches += _split(condition, [name for name in sometimes if name not in absent])
-    return Pairing(matches, determined)
+    return disjoint or [
+        name for name in matched if pair(level, baseline, by, [*ignore, name]).shared.any()
+    ]
 
 
-def partners(level: Trials, baseline: Trials, by: str) -> Trials:
-    """The trials of the baseline that match some trial of the level."""
-    return Trials.union(match.baseline for match in pair(level, baseline, by).both)
+def _shared(cells: Cells, ours: Flags) -> Flags:
+    return cells.any(ours) & cells.any(~ours)
 
 
-def obstacles(level: Trials, baseline: Trials, by: str, ignore: Collection[str]) -> list[str]:
-    """The factors to blame when nothing pairs."""
-    determined = pair(level, baseline, by, ignore).determined
-    others = [name for name in (level + baseline).varying if name not in (by, *ignore, *determined)]
-    disjoint = [name for name in others if not {*level.levels(name)} & {*baseline.levels(name)}]
-    return disjoint or [name for name in others if pair(level, baseline, by, [*ignore, name]).both]
+def _one_sided(factor: str, conditions: Cells, ours: Flags) -> Flags:
+    if factor == "postcopy_preempt":
+        # libvirt always preempts, so it stands against whichever setting the other side ran.
+        finer = Cells(conditions.trials, [*conditions.factors, factor])
+        differs = ~conditions.any(_shared(finer, ours)[finer.ids])
+    else:
+        given = conditions.trials[factor].notna().to_numpy()
+        differs = conditions.any(given & ours) != conditions.any(given & ~ours)
+    return _shared(conditions, ours) & differs
 
 
-def _split(match: Match, factors: Sequence[str]) -> list[Match]:
-    if not factors:
-        return [match]
-    ours, theirs = match.level.by(factors), match.baseline.by(factors)
-    return [Match(ours.get(key, Trials()), theirs.get(key, Trials())) for key in ours | theirs]
-
-
-def _one_sided(factor: str, match: Match) -> bool:
-    ours, theirs = match.level.levels(factor), match.baseline.levels(factor)
-    if not ours or not theirs:
-        return False
-    # libvirt always preempts, so it stands against whichever setting the other side ran.
-    forced = factor == "postcopy_preempt" and not {*ours} & {*theirs}
-    return forced or (ours == [None]) != (theirs == [None])
-
-
-def _determined(factor: str, by: str, level: Trials, baseline: Trials) -> bool:
-    ours, theirs = set(level.levels(factor)), set(baseline.levels(factor))
+def _determined(factor: str, by: str, ours: set[Scalar], theirs: set[Scalar]) -> bool:
     if ours & theirs or not ours or not theirs:
         return False
     if factor == "disk_tunnel":
-        # A move with a disk stands against one without only when the disk is the question.
+        # A move with a disk stands against one without only when the disk is compared.
         return by == "disk_bytes" and {None} in (ours, theirs)
-    if factor in _CAN_DETERMINE.get(by, ()):
+    if factor in _CAN_DETERMINE.get(by, ()) or {None} in (ours, theirs):
         return True
-    if {None} in (ours, theirs):
-        return not any(unlimited(row, factor) for row in level + baseline)
     # Nothing is known of the user's own columns but the data.
     return len(ours) == len(theirs) == 1 and not (factor in FACTORS and by in FACTORS)

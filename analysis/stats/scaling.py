@@ -1,48 +1,43 @@
-"""What doubling a numeric factor does to a metric, with the other factors held still."""
+"""Finds what doubling a numeric factor does to a metric, with the other factors held still."""
 
-import math
+import warnings
 from collections.abc import Sequence
-from statistics import fmean
 
 import numpy as np
+import pandas as pd
 
+from secmig.analysis.stats.cells import Cells, values, varying
+from secmig.analysis.stats.factorial import least_squares
 from secmig.analysis.stats.intervals import CONFIDENCE, Estimate
-from secmig.analysis.stats.regression import least_squares
-from secmig.analysis.trials import Trials, number
 
 
 def doubling(
-    trials: Trials, metric: str, factors: Sequence[str], held: Sequence[str]
+    trials: pd.DataFrame, metric: str, factors: Sequence[str], held: Sequence[str]
 ) -> dict[str, Estimate]:
-    """The multiplier for each of `factors` that the data can tell from the rest.
+    """Returns the multiplier for each of `factors` that the data can tell from the rest.
 
     It is a log-log regression over cell means, because published experiments rarely change one
     factor at a time. Each combination of the `held` factors has its own intercept.
     """
-    trials = trials.completed.keep(lambda row: (number(row, metric) or 0) > 0)
+    trials = trials[values(trials, metric) > 0]
+    cells = Cells(trials, varying(trials))
     factors = [
-        name
-        for name in factors
-        if name in trials.varying and all((number(row, name) or 0) > 0 for row in trials)
+        name for name in factors if name in cells.factors and (values(trials, name) > 0).all()
     ]
     if not factors:
         return {}
-    cells = trials.cells
-    firsts = [cell.rows[0] for cell in cells]
-    logs = np.log2([[number(row, name) or 1 for name in factors] for row in firsts])
-    strata = [tuple(map(row.get, held)) for row in firsts]
-    intercepts = [[stratum == each for each in dict.fromkeys(strata)] for stratum in strata]
-    design = np.hstack([logs, np.array(intercepts, dtype=float)])
+    logs = [np.log2(values(trials, name)[cells.firsts]) for name in factors]
+    intercepts = pd.get_dummies(Cells(trials, held).ids[cells.firsts], dtype=float)
+    design = np.column_stack([*logs, intercepts])
     rank = np.linalg.matrix_rank(design)
-    means = [math.log2(fmean(cell.values(metric))) for cell in cells]
-    result = least_squares(np.array(means), design)
-    bounds = 2 ** result.conf_int(1 - CONFIDENCE) if len(cells) > rank else None
+    with warnings.catch_warnings():
+        # Factors that move together are told by the rank, below.
+        warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
+        result = least_squares(np.log2(cells.mean(values(trials, metric))), design)
+    bounds = [result.conf_int(1 - CONFIDENCE)] if len(cells) > rank else []
+    estimates = np.column_stack([result.params, *bounds])
     return {
-        name: Estimate(
-            float(2 ** result.params[index]),
-            len(cells),
-            *(() if bounds is None else map(float, bounds[index])),
-        )
+        name: Estimate(*estimates[index]).exponential(2)
         for index, name in enumerate(factors)
         if np.linalg.matrix_rank(np.delete(design, index, axis=1)) < rank
     }

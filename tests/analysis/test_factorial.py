@@ -50,9 +50,9 @@ def test_intervals_are_those_of_a_regression_on_signs():
         assert [term.effect.low, term.effect.high] == pytest.approx(bounds.loc[term.name].tolist())
 
 
-def test_the_lower_number_and_the_first_word_are_minus_one():
+def test_the_lower_number_and_the_earlier_word_are_minus_one_whatever_the_order_of_rows():
     model = fit(trials(*design(a=(2, 1), b=("y", "x"))), "y", ["a", "b"])
-    assert model.levels == {"a": [1, 2], "b": ["y", "x"]}
+    assert model.levels == {"a": [1, 2], "b": ["x", "y"]}
     assert model.terms[0].effect.value > 0
 
 

@@ -1,112 +1,140 @@
 import pytest
 from reference import synthetic
 
-from secmig.analysis import findings, sources
-from secmig.analysis.findings.claims import Claim
-from secmig.analysis.stats.bottleneck import bottleneck
+from secmig import analysis
+from secmig.analysis.stats import claims, evidence
+from secmig.analysis.stats.cells import prepared
+from secmig.analysis.stats.claims import Bounds
+from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.intervals import Estimate
-from secmig.analysis.trials import Trials
+from secmig.analysis.stats.papers import PAPERS
+from secmig.records.units import GIB, MIB
+
+DES, AES = "ssh:3des-cbc", "ssh:aes128-cbc"
 
 
-def verdict(trials, claim):
-    judged = [each for study in findings.judge(trials).values() for each in study]
-    (found,) = [each for each in judged if each.claim.startswith(claim)]
-    return found.verdict
+def judged(frame):
+    frame = with_derived(evidence.judged(frame))
+    own = (claims.judge(paper, frame[frame["kind"] == paper.kind]) for paper in PAPERS)
+    return {name: result for results in own for name, result in results.items()}
 
 
-def flat(records, **changes):
-    return Trials(record.row("r") | changes for record in records)
+def flat(records, change=lambda row: {}):
+    rows = [record.row("r") for record in records]
+    return judged(synthetic.trials(*(row | change(row) for row in rows)))
+
+
+def as_hu(change=lambda row: {}):
+    def published(row):
+        limits = {"downtime_limit_ms": 30.0, "working_set_bytes": 128 * MIB}
+        settings = {name: row[name] and level for name, level in limits.items()}
+        return settings | {"memory_bytes": GIB} | change(row)
+
+    return flat(synthetic.migrations(), published)
 
 
 @pytest.mark.parametrize(
-    ("estimate", "expected"),
+    ("bounds", "estimate", "expected"),
     [
-        (Estimate(1.2, 5, 1.1, 1.3), "reproduced"),
-        (Estimate(0.8, 5, 0.7, 0.9), "contradicted"),
-        (Estimate(1.0, 5, 0.98, 1.02), "smaller here"),
-        (Estimate(1.0, 5, 0.5, 2.0), "undecided"),
-        (Estimate(1.5, 1), "undecided"),
-        (None, "not tested"),
+        (Bounds(low=1, size=1.12), Estimate(1.2, 1.1, 1.3), "reproduced"),
+        (Bounds(low=1, size=1.12), Estimate(0.8, 0.7, 0.9), "contradicted"),
+        (Bounds(low=1, size=1.12), Estimate(1.0, 0.98, 1.02), "smaller here"),
+        (Bounds(low=1, size=1.12), Estimate(1.0, 0.5, 2.0), "undecided"),
+        (Bounds(low=1, size=1.12), Estimate(1.5), "undecided"),
+        (Bounds(low=1, size=1.12), None, "not tested"),
+        (Bounds(low=2), Estimate(1.38, 0.97, 1.95), "smaller here"),
+        (Bounds(high=2), Estimate(1.38, 0.97, 1.95), "reproduced"),
+        (Bounds(high=1.05), Estimate(1.38, 0.97, 1.95), "undecided"),
     ],
 )
-def test_a_claim_is_decided_only_by_an_interval_that_could_decide_it(estimate, expected):
-    assert Claim("Slower", "+12%", low=1, size=1.12).judge(estimate, "Time").verdict == expected
+def test_a_claim_is_decided_only_by_an_interval_that_could_decide_it(bounds, estimate, expected):
+    assert bounds.judge(estimate).verdict == expected
+
+
+def test_a_run_at_the_papers_settings_decides_its_findings():
+    expected = {
+        "3des-convergence": "reproduced",
+        "3des-precopy-downtime": "reproduced",
+        "3des-postcopy-downtime": "reproduced",
+        "downtime-overrun": "reproduced",
+        "aes-fast-hosts": "contradicted",
+        "aes-slow-host": "reproduced",
+        "aes-direction": "smaller here",
+        "network-faults": "reproduced",
+        "netperf": "reproduced",
+        "kernbench": "not tested",
+    }
+    results = as_hu()
+    assert {name: results[name].verdict for name in expected} == expected
+    assert results["aes-fast-hosts"].estimate.value == pytest.approx(1 / 1.25, abs=0.02)
 
 
 @pytest.mark.parametrize(
-    ("claim", "expected"),
+    ("change", "departure"),
     [
-        (Claim("Slower", "×4", low=1, size=4), "smaller here"),
-        (Claim("Over twice as slow", "×10", low=2), "smaller here"),
-        (Claim("Under twice as slow", "×1", high=2), "reproduced"),
-        (Claim("Within 5%", "×1", high=1.05), "undecided"),
+        ({"memory_bytes": 192 * MIB}, "memory_bytes"),
+        ({"downtime_limit_ms": 300.0}, "downtime_limit_ms"),
+        ({"link_mbit_s": None}, "link_mbit_s"),
+        ({"channels": 2}, "set-up"),
+        ({"concurrent": 2}, "set-up"),
+        ({"disk_bytes": GIB}, "set-up"),
     ],
 )
-def test_an_estimate_that_leans_the_claims_way_does_not_contradict_it(claim, expected):
-    assert claim.judge(Estimate(1.38, 5, 0.97, 1.95), "Time").verdict == expected
+def test_other_settings_test_nothing(change, departure):
+    results = as_hu(lambda row: change)
+    for name in ("3des-convergence", "downtime-overrun"):
+        assert (results[name].verdict, results[name].departures) == ("not tested", [departure])
+
+
+@pytest.mark.parametrize(
+    "trouble", [{"outcome": "not-converged"}, {"outcome": "failed"}, {"plaintext_seen": False}]
+)
+def test_a_control_that_did_not_behave_tests_nothing(trouble):
+    results = as_hu(lambda row: trouble if row["tunnel"] == "none" else {})
+    assert {each.verdict for each in results.values()} == {"not tested"}
+    assert results["3des-convergence"].gap == "control"
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "rate", "expected"),
+    [
+        ({DES: "completed"}, None, "contradicted"),
+        ({DES: "completed"}, MIB, "not tested"),
+        ({DES: "not-converged"}, MIB, "reproduced"),
+        ({DES: "timed-out"}, None, "undecided"),
+        ({AES: "not-converged"}, None, "contradicted"),
+        ({AES: "failed"}, None, "undecided"),
+    ],
+)
+def test_convergence_needs_3des_to_stop_where_aes_finishes(outcomes, rate, expected):
+    def change(row):
+        outcome = outcomes.get(row["tunnel"], row["outcome"])
+        return {"outcome": outcome, "dirty_rate_bytes_per_s": rate}
+
+    assert as_hu(change)["3des-convergence"].verdict == expected
 
 
 @pytest.mark.parametrize(
     ("records", "claim", "expected"),
     [
-        (synthetic.migrations, "Under writes", "reproduced"),
-        (synthetic.migrations, "3DES raises pre-copy", "reproduced"),
-        (synthetic.migrations, "3DES leaves post-copy", "reproduced"),
-        (synthetic.migrations, "Real downtime", "contradicted"),
-        (synthetic.migrations, "AES is nearly free", "contradicted"),
-        (synthetic.migrations, "AES costs bandwidth", "reproduced"),
-        (synthetic.migrations, "Post-copy AES costs more", "smaller here"),
-        (synthetic.migrations, "Post-copy has most", "reproduced"),
-        (synthetic.migrations, "netperf", "reproduced"),
-        (synthetic.migrations, "kernbench", "not tested"),
-        (synthetic.ciphers, "Xen takes longer", "not tested"),
-        (synthetic.requests, "A 2048-bit key slows signing", "reproduced"),
-        (synthetic.baselines, "KVM with virtio", "reproduced"),
-        (synthetic.baselines, "An emulated NIC", "reproduced"),
+        (synthetic.ciphers, "xen-time", "not tested"),
+        (synthetic.requests, "signature-bits", "reproduced"),
+        (synthetic.baselines, "kvm-virtio", "reproduced"),
+        (synthetic.baselines, "emulated-nic", "reproduced"),
     ],
 )
-def test_findings_follow_the_records(records, claim, expected):
-    assert verdict(flat(records()), claim) == expected
+def test_the_other_findings_follow_the_records(records, claim, expected):
+    assert flat(records())[claim].verdict == expected
 
 
-def test_3des_that_converges_contradicts_the_paper_only_at_its_size():
-    light = flat(synthetic.migrations(), outcome="completed")
-    heavy = flat(synthetic.migrations(), outcome="completed", working_set_bytes=256 << 20)
-    assert verdict(light, "Under writes") == "not tested"
-    assert verdict(heavy, "Under writes") == "contradicted"
+def test_hypervisors_under_emulation_test_nothing():
+    result = flat(synthetic.baselines(), lambda row: {"emulated": True})["kvm-pi"]
+    assert (result.verdict, result.departures) == ("not tested", ["emulated"])
 
 
-@pytest.mark.parametrize("claim", ["Xen takes longer", "Xen uses more CPU", "3DES is faster"])
-def test_the_thesis_reproduces_itself(claim):
-    assert verdict(sources.read([synthetic.THESIS]).trials, claim) == "reproduced"
-
-
-@pytest.mark.parametrize(
-    ("figures", "expected"),
-    [
-        ({"bandwidth_mbit_s": 930}, "link"),
-        (
-            {"mode": "precopy", "workload": "netperf-out", "workload_during_per_s": 9e7},
-            "link, shared with the guest's traffic",
-        ),
-        ({"source_tunnel_cpu_s": 9.5}, "source tunnel CPU"),
-        (
-            {"destination_throttled_s": 4, "destination_tunnel_cpu_s": 4},
-            "destination CPU limit, spent most on its tunnel",
-        ),
-        (
-            {"source_tunnel_cpu_s": 6, "source_migration_cpu_s": 3, "source_cores": 1},
-            "source CPU limit, spent most on its tunnel",
-        ),
-        (
-            {"source_tunnel_cpu_s": 6, "source_migration_cpu_s": 3, "source_cores": 2},
-            "nothing saturated",
-        ),
-        ({"machine_saturated": True}, "the machine's own CPUs"),
-        ({"source_tunnel_cpu_s": 2}, "nothing saturated"),
-        ({}, "not measured"),
-    ],
-)
-def test_the_bottleneck_is_the_resource_that_was_used_up(figures, expected):
-    trial = {"total_time_s": 10, "link_mbit_s": 1000, "bandwidth_mbit_s": 200} | figures
-    assert bottleneck(synthetic.trials(trial)) == expected
+def test_the_thesis_reproduces_itself():
+    results = judged(prepared(analysis.load(synthetic.THESIS)))
+    assert [results[f"xen-{name}"].verdict for name in ("time", "cpu", "3des")] == [
+        "reproduced"
+    ] * 3
+    assert results["xen-time"].estimate.value == pytest.approx(1.080, abs=0.001)

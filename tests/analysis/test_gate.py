@@ -1,8 +1,13 @@
+import random
+
 import pytest
+from reference import disks, own_vm
+from reference.operations import TLS
 from reference.synthetic import trials
 
 from secmig.analysis.stats import gate
-from secmig.analysis.stats.comparison import ask
+from secmig.analysis.stats.comparison import ask, compare
+from secmig.analysis.stats.losses import Lost
 
 STEADY = [1, 1.01, 0.99]
 PROVED = {"kind": "migration", "plaintext_seen": False, "stranger_refused": True}
@@ -15,9 +20,9 @@ def cell(times=STEADY, metric="total_time_s", **columns):
 
 
 def judge(rows, by, baseline, **options):
-    found = trials(*rows)
-    question = ask(found, by, baseline, **options)
-    return gate.judge(found, question, question.answer(found), 10)
+    frame = trials(*rows)
+    question = ask(frame, by, baseline, **options)
+    return gate.judge(frame, question, compare(frame, question), 10)
 
 
 def runs(old, new, **options):
@@ -29,74 +34,82 @@ def routes(*sides):
     return [each for route, times in enumerate(sides) for each in cell(times, route=f"r{route}")]
 
 
-def test_a_run_with_every_proof_passes_against_itself_without_limits():
+def lost(ruling, fails=True):
+    return {(loss.what, loss.name) for _, loss in ruling.losses if loss.fails is fails}
+
+
+def test_a_run_with_every_proof_passes_against_itself():
     run = cell(**PLAIN) + cell(**PROVED)
-    assert runs(run, run) == gate.Ruling()
+    assert runs(run, run).status == "passed"
 
 
 @pytest.mark.parametrize(
-    ("new", "fails"),
-    [([1.3, 1.31, 1.29], True), ([1.05, 1.05, 1.06], False), ([0.8, 2.5, 1.1], False)],
-    ids=["clear", "within-tolerance", "noisy"],
+    ("new", "status"),
+    [
+        ([1.3, 1.31, 1.29], "failed"),
+        ([1.05, 1.05, 1.06], "passed"),
+        ([0.8, 2.5, 1.1], "undecided"),
+        ([0.2, 1.9, 0.9], "undecided"),
+        ([1, 1, 30], "undecided"),
+        ([1], "undecided"),
+    ],
+    ids=["clear", "within-tolerance", "worse-and-noisy", "blind", "tripled", "one-repeat"],
 )
-def test_the_gate_fails_only_on_a_significant_regression(new, fails):
-    assert bool(runs(cell([1, 1, 1]), cell(new)).breaches) is fails
+def test_the_gate_passes_only_what_it_could_decide(new, status):
+    assert runs(cell([1] * len(new)), cell(new)).status == status
+
+
+def test_the_repeats_that_the_gate_asks_for_do_decide():
+    def sides(repeats):
+        pattern = [0.85, 1, 1.15] * repeats
+        return cell(pattern[:repeats]), cell([1.2 * each for each in pattern[:repeats]])
+
+    needed = runs(*sides(3)).repeats_needed
+    assert 3 < needed < 12
+    assert runs(*sides(needed)).status == "failed"
 
 
 def test_a_rate_regresses_when_it_falls():
     fast, slow = (cell(rates, "bandwidth_mbit_s") for rates in ([900, 901], [600, 601]))
-    assert "33.3% worse" in runs(fast, slow).breaches[0]
-    assert runs(slow, fast).passed
+    assert runs(fast, slow).regressions[0].worse_pct == pytest.approx(33.3, abs=0.1)
+    assert runs(slow, fast).status == "passed"
 
 
 def test_a_cell_that_improves_does_not_hide_one_that_regresses():
-    (breach,) = runs(routes(STEADY, [2, 2.01, 2]), routes([2, 2.01, 2], STEADY)).breaches
-    assert "(r0)" in breach
+    (test,) = runs(routes(STEADY, [2, 2.01, 2]), routes([2, 2.01, 2], STEADY)).regressions
+    assert test.cell == {"route": "r0"}
 
 
-def test_one_repeat_of_one_cell_is_undecided():
-    ruling = runs(cell([1]), cell([1]))
-    assert (ruling.passed, ruling.breaches) == (False, [])
-
-
-def test_one_repeat_of_many_cells_passes_only_in_part_and_never_with_a_cell_that_doubled():
+def test_one_repeat_of_many_cells_can_fail_and_never_pass():
     old = routes([1], [1], [1], [1])
-    same, doubled = (runs(old, routes([1.02], [0.98], [1], [last])) for last in (1, 2.1))
-    assert same.passed
-    assert "noise is unknown for 4 of 4" in same.limits[0]
-    assert "(r3)" in doubled.undecided[0]
-    assert "over all cells" in runs(old, routes([1.2], [1.21], [1.19], [1.2])).breaches[0]
-
-
-def test_noise_does_not_excuse_a_cell_that_tripled():
-    assert not runs(cell(), cell([1, 1, 30])).passed
+    same = runs(old, routes([1.02], [0.98], [1], [1]))
+    assert (same.status, same.repeats_needed) == ("undecided", 3)
+    assert runs(old, routes([1.2], [1.21], [1.19], [1.2])).regressions[0].cell is None
 
 
 def test_a_figure_that_leaves_or_reaches_zero_does_not_pass():
     zero, some = cell([0, 0], "work_lost_s"), cell([4, 5], "work_lost_s")
-    assert runs(zero, zero) == gate.Ruling()
-    assert "was zero" in runs(zero, some).undecided[0]
+    assert [runs(*sides).status for sides in ((zero, zero), (some, zero))] == ["passed"] * 2
     rate = "bandwidth_mbit_s"
-    assert "100.0% worse" in runs(cell([9, 8], rate), cell([0, 0], rate)).undecided[0]
+    assert runs(zero, some).status == "undecided"
+    assert runs(cell([9, 8], rate), cell([0, 0], rate)).status == "undecided"
 
 
 @pytest.mark.parametrize("outcome", ["failed", "not-converged", "timed-out"])
 def test_the_gate_fails_on_new_trouble_and_not_on_old(outcome):
     well, ill = cell(), cell([9], outcome=outcome)
-    assert "new" in runs(well, ill).breaches[0]
-    assert "new" in runs(well, well + ill).breaches[0]
-    assert "new" in runs(well + ill, ill).breaches[0]
-    assert runs(well + ill, well + ill).passed
-    assert not runs(ill, well).breaches
-    assert runs(ill, ill).undecided
+    new = {(Lost.SUCCESS if outcome == "failed" else Lost.CONVERGENCE, "")}
+    assert lost(runs(well, ill)) == lost(runs(well, well + ill)) == new
+    assert lost(runs(well + ill, ill)) == new
+    assert runs(well + ill, well + ill).status == "passed"
+    assert runs(ill, well).status == runs(ill, ill).status == "undecided"
 
 
 @pytest.mark.parametrize("outcome", ["failed", "timed-out", "unsupported"])
 def test_trouble_that_was_rare_and_is_now_usual_fails(outcome):
     old = cell(STEADY * 3) + cell([None], outcome=outcome)
-    new = cell(STEADY) + cell([None] * 7, outcome=outcome)
-    assert "3 of 10 trials completed" in runs(old, new).breaches[0]
-    assert runs(old, old).passed
+    assert lost(runs(old, cell(STEADY) + cell([None] * 7, outcome=outcome))) == {(Lost.SHARE, "")}
+    assert runs(old, old).status == "passed"
 
 
 @pytest.mark.parametrize("per", [[], ["tunnel"]])
@@ -104,57 +117,85 @@ def test_trouble_that_was_rare_and_is_now_usual_fails(outcome):
 def test_a_cell_that_is_missing_or_unsupported_fails(per, was):
     old = cell(**PLAIN) + cell(**PROVED, outcome=was)
     refused = cell([None], tunnel=PROVED["tunnel"], outcome="unsupported", reason="no GnuTLS")
-    lost = "run new (tls:aes256-gcm): measured in the baseline, and "
-    assert runs(old, cell(**PLAIN), per=per).breaches == [lost + "missing"]
-    assert runs(old, cell(**PLAIN) + refused, per=per).breaches == [
-        lost + "now unsupported: no GnuTLS"
-    ]
-    assert runs(cell(**PLAIN) + refused, cell(**PLAIN) + refused, per=per).passed
+    assert lost(runs(old, cell(**PLAIN), per=per)) == {(Lost.CELL, "")}
+    assert lost(runs(old, cell(**PLAIN) + refused, per=per)) == {(Lost.SUPPORT, "")}
+    assert runs(cell(**PLAIN) + refused, cell(**PLAIN) + refused, per=per).status == "passed"
 
 
 def test_a_run_that_lacks_a_factor_does_not_stand_for_all_its_levels():
     old = routes(STEADY, STEADY)
-    assert "cells differ in route" in runs(old, cell()).breaches[0]
-    assert runs(old, cell(), ignore=["route"]).passed
+    assert lost(runs(old, cell())) == {(Lost.FACTOR, "route")}
+    assert runs(old, cell(), ignore=["route"]).status == "passed"
 
 
 def test_a_new_cell_limits_the_pass():
-    ruling = runs(cell(**PLAIN), cell(**PLAIN) + cell(**PROVED))
-    assert ruling.passed
-    assert "no completed trial to compare with" in ruling.limits[0]
+    assert runs(cell(**PLAIN), cell(**PLAIN) + cell(**PROVED)).status == "passed in part"
+
+
+def test_an_unfinished_run_is_undecided():
+    assert runs(cell(), cell(planned_trials=6)).status == "undecided"
 
 
 def test_a_figure_that_is_no_longer_measured_fails():
-    (breach,) = runs(cell(downtime_observed_ms=5), cell()).breaches
-    assert "downtime_observed_ms was measured in the baseline" in breach
+    assert lost(runs(cell(downtime_observed_ms=5), cell())) == {
+        (Lost.METRIC, "downtime_observed_ms")
+    }
 
 
 @pytest.mark.parametrize(
-    ("column", "bad", "name"),
+    ("good", "column", "bad", "name"),
     [
-        ("plaintext_seen", True, "wire"),
-        ("stranger_refused", False, "wrong key"),
-        ("cipher_seen", "null", "cipher"),
-        ("memory_verified", False, "memory"),
+        (PROVED, "plaintext_seen", True, "wire"),
+        (PROVED, "stranger_refused", False, "wrong key"),
+        (PROVED, "cipher_seen", "null", "cipher"),
+        (PROVED, "memory_verified", False, "memory"),
+        (disks.with_disk(1.0, tunnel=TLS).row(""), "disk_verified", False, "disk"),
+        (disks.with_disk(1.0, tunnel=TLS).row(""), "disk_plaintext_seen", True, "disk wire"),
+        (disks.served(tunnel=TLS).row(""), "writes_lost", 1, "writes"),
     ],
 )
-def test_a_proof_that_fails_or_is_lost_fails(column, bad, name):
-    good, failed, blind = (
-        cell(**PROVED | change) for change in ({}, {column: bad}, {column: None})
-    )
+def test_a_proof_that_fails_or_is_lost_fails(good, column, bad, name):
+    good, failed, blind = (cell(**good | each) for each in ({}, {column: bad}, {column: None}))
     for old in (good, failed, blind):
-        assert f"the {name} proof failed" in runs(old, failed).breaches[0]
-    for new in (blind, good[:2] + blind[2:], cell(**PROVED | {column: None, "kind": None})):
-        assert f"the {name} proof passed in the baseline" in runs(good, new).breaches[0]
-    assert runs(failed, good).passed
-    assert runs(blind, blind) == gate.Ruling(limits=[f"run new: unknown proofs: {name}"])
+        assert (Lost.FAILED_PROOF, name) in lost(runs(old, failed))
+    for new in (blind, good[:2] + blind[2:]):
+        assert lost(runs(good, new)) == {(Lost.PROOF, name)}
+    assert runs(failed, good).status == runs(blind, blind).status == "passed in part"
+
+
+@pytest.mark.parametrize("outcome", ["completed", "unsupported"])
+def test_a_proof_that_failed_before_a_retry_still_fails(outcome):
+    retried = cell([1], **PROVED, earlier_failed_proofs="wire", outcome=outcome)
+    assert lost(runs(cell(**PROVED), cell(**PROVED) + retried)) == {(Lost.FAILED_PROOF, "wire")}
 
 
 def test_tunnels_of_one_run_are_held_only_to_their_own_proofs_and_cells():
     rows = cell(**PLAIN, route="a") + cell(**PROVED, route="a") + cell(**PLAIN, route="b")
-    assert judge(rows, "tunnel", PROVED["tunnel"]).passed
-    ruling = judge(rows, "tunnel", "none")
-    assert ruling.passed
-    assert "missing" in ruling.limits[0]
+    assert not lost(judge(rows, "tunnel", PROVED["tunnel"]))
+    assert lost(judge(rows, "tunnel", "none"), fails=False) == {(Lost.CELL, "")}
     refused = cell([None], tunnel=PROVED["tunnel"], route="b", outcome="unsupported")
-    assert "unsupported" in judge(rows + refused, "tunnel", "none").breaches[0]
+    assert lost(judge(rows + refused, "tunnel", "none")) == {(Lost.SUPPORT, "")}
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "expected"),
+    [
+        (own_vm.TLS, own_vm.TLS, set()),
+        (own_vm.CLEAR, own_vm.CLEAR, set()),
+        (own_vm.CLEAR, own_vm.TLS, set()),
+        (own_vm.BLIND, own_vm.CLEAR, {Lost.ENCRYPTION}),
+        (own_vm.TLS, own_vm.CLEAR, {Lost.ENCRYPTION}),
+        (own_vm.TLS, own_vm.BLIND, {Lost.PROOF}),
+        (own_vm.TLS, own_vm.OLD_TLS, {Lost.STRENGTH}),
+        (own_vm.TLS, own_vm.TLS | {"weakness_seen": "anonymous"}, {Lost.STRENGTH}),
+    ],
+)
+def test_the_gate_fails_when_one_move_of_a_command_loses_its_encryption(before, now, expected):
+    old, new = ([each.row("") for each in own_vm.moves("tls", seen, 3.0)] for seen in (before, now))
+    assert {what for what, _ in lost(runs(old, old[:2] + new[2:]))} == expected
+
+
+def test_the_order_of_rows_changes_no_ruling():
+    old, new = routes(STEADY, STEADY, [1, 2, 3]), routes([2, 2, 2.1], STEADY, [3, 2, 2])
+    rulings = [runs(*(random.Random(n).sample(s, 9) for s in (old, new))) for n in range(4)]
+    assert len({(each.status, len(each.regressions), each.repeats_needed) for each in rulings}) == 1

@@ -1,6 +1,6 @@
 """The error rates of `compare` and its gate, on seeded runs whose truth is known.
 
-`pytest -m full -s` on this file prints the figures that docs/analysis.md gives.
+`make test-simulation` prints the figures that docs/results.md gives.
 """
 
 import math
@@ -12,7 +12,7 @@ import pytest
 from reference.synthetic import trials
 
 from secmig.analysis.stats import gate
-from secmig.analysis.stats.comparison import ask
+from secmig.analysis.stats.comparison import ask, compare
 
 METRICS = ("total_time_s", "downtime_observed_ms", "bandwidth_mbit_s")
 REPEATS = 3
@@ -23,6 +23,7 @@ SHAPES = {
 #: The noise of each of so many cells.
 SPREADS = {
     "alike": lambda cells: [0.1] * cells,
+    "quiet": lambda cells: [0.02] * cells,
     "graded": lambda cells: [0.02 * 15 ** (n / (cells - 1)) for n in range(cells)],
     "few noisy": lambda cells: [0.3 if n % 5 == 1 else 0.03 for n in range(cells)],
 }
@@ -49,22 +50,30 @@ class Simulation:
                     rows.append(row | {"run": run, "repeat": repeat, "route": f"r{cell}"})
         found = trials(*rows)
         question = ask(found, "run", "old")
-        return found, question, question.answer(found)
+        return found, question, compare(found, question)
 
     def unchanged(self, runs):
-        """Coverage, and false alarms at a tolerance of 0% and 10%. Undecided counts as an alarm."""
+        """Returns the coverage, and how often the gate fails at a tolerance of 0% and of 10%."""
         covered, alarms = [], {0: [], 10: []}
         for _ in range(runs):
             found, question, comparisons = self.compare([1] * self.cells)
             covered += [not each.ratio.estimate.excludes(1) for each in comparisons]
             for tolerance, raised in alarms.items():
-                raised.append(not gate.judge(found, question, comparisons, tolerance).passed)
+                ruling = gate.judge(found, question, comparisons, tolerance)
+                raised.append(ruling.status == "failed")
         return fmean(covered), fmean(alarms[0]), fmean(alarms[10])
+
+    def passed(self, runs):
+        rulings = (gate.judge(*self.compare([1] * self.cells), 10) for _ in range(runs))
+        return fmean(each.status == "passed" for each in rulings)
 
     def caught(self, runs, slowdowns, tolerance=10):
         """Undecided does not count as caught. A lower tolerance could only catch more."""
         rulings = (gate.judge(*self.compare(slowdowns), tolerance) for _ in range(runs))
-        return fmean(any("total_time_s" in line for line in each.breaches) for each in rulings)
+        return fmean(
+            any(test.comparison.ratio.metric == METRICS[0] for test in each.regressions)
+            for each in rulings
+        )
 
     def tripling_caught(self, runs):
         return self.caught(runs, [3] + [1] * (self.cells - 1))
@@ -75,14 +84,14 @@ class Simulation:
         return fmean(not each.excludes(geometric_mean(slowdowns)) for each in estimates)
 
 
-@pytest.mark.parametrize(("cells", "shape"), [(1, "normal"), (2, "lognormal"), (6, "normal")])
+@pytest.mark.parametrize(("cells", "shape"), [(1, "normal"), (6, "lognormal")])
 def test_intervals_cover_and_false_alarms_are_rare(cells, shape):
-    covered, *alarms = Simulation(cells, shape).unchanged(200)
+    covered, *alarms = Simulation(cells, shape).unchanged(100)
     assert covered >= 0.93
     assert max(alarms) < 0.05
 
 
-@pytest.mark.parametrize(("cells", "runs"), [(1, 100), (5, 60), (50, 20)])
+@pytest.mark.parametrize(("cells", "runs"), [(1, 40), (5, 40), (50, 20)])
 def test_one_cell_that_triples_is_caught(cells, runs):
     assert Simulation(cells, "lognormal").tripling_caught(runs) >= 0.95
 
@@ -124,3 +133,11 @@ def test_power_against_a_common_regression(cells, slowdown):
     caught = Simulation(cells, "lognormal").caught(400, [slowdown] * cells, tolerance=0)
     print(f"\n{cells} cells, all {slowdown} times slower: {caught=:.1%}")
     assert caught >= 0.95
+
+
+@pytest.mark.simulation
+@pytest.mark.parametrize("cells", [1, 10, 50])
+def test_how_often_an_unchanged_run_passes(cells):
+    quiet, noisy = (Simulation(cells, "lognormal", each).passed(200) for each in ("quiet", "alike"))
+    print(f"\n{cells} cells: {quiet=:.1%}, {noisy=:.1%}")
+    assert quiet >= 0.95

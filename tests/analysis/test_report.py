@@ -1,218 +1,331 @@
-import html
-import os
-import re
-import shutil
-import subprocess
-from xml.etree import ElementTree
+"""What a report's tables hold. test_report_files.py has the files that it writes."""
+
+import random
+import tarfile
+from pathlib import Path
 
 import pytest
-from reference import synthetic
+from matplotlib.figure import Figure
+from reference import disks, operations, own_vm, streams, synthetic
+from reference.operations import SSH, TLS, move, search
 
-from secmig import analysis
-from secmig.analysis import sources
-from secmig.analysis.reporting import compose
-from secmig.analysis.reporting.blocks import Chart, Table
-from secmig.records.errors import InputError
+from secmig.analysis.load.sources import read
+from secmig.analysis.present import export
+from secmig.analysis.present.blocks import ReportTable
+from secmig.analysis.present.report import compose
+from secmig.records import columns
+from secmig.records.trial import Outcome, Series
+from secmig.records.units import GIB, MIB
 
-HOSTILE = "<script>document.title='ran'</script>|$x^$ [a](b)"
-
-
-def composed(*paths):
-    return compose.report(sources.read(paths))
-
-
-def blocks(report, kind):
-    (part,) = report.parts
-    found = [part.headline, *(block for section in part.sections for block in section.shown)]
-    return [block for block in found if isinstance(block, kind)]
+BLIND = {"plaintext_seen": None, "stranger_refused": None, "audit_reason": "no capture"}
+FAILED = {"outcome": Outcome.FAILED, "reason": "it broke"}
+STUCK = {"outcome": Outcome.NOT_CONVERGED}
 
 
-def answer(report, question):
-    return " ".join(report.parts[0].answers[question])
+@pytest.fixture
+def report(tmp_path_factory):
+    def composed(*records, series=None):
+        folder = operations.folder(tmp_path_factory.mktemp("run"), list(records), series)
+        return compose(read([folder]))
+
+    return composed
 
 
-@pytest.fixture(scope="module")
-def page(tmp_path_factory):
-    records = synthetic.migrations(routes=["fast->fast"], workloads=["memory-write"], repeats=2)
-    records = [
-        each.model_copy(update={"factors": each.factors | {"route": HOSTILE}})
-        if each.factors["mode"] == "postcopy"
-        else each.model_copy(update={"reason": each.reason and HOSTILE})
-        for each in records
-    ]
-    folder = synthetic.folder(tmp_path_factory.mktemp("run"), records, cpu=HOSTILE)
-    return analysis.report(folder, out=folder)
+def block(report, name):
+    return next(each for each in report.blocks if each.name == name)
 
 
-def test_the_page_needs_no_other_file(page):
-    links = re.findall(r'(?:src|srcset|href)="([^"]*)"', page.read_text())
-    assert links
-    assert all(link.startswith(("data:", "#")) for link in links)
+def glance(report):
+    return report.parts[0].table
 
 
-def test_each_figure_is_beside_it_in_both_formats_and_says_it_is_emulated(page):
-    drawings = list(page.with_name("report-figures").glob("*.svg"))
-    assert {"tunnel-cost", "downtime", "remaining-memory", "workload-progress", "cpu"} <= {
-        path.stem for path in drawings
+def tables(report):
+    shown = (each for each in report.blocks if isinstance(each, ReportTable))
+    return [each for each in shown if each.name not in ("sources", "hosts")]
+
+
+def but(trial, changes):
+    return trial.model_copy(update=changes)
+
+
+def everything():
+    return operations.untuned() + operations.tuned() + operations.drained() + operations.cut()
+
+
+def test_the_first_screen_is_one_table_with_a_row_for_each_tunnel(report):
+    slow = move(3.0, {"downtime_observed_ms": 250.0}, tunnel=SSH)
+    found = report(move(2.0), slow, move(2.5, tunnel=TLS))
+    assert glance(found).groups == {
+        "pre-copy": [
+            ["no tunnel", "2.00", "baseline", "100", "–", "plaintext, intact"],
+            [SSH, "3.00", "1.50", "250", "–", "encrypted, intact"],
+            [TLS, "2.50", "1.25", "100", "–", "encrypted, intact"],
+        ]
     }
-    for path in drawings:
-        assert "(emulated)" in "".join(ElementTree.parse(path).getroot().itertext())
-        assert path.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
+    assert found.parts[0].chart.name == "tunnel-cost"
 
 
-def test_the_markdown_has_the_answers_and_no_markup_of_the_users(page):
-    text = page.with_suffix(".md").read_text()
-    assert "(emulated, " in text.splitlines()[0]
-    assert "2 of 12 migrations did not converge" in text
-    assert r"&lt;script>document.title='ran'&lt;/script>\|\$x^\$ \[a\](b)" in text
+@pytest.mark.parametrize(
+    "factor",
+    [{"mode": "postcopy"}, {"route": "a->b"}, {"hypervisor": "xen"}, {"link_mbit_s": None}],
+)
+def test_unlike_conditions_are_never_pooled(report, factor):
+    other = [move(1.0, **factor), move(8.0, tunnel=SSH, **factor)]
+    groups = glance(report(move(2.0), move(3.0, tunnel=SSH), *other)).groups
+    assert sorted(rows[1][2] for rows in groups.values()) == ["1.50", "8.00"]
 
 
-@pytest.mark.full
-def test_chromium_shows_every_figure_and_the_users_text_as_text(page, tmp_path):
-    probe = tmp_path / "probe.html"
-    measure = "document.title = [...document.images].map(each => each.naturalWidth > 0).join()"
-    # Without its policy, so that only escaping stands between the text and the browser.
-    unguarded = re.sub(r'<meta http-equiv="Content-Security-Policy"[^>]*>', "", page.read_text())
-    probe.write_text(unguarded.replace("<body>", f'<body onload="{measure}">'))
-    flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-    flags += [
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path / 'user'}",
+def test_a_ratio_has_an_interval_only_where_repeats_measured_the_noise(report):
+    cells = {"routes": ["fast->fast"], "modes": ["postcopy"], "tunnels": ["none", "ssh:aes128-cbc"]}
+    once, thrice = (glance(report(*synthetic.migrations(**cells, repeats=n))) for n in (1, 3))
+    assert ["[" in table.rows[1][2] for table in (once, thrice)] == [False, True]
+    assert "workload" in once.note
+
+
+def test_a_migration_that_was_stopped_makes_a_lower_bound_and_not_a_fast_tunnel(report):
+    plain = [move(1.0), move(1.0, workload="idle")]
+    stuck = [but(move(32.0, tunnel=SSH), STUCK), move(2.0, tunnel=SSH, workload="idle")]
+    row = glance(report(*plain, *stuck)).rows[1]
+    assert (row[1], row[2], row[4]) == ("≥ 8.00", "≥ 8.00", "1/2 unconverged")
+
+
+def test_tuned_concurrent_and_cut_trials_have_rows_of_their_own(report):
+    found = report(*everything())
+    usual = glance(found).groups["pre-copy, 1000 Mbit/s link"]
+    assert [row[2] for row in usual] == ["baseline", "1.50", "1.05", "1.25", "0.50"]
+    assert [row[1] for row in block(found, "tuning").rows] == ["0.70", "0.40", "0.50"]
+    assert [row[1] for row in block(found, "ceilings").rows] == ["4,000", "1,000", "2,000"]
+    assert [row[3] for row in block(found, "drain").rows] == ["2.00", "3.00", "4.00", "6.00"]
+    assert block(found, "faults").rows[0][1:] == [
+        "ran on at the source 1/1",
+        "passed",
+        "20.0",
+        "0.20",
     ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    names = ("chromium", "chromium-browser", "google-chrome")
-    browser = next(filter(None, map(shutil.which, names)), None)
-    assert browser, f"none of {names} is on PATH"
-    dom = subprocess.run(
-        [browser, *flags, "--dump-dom", probe.as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    ).stdout
-    assert set(re.search("<title>(.*)</title>", dom)[1].split(",")) == {"true"}
-    assert "<script" not in dom
-    assert HOSTILE in html.unescape(dom)
 
 
-def test_the_first_screen_answers_the_five_questions(tmp_path):
-    records = synthetic.migrations()
-    report = composed(synthetic.folder(tmp_path, records))
-    worst = max(each.metrics["downtime_observed_ms"] or 0 for each in records)
-    assert list(report.parts[0].answers)[1:] == [
-        *("What encryption cost", "What did not finish", "What a client felt"),
-        *("What was proved", "How far to trust this"),
+@pytest.mark.parametrize(
+    ("tunnel", "finding", "proved"),
+    [
+        (SSH, {"plaintext_seen": True}, "FAILED: wire"),
+        ("none", {"plaintext_seen": False}, "FAILED: wire"),
+        (SSH, {"stranger_refused": False}, "FAILED: wrong key"),
+        (SSH, {"cipher_seen": "3des-cbc"}, "FAILED: cipher"),
+        (SSH, {"memory_verified": False, "memory_reason": "3 pages"}, "FAILED: memory"),
+    ],
+)
+def test_a_proof_that_failed_once_stands_in_its_row(report, tunnel, finding, proved):
+    found = report(move(2.0, tunnel=tunnel), but(move(None, finding, tunnel=tunnel), FAILED))
+    assert glance(found).rows[0][-2:] == ["1/2 failed", proved]
+    assert "proofs failed" in found.badges
+
+
+def test_a_pass_does_not_hide_an_unknown_proof(report):
+    found = report(move(2.0, tunnel=TLS), move(2.0, BLIND, tunnel=TLS))
+    assert glance(found).rows[0][-1] == "unknown: wire, wrong key"
+    assert block(found, "paths").rows[0][1:3] == ["unknown", "unknown"]
+    assert {row[1] for row in block(found, "doubts").rows} == {"no capture"}
+
+
+@pytest.mark.parametrize(
+    ("leak", "retry"),
+    [
+        (move(2.0, {"plaintext_seen": True}, tunnel=TLS), move(2.0, tunnel=TLS)),
+        (own_vm.move("tls", own_vm.CLEAR, 2.0), own_vm.move("tls", own_vm.TLS, 2.0)),
+    ],
+    ids=["tunnel", "command"],
+)
+def test_a_leak_is_not_forgotten_after_a_retry(tmp_path, leak, retry):
+    attempts = [but(leak, FAILED), but(retry, {"attempt": 2})]
+    found = compose(read([synthetic.folder(tmp_path, attempts)]))
+    assert glance(found).rows[0][-1] == "FAILED: wire"
+    assert "proofs failed" in found.badges
+
+
+def test_the_first_screen_has_three_sentences_at_most(report):
+    broken = but(move(None, {"plaintext_seen": True}, tunnel=SSH), FAILED)
+    refused = but(move(None, tunnel="relay"), {"outcome": Outcome.UNSUPPORTED, "reason": "no"})
+    odd = move(2.0, BLIND | {"machine_saturated": True, "cpu_flags_missing": "+vaes"}, tunnel=TLS)
+    remarks = report(move(1.0), broken, refused, odd).parts[0].remarks
+    assert [text.count(". ") for text in remarks] == [0, 0, 0]
+    assert "+vaes" in remarks[-1]
+
+
+def test_a_command_is_judged_by_what_was_seen_and_not_by_its_name(report):
+    seen = {"tls": own_vm.CLEAR, "plain": own_vm.TLS, "aes": own_vm.BLIND, "old": own_vm.OLD_TLS}
+    moves = [own_vm.move(name, each, 2.0 if name == "tls" else 3.0) for name, each in seen.items()]
+    assert [(row[0], row[2], row[-1]) for row in glance(report(*moves)).rows] == [
+        ("command:aes", "1.50", "unknown: wire"),
+        ("command:old", "1.50", "weak, intact"),
+        ("command:plain", "1.50", "encrypted, intact"),
+        ("command:tls", "baseline", "plaintext, intact"),
     ]
-    cost = answer(report, "What encryption cost")
-    ratios = re.findall(r"([\d.]+) times as long \([^)]*\) through ssh:aes128-cbc", cost)
-    assert list(map(float, ratios)) == pytest.approx([1.25] * 3, abs=0.03)
-    assert answer(report, "What did not finish").endswith(
-        "That happened in pre-copy through ssh:3des-cbc† under the workload memory-write."
+
+
+def test_no_plaintext_command_gives_no_ratio(report):
+    moves = own_vm.moves("plain", own_vm.TLS, 2.0) + own_vm.moves("tls", own_vm.TLS, 3.0)
+    assert [row[2] for row in glance(report(*moves)).rows] == ["–", "–"]
+
+
+def test_a_disk_and_each_layer_have_their_cost_and_their_exposure(report):
+    found = report(*disks.study())
+    ratios = block(found, "disk-ratios").groups
+    times = {name: [row[3] for row in rows] for name, rows in ratios.items() if "Total" in name}
+    assert times == {
+        "Total time ÷ no disk": ["3.000", "1.800"],
+        "Total time ÷ no tunnel": ["1.200"],
+        "Total time ÷ plain storage": ["1.100", "1.500"],
+    }
+    wire = block(found, "disk-paths").groups
+    assert [row[1:3] for row in wire["qemu-luks storage"]] == [
+        ["plaintext", "plaintext"],
+        ["encrypted", "encrypted"],
+        ["encrypted", "plaintext"],
+    ]
+    assert [row[2] for row in wire["dm-crypt storage"]] == ["encrypted"] * 3
+    assert [row[-1] for row in glance(found).rows].count("plaintext disk, intact") == 2
+
+
+def test_a_failed_trial_adds_to_a_clients_losses_and_to_no_latency(report):
+    hurt = {"writes_lost": 2, "requests_failed": 3, "request_p99_ms": 280.0}
+    lossy = but(disks.served(hurt, tunnel=TLS), FAILED)
+    blind = disks.served({"writes_lost": None, "request_p50_before_ms": 61.0})
+    unknown, lost = block(report(blind, disks.served(tunnel=TLS), lossy), "services").rows
+    assert lost[4:11] == ["120", "150", "3", "0", "2", "600", "FAILED"]
+    assert (unknown[8], unknown[10], unknown[11]) == (
+        "unknown",
+        "unknown",
+        "behind before the move",
     )
-    assert f"{worst:.0f} ms through ssh:3des-cbc†" in answer(report, "What a client felt")
-    assert "Each cell ran once" in answer(report, "How far to trust this")
-    assert any(term.startswith("Pre-copy sends") for term in report.parts[0].terms)
-    assert report.badges == ["emulated", "one repeat", "proofs unknown"]
 
 
-def test_nested_emulation_is_said_to_decide_the_ratios(tmp_path):
-    report = composed(synthetic.folder(tmp_path, synthetic.migrations(), host_type="nested"))
-    assert "ratios describe the emulator" in answer(report, "How far to trust this")
+def test_the_timeline_marks_each_failed_request(report):
+    series = Series(latency=[(-1, 2.0), (1, None), (2, 150.0), (5, 0.0)])
+    block(report(disks.served(), series=series), "latency").draw(figure := Figure())
+    (crosses,) = [line for line in figure.axes[0].lines if line.get_marker() == "x"]
+    assert list(crosses.get_xdata()) == [1]
 
 
-def test_unlike_machines_are_not_averaged_together(tmp_path):
-    records = synthetic.migrations(modes=["postcopy"], routes=["fast->fast"], workloads=["idle"])
-    runs = [synthetic.folder(tmp_path / cpu, records, run=cpu, cpu=cpu) for cpu in "AB"]
-    report = composed(*runs)
-    assert list(report.parts[0].cells.groups) == ["run A", "run B"]
-    assert "unlike machines" in answer(report, "How far to trust this")
+def test_a_drain_shows_each_guests_cpu(report):
+    guests = [{"total_time_s": 17.0, "source_tunnel_cpu_s": cpu} for cpu in (1.5, 2.5)]
+    found = report(*operations.drained(), series=Series(guests=guests))
+    assert [row[-1] for row in block(found, "guests").rows] == ["1.50", "2.50"]
 
 
-@pytest.mark.full
-def test_five_hundred_cells_keep_each_tunnels_colour_and_fit_a_few_screens(tmp_path):
-    records = synthetic.migrations(list(synthetic.COSTS), memories=range(128, 896, 128))
-    charts = blocks(composed(synthetic.folder(tmp_path, records)), Chart)
-    colours = set()
-    for sheet in (chart.draw() for chart in charts):
-        assert sheet.plot_in < 12
-        assert all(re.search(r"\(.+\)|^Pages |faults$", plot.x.label) for plot in sheet.plots)
-        colours |= {(label, stroke.colour) for label, stroke in sheet.keys.items()}
-    names = {*synthetic.COSTS, "no tunnel"}
-    tunnels = [entry for entry in colours if entry[0].rstrip("†") in names]
-    assert len(tunnels) == len({colour for _, colour in tunnels}) == len(synthetic.COSTS)
+def test_a_check_says_how_much_it_covered(report):
+    sizes = ({"memory_checked_bytes": size * MIB} for size in (48, 32))
+    found = report(*(move(2.0, size, memory_bytes=192 * MIB) for size in sizes))
+    assert block(found, "coverage").rows == [["memory", "2", "0", "32MiB", "48MiB", "192MiB"]]
 
 
-def test_a_range_of_working_sets_is_drawn_as_lines(tmp_path):
-    lines = [f"{tunnel},{size}M,{size}" for tunnel in ("none", "relay") for size in (1, 2, 4)]
-    (sheet := tmp_path / "a.csv").write_text("\n".join(["tunnel,working_set,total_time_s", *lines]))
-    (chart,) = [each for each in blocks(composed(sheet), Chart) if "working-set" in each.name]
-    assert chart.draw().plots[0].traces[0].ys == [1, 2, 4]
+def test_a_failed_trial_feeds_no_figure(report):
+    def shown(size):
+        spoilt = dict.fromkeys({*columns.METRICS["migration"]} - {"writes_lost", "rounds"}, size)
+        failed = [but(each, FAILED | {"metrics": each.metrics | spoilt}) for each in everything()]
+        return tables(report(*everything(), *failed))
+
+    assert shown(0.001) == shown(1e9)
 
 
-def test_a_line_whose_every_migration_was_stopped_is_drawn_as_lower_bounds(tmp_path):
-    lines = [f"relay,{size}M,{size},not-converged" for size in (1, 2, 4)]
-    (sheet := tmp_path / "a.csv").write_text(
-        "\n".join(["tunnel,working_set,total_time_s,outcome", *lines])
-    )
-    analysis.report(sheet, out=tmp_path)
-    assert "at least this" in (tmp_path / "report-figures" / "time-by-working-set.svg").read_text()
+def test_a_limit_comes_with_its_bracket_or_as_a_lower_bound(report):
+    steps = [{"dirty_rate_bytes_per_s": rate, "outcome": "completed"} for rate in (None, 40 * MIB)]
+    found = report(search(90, None), search(40, 44, tunnel=SSH), series=Series(steps=steps))
+    assert [(row[1], row[3]) for row in glance(found).rows] == [
+        ("–", "≥ 90.0"),
+        ("42.0", "40.0 to 44.0"),
+    ]
+    assert [row[0] for row in block(found, "steps").rows] == ["unlimited", "40MiB/s"]
 
 
-def test_crypto_in_flight_shows_throughput_before_during_and_after(tmp_path):
-    report = composed(synthetic.folder(tmp_path, synthetic.migrations(workloads=["crypto"])))
-    (table,) = [each for each in blocks(report, Table) if each.title.startswith("Crypto in flight")]
-    assert "Throughput during (MiB/s)" in table.columns
-    assert table.groups["precopy"][0][4:] == ["99", "59.4", "89.1"]
+def test_a_stream_has_its_knee_its_cpu_and_a_line_by_channels(report):
+    found = report(*streams.study())
+    assert [row[1:3] for row in block(found, "knees").rows] == [
+        ["8", "64,000"],
+        ["1", "1,000"],
+        ["4", "7,600"],
+    ]
+    assert block(found, "stream-parts").rows[-1][1:5] == ["4.00", "1.00", "3.00", "25.0"]
+    found.parts[0].chart.draw(figure := Figure())
+    assert [list(line.get_ydata()) for line in figure.axes[0].lines] == [
+        list(streams.RATES[tunnel].values()) for tunnel in ("none", streams.SSH, TLS)
+    ]
 
 
-def test_the_crypto_report_marks_unfit_ciphers_and_finds_time_proportional_to_size(tmp_path):
-    report = composed(synthetic.folder(tmp_path, synthetic.ciphers()))
-    names = " ".join(row[0] for rows in report.parts[0].cells.groups.values() for row in rows)
-    assert all(name in names for name in ("3des†", "rsa, 1024-bit†", "rsa, 2048-bit,", "aes,"))
-    (table,) = [each for each in blocks(report, Table) if "doubling" in each.title]
-    by_size = [float(row[-1].split()[0]) for row in table.groups["Encrypt time"]]
+@pytest.mark.parametrize(
+    ("sent", "more", "fate"),
+    [
+        (40 * GIB, {}, "survived"),
+        (40 * GIB, {"channels": 2}, None),
+        (40 * GIB, {"tunnel": streams.SSH}, None),
+        (34.3e9, {"outcome": "failed"}, "FAILED"),
+        (34.4e9, {"outcome": "failed", "channels": 4, "mode": "postcopy"}, "FAILED"),
+        (None, {"outcome": "failed"}, "FAILED"),
+        (1e9, {"outcome": "failed"}, "failed before any change of key"),
+        (9e9, {"outcome": "timed-out"}, "sent too little to test it"),
+    ],
+)
+def test_a_long_stream_survived_only_if_it_passed_the_change_of_key(report, sent, more, fate):
+    found = report(streams.stream(metrics={"bytes_sent": sent}, size_bytes=40 * GIB, **more))
+    fates = (each.rows[0][1] for each in found.blocks if each.name == "long-streams")
+    assert next(fates, None) == fate
+
+
+def test_each_cipher_at_rest_is_held_against_plain_storage_under_the_same_load(report):
+    for rows in glance(report(*disks.fio())).groups.values():
+        assert [row[2].split()[0] for row in rows] == ["baseline", "0.50", "0.10", "0.80"]
+
+
+def test_the_crypto_report_marks_unfit_ciphers_and_finds_time_proportional_to_size(report):
+    found = report(*synthetic.ciphers())
+    rows = {row[0]: row for row in glance(found).rows}
+    assert {"3des†, 192-bit, tcg", "rsa, 1024-bit†, tcg", "rsa, 2048-bit, tcg"} <= rows.keys()
+    assert float(rows["aes, 128-bit, tcg"][2].split()[0]) == pytest.approx(4, abs=0.1)
+    by_size = [float(row[-1].split()[0]) for row in block(found, "doubling").groups["Encrypt time"]]
     assert by_size == pytest.approx([2] * 6, abs=0.05)
 
 
-def test_a_cell_is_named_by_its_storage_though_its_algorithm_implies_it(tmp_path):
-    (sheet := tmp_path / "a.csv").write_text(
-        "algorithm,storage,encrypt_time_s\nnone,dm-crypt,2\naes,memory,1\n"
+def test_the_rpc_report_has_a_factorial_model_for_each_phase(report):
+    setup, request = (
+        each for each in report(*synthetic.requests()).blocks if each.name == "effects"
     )
-    assert set(composed(sheet).parts[0].cells.groups) == {"dm-crypt storage", "memory storage"}
-
-
-def test_the_rpc_report_has_a_factorial_model_for_each_phase(tmp_path):
-    report = composed(synthetic.folder(tmp_path, synthetic.requests()))
-    setup, request = (each for each in blocks(report, Table) if each.title.startswith("Effects"))
     assert [row[0] for row in setup.groups["Overall"]][:2] == ["key_bits", "clients"]
     assert [row[0] for row in request.groups["Overall"]][:3] == ["algorithm", "clients", "requests"]
 
 
-def test_the_platform_report_holds_each_nic_against_native(tmp_path):
-    report = composed(synthetic.folder(tmp_path, synthetic.baselines()))
-    assert "kvm (e1000) against native: iperf received ×0.20" in answer(report, "Hypervisor")
+def test_the_platform_report_holds_each_nic_against_native(report):
+    routing = glance(report(*synthetic.baselines())).groups["iperf received (Mbit/s)"]
+    assert [float(row[2].split()[0]) for row in routing[1:]] == pytest.approx([0.2, 1], abs=0.02)
 
 
-def test_several_kinds_share_one_page(tmp_path):
-    kinds = {
-        "c": synthetic.ciphers()[:3],
-        "r": synthetic.requests()[:24],
-        "p": synthetic.baselines(),
-    }
-    folders = [synthetic.folder(tmp_path / run, records, run) for run, records in kinds.items()]
-    (sheet := tmp_path / "own.csv").write_text("disk,boot_s\nssd,1\nhdd,9\n")
-    text = analysis.report(*folders, sheet, out=tmp_path / "all.html").read_text()
-    for title in (
-        "Ciphers in the guest",
-        "A secured service",
-        "Platform baselines",
-        "Measurements",
-    ):
-        assert f"<h2>{title}</h2>" in text
+def test_unlike_machines_are_not_averaged_together(tmp_path):
+    runs = [synthetic.folder(tmp_path / cpu, [move(1.0)], run=cpu, cpu=cpu) for cpu in "AB"]
+    assert list(glance(compose(read(runs))).groups) == ["run A, pre-copy", "run B, pre-copy"]
 
 
-def test_a_page_must_be_html_so_that_it_overwrites_no_source(tmp_path):
-    (sheet := tmp_path / "a.csv").write_text("disk,boot_s\nssd,1\n")
-    with pytest.raises(InputError, match=r"must end in \.html"):
-        analysis.report(sheet, out=sheet)
+def test_a_tunnel_keeps_its_colour_in_every_figure(report):
+    def colours(part):
+        part.chart.draw(figure := Figure())
+        (legend,) = figure.legends
+        keys = zip(legend.get_texts(), legend.get_lines(), strict=True)
+        return {text.get_text(): line.get_color() for text, line in keys}
+
+    costs, limits = map(colours, report(*operations.untuned(), search(40, 44, tunnel=TLS)).parts)
+    assert limits[TLS] == costs[TLS] != costs[SSH]
+
+
+def test_neither_an_export_nor_the_order_of_its_rows_changes_a_table(tmp_path):
+    records = [*everything(), *disks.study(), *streams.study(), *synthetic.requests(2)]
+    run = read([operations.folder(tmp_path / "run", records)])
+    with (sheet := tmp_path / "r.csv").open("w") as out:
+        order = random.Random(1).sample(range(len(records)), len(records))
+        export.write_csv(run.trials.take(order), out)
+    assert tables(compose(read([sheet]))) == tables(compose(run))
+
+
+def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
+    with tarfile.open(Path(__file__).parents[2] / "bench" / "migrate-matrix.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    found = compose(read([tmp_path]))
+    assert (len(glance(found).groups), len(glance(found))) == (6, 20)
+    assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
+    assert all("hu-migration" in row[2] for row in block(found, "findings").rows)

@@ -9,10 +9,11 @@ from hypothesis import strategies as st
 from reference import synthetic
 
 from secmig.analysis import load
-from secmig.analysis.load import sources
+from secmig.analysis.load import frames, sources
 from secmig.analysis.load.formulas import guard, unguard
 from secmig.analysis.present import export
 from secmig.records.errors import InputError
+from secmig.records.proofs import State, proofs
 
 FORMULA = '=HYPERLINK("x";"y")'
 
@@ -93,3 +94,45 @@ def test_a_source_that_is_missing_or_no_run_is_named(tmp_path):
         load(tmp_path / "gone.csv")
     with pytest.raises(InputError, match="not a run folder"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("reason", "state"),
+    [
+        ("1 of the pattern's 256 pages are wrong; the build failed: cc1", State.FAILED),
+        ("a page of the working set was stale or wrong 3 times", State.FAILED),
+        ("the crypto load stopped: a round trip through aes changed the data", State.FAILED),
+        ("the build failed: No space left on device", State.UNKNOWN),
+        ("the crypto load has died", State.UNKNOWN),
+        ("on the guest, `pattern check /run/pattern` did not finish", State.UNKNOWN),
+    ],
+)
+def test_the_reason_of_a_format_1_row_tells_corrupt_memory_from_no_answer(tmp_path, reason, state):
+    trial = synthetic.record("migration", 0, {}, {"memory_verified": False}, reason=reason)
+    (row,) = frames.rows(load(synthetic.folder(tmp_path, [trial])))
+    assert [proof.state for proof in proofs(row)] == [state]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["none", "relay", "total", "# x"]),
+            st.text(" ,;\"'\n=é1a", max_size=6),
+            st.floats(0.001, 1e6),
+        ),
+        min_size=1,
+        max_size=8,
+    )
+)
+def test_no_row_is_lost_between_load_and_export(tmp_path_factory, rows):
+    with (sheet := tmp_path_factory.mktemp("rows") / "a.csv").open("w", newline="") as out:
+        csv.writer(out).writerows([("tunnel", "reason", "total_time_s"), *rows])
+    try:
+        loaded = sources.read([sheet])
+    except InputError as error:
+        assert "line" in str(error)
+        return
+    export.write_json(loaded.trials, out := io.StringIO())
+    times = [row["total_time_s"] for row in json.loads(out.getvalue())]
+    assert len(times) + sum("line" in each for each in loaded.warnings) == len(rows)
+    assert times == [time for tunnel, _, time in rows if tunnel in ("none", "relay")]

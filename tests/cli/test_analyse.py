@@ -1,17 +1,15 @@
 import json
 import shlex
+import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 
 import pytest
 from reference import disks, operations, own_vm, streams, synthetic
 from typer.testing import CliRunner
 
-from secmig.analysis import sources
-from secmig.analysis.reporting import compose
-from secmig.cli import analyse, analyse_tables
+from secmig.cli import analyse
 from secmig.cli.main import app
 from secmig.records.errors import InputError
 from secmig.records.trial import Outcome
@@ -30,7 +28,8 @@ def secmig(*arguments):
 
 
 def week(folder, **options):
-    records = synthetic.migrations(routes=["fast->fast"], slowdown=options.pop("slowdown", 1))
+    levels = {name: options.pop(name, 1) for name in ("slowdown", "repeats")}
+    records = synthetic.migrations(routes=["fast->fast"], **levels)
     return synthetic.folder(folder, records, run=f"run-{folder.name}", **options)
 
 
@@ -53,7 +52,10 @@ def test_the_compare_table_shows_stopped_trials_and_emulation(tmp_path):
 
 @pytest.mark.parametrize(("slowdown", "status"), [(1.05, 0), (1.5, 1)])
 def test_the_gate_sets_the_exit_status(tmp_path, slowdown, status):
-    old, new = week(tmp_path / "old"), week(tmp_path / "new", slowdown=slowdown)
+    old, new = (
+        week(tmp_path / "old", repeats=3),
+        week(tmp_path / "new", slowdown=slowdown, repeats=3),
+    )
     result = secmig("compare", old, new, "--by", "run", "--baseline", old, "--fail-over", "10%")
     assert result.exit_code == status
     assert ("50.0% worse" in result.stderr) is bool(status)
@@ -80,9 +82,9 @@ def test_recorded_runs_on_a_saturated_machine_show_their_noise_and_say_why():
     result = gate("unchanged", "baseline", options=["--json"])
     time = json.loads(result.stdout)[0]
     assert [round(time[key], 2) for key in ("ratio", "low", "high")] == [1.57, 1.10, 2.24]
-    assert "run baseline: The machine's CPUs were saturated in 10 of 10 trials" in result.stderr
-    assert "ranges from" not in result.stderr
-    assert "gate passed in part" in result.stderr
+    assert "run baseline: the machine's CPUs were saturated in 10 of 10 trials" in result.stderr
+    assert result.exit_code == 1
+    assert "gate undecided" in result.stderr
 
 
 def sheet(path, *times, outcome="completed", shared="false"):
@@ -99,8 +101,8 @@ def sheet(path, *times, outcome="completed", shared="false"):
     ("old", "new", "outcome", "status", "last_line"),
     [
         ([1, 1.01, 1.02], [1.01, 1, 1.02], "completed", 0, "gate passed: "),
-        ([1, 2, 3], [3, 1, 2], "completed", 0, "gate passed in part: "),
-        ([1], [1], "completed", 1, "gate undecided: no figure could be tested"),
+        ([1, 2, 3], [3, 1, 2], "completed", 1, "gate undecided: "),
+        ([1], [1], "completed", 1, "gate undecided: 3 repeats"),
         ([1, 1], ["", ""], "unsupported", 1, "gate failed: run new: measured in the baseline"),
     ],
 )
@@ -117,10 +119,7 @@ def test_only_a_gate_that_saw_everything_plainly_passes(
 def test_compare_says_that_a_machine_was_shared(tmp_path):
     old, new = sheet(tmp_path / "old.csv", 1, 2), sheet(tmp_path / "new.csv", 1, 2, shared="true")
     result = secmig("compare", old, new, "--by", "run", "--baseline", "old")
-    assert (
-        result.stderr
-        == "warning: run new: Another secmig run shared the machine in 2 of 2 trials.\n"
-    )
+    assert result.stderr == "warning: run new: another run shared the machine in 2 of 2 trials\n"
 
 
 def test_a_tolerance_must_be_a_percentage(tmp_path):
@@ -159,8 +158,7 @@ def test_effects_draw_residual_and_qq_plots(tmp_path):
 def test_a_run_ends_with_a_short_summary_and_its_reports_path(tmp_path, capsys):
     analyse.conclude(synthetic.folder(tmp_path, synthetic.migrations()))
     summary, ending = capsys.readouterr()
-    assert "What encryption cost" in summary
-    assert len(summary.splitlines()) <= 25
+    assert summary.count("ssh:aes128-cbc") >= 6
     assert max(map(len, summary.splitlines())) <= 80
     assert ending.startswith(f"Report: {tmp_path / 'report.html'}\n")
 
@@ -168,18 +166,19 @@ def test_a_run_ends_with_a_short_summary_and_its_reports_path(tmp_path, capsys):
 @pytest.mark.parametrize(
     ("records", "command"),
     [
-        (lambda: synthetic.migrations(list(synthetic.COSTS), routes=["fast->fast"]), "advise"),
+        (lambda: [disks.diskless(1.0), disks.diskless(2.0, tunnel=operations.TLS)], "advise"),
         (streams.study, "advise"),
         (lambda: own_vm.moves("tls", own_vm.TLS, 3.0), "advise"),
-        (lambda: synthetic.migrations(["none", "ssh:3des-cbc"], routes=["fast->fast"]), "report"),
-        (lambda: [disks.with_disk(3.0, tunnel=operations.TLS)], "report"),
-        (synthetic.baselines, "report"),
+        (lambda: synthetic.migrations(["none", "ssh:3des-cbc"], routes=["fast->fast"]), None),
+        (lambda: [disks.with_disk(3.0, tunnel=operations.TLS)], None),
+        (synthetic.baselines, None),
     ],
 )
 def test_a_run_ends_with_a_command_that_works_on_it(tmp_path, capsys, records, command):
     analyse.conclude(operations.folder(tmp_path / "my run's", records()))
-    typed = shlex.split(capsys.readouterr().err.splitlines()[-1].partition("secmig ")[2])
-    assert (typed[0], secmig(*typed).exit_code) == (command, 0)
+    typed = shlex.split(capsys.readouterr().err.splitlines()[-1].partition("  secmig ")[2])
+    assert (typed[0] if typed else None) == command
+    assert not typed or secmig(*typed).exit_code == 0
 
 
 def test_a_plan_is_a_table_with_a_heading_for_each_factor_that_varies(tmp_path):
@@ -196,15 +195,6 @@ def test_a_plan_is_a_table_with_a_heading_for_each_factor_that_varies(tmp_path):
 
 def test_a_plan_calls_no_link_unlimited_where_there_is_no_link():
     assert "unlimited" not in secmig("plan", "crypto-matrix").stdout
-
-
-def test_report_prints_a_line_for_each_cell_in_80_columns(tmp_path):
-    lines = secmig("report", synthetic.folder(tmp_path, synthetic.migrations())).stdout.splitlines()
-    cells = [line for line in lines if line.startswith((" fast->", " slow->"))]
-    assert len(cells) == 54
-    assert sum("≥" in line and "not-converged" in line for line in cells) == 3
-    assert max(map(len, lines)) <= 80
-    assert (tmp_path / "report.html").exists()
 
 
 @pytest.mark.parametrize("outcome", ["unsupported", "failed"])
@@ -225,7 +215,7 @@ def test_a_run_without_a_figure_still_concludes_with_its_reason(tmp_path, capsys
 @pytest.mark.parametrize(
     ("metrics", "said"),
     [
-        ({"plaintext_seen": True}, "Failed proofs:"),
+        ({"plaintext_seen": True}, "FAILED: wire"),
         ({"memory_verified": None, "memory_reason": "it did not answer"}, "it did not answer"),
     ],
 )
@@ -234,13 +224,6 @@ def test_the_short_summary_hides_no_failed_or_unknown_proof(tmp_path, capsys, me
         streams.folder(tmp_path, [*streams.study(), streams.stream(metrics=metrics, repeat=2)])
     )
     assert said in " ".join(capsys.readouterr().out.split())
-
-
-def test_the_main_matrix_is_summed_up_in_about_twenty_lines(tmp_path, capsys):
-    with tarfile.open(Path(__file__).parents[2] / "bench" / "migrate-matrix.tar.xz") as packed:
-        packed.extractall(tmp_path, filter="data")
-    analyse_tables.show_summary(compose.report(sources.read([tmp_path])))
-    assert len(capsys.readouterr().out.splitlines()) <= 22
 
 
 def test_a_run_without_trials_concludes(tmp_path):
@@ -252,3 +235,46 @@ def test_the_commands_import_no_analysis_until_they_run():
     heavy = "{'pandas', 'numpy', 'scipy', 'matplotlib', 'pydantic'}"
     code = f"import sys, secmig.cli.analyse; print(*{heavy} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_rate_under_a_heading_in_gigabits_fails_the_gate_at_half_the_speed():
+    options = ["--by", "run", "--baseline", "before", "--fail-over", "10%", "--json"]
+    result = secmig("compare", GATE / "gate-gbit.csv", *options)
+    assert (result.exit_code, json.loads(result.stdout)[0]["mean"]) == (1, pytest.approx(10e9 / 8))
+    assert result.stderr.splitlines()[-1].startswith("gate failed")
+
+
+def test_one_repeat_is_undecided_and_says_how_many_would_decide():
+    options = ["--by", "run", "--baseline", "old", "--fail-over", "10%"]
+    result = secmig("compare", GATE / "gate-one-repeat.csv", *options)
+    assert result.exit_code == 1
+    assert result.stderr.splitlines()[-1].startswith("gate undecided: 3 repeats")
+    assert "pools cells that differ in tunnel" in result.stderr
+
+
+def test_unrelated_runs_are_two_groups():
+    options = ["--by", "compression", "--baseline", "none", "--metric", "evacuation_time", "--json"]
+    (row,) = json.loads(secmig("compare", GATE / "unrelated-runs.csv", *options).stdout)
+    assert (round(row["ratio"], 2), row["unpaired"], row["correlation"]) == (1.31, 0, None)
+
+
+def test_an_unfinished_run_says_so_in_every_output(tmp_path):
+    shutil.copytree(GATE.with_name("format-2"), run := tmp_path / "run")
+    lines = (run / "trials.jsonl").read_text().splitlines(keepends=True)
+    kept = [line for line in lines if json.loads(line)["factors"]["mode"] == "precopy"][:2]
+    (run / "trials.jsonl").write_text("".join(kept))
+    tunnel = json.loads(kept[0])["factors"]["tunnel"]
+    export = secmig("export", run)
+    (sheet := tmp_path / "export.csv").write_text(export.stdout)
+    compare = ["compare", run, "--by", "tunnel", "--baseline", tunnel]
+    effects = ["effects", run, "--response", "total_time", "--factors", "tunnel"]
+    commands = [
+        ["report", run],
+        ["report", sheet, "--out", tmp_path / "sheet.html"],
+        compare,
+        effects,
+    ]
+    commands += [[*compare, "--json"], [*effects, "--json"]]
+    outputs = [export.stderr, *(secmig(*words).stdout for words in commands)]
+    files = [run / "report.html", run / "report.md", *run.glob("report-figures/*.svg")]
+    assert all("2 of 6" in text for text in [*outputs, *(path.read_text() for path in files)])

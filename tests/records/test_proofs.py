@@ -90,21 +90,6 @@ def test_a_benchmark_proves_its_own_result(verified, state):
     assert (proof.name, proof.state) == ("result", state)
 
 
-@pytest.mark.parametrize(
-    ("reason", "state"),
-    [
-        ("1 of the pattern's 256 pages are wrong; the build failed: cc1", State.FAILED),
-        ("a page of the working set was stale or wrong 3 times", State.FAILED),
-        ("the crypto load stopped: a round trip through aes changed the data", State.FAILED),
-        ("the build failed: No space left on device", State.UNKNOWN),
-        ("the crypto load has died", State.UNKNOWN),
-        ("on the guest, `pattern check /run/pattern` did not finish", State.UNKNOWN),
-    ],
-)
-def test_the_reason_of_a_format_1_row_tells_corrupt_memory_from_no_answer(reason, state):
-    assert states(outcome="failed", memory_verified=False, reason=reason)["memory"] is state
-
-
 def test_the_names_of_tunnels_say_which_encrypt():
     for name, transport in TRANSPORTS.items():
         for each in [f"{name}:{cipher}" for cipher in CIPHERS] if transport.encrypts else [name]:

@@ -5,7 +5,10 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
 
-from secmig.analysis.trials import Trials
+import pandas as pd
+
+from secmig.analysis.load.frames import typed
+from secmig.analysis.stats.cells import prepared
 from secmig.records.run_folder import Manifest, Provenance, RunFolder
 from secmig.records.trial import Sample, Series, Trial
 from secmig.records.units import MIB
@@ -23,8 +26,9 @@ COSTS = {
 ROUTES = {"fast->fast": 1.0, "fast->slow": 1.6, "slow->fast": 1.9}
 
 
-def trials(*rows: dict) -> Trials:
-    return Trials({"outcome": "completed", "run": "r", **row} for row in rows)
+def trials(*rows: dict) -> pd.DataFrame:
+    rows = [{"outcome": "completed", "run": "r", **row} for row in rows]
+    return prepared(typed(pd.DataFrame(rows, dtype=object)))
 
 
 def record(kind: str, number: int, factors: dict, metrics: dict, **notes) -> Trial:

@@ -119,7 +119,6 @@ def test_the_released_folder_resumes_and_grows(run, tmp_path):
     same = run(text)
     assert (same.status, same.ran) == (0, [])
     assert "Nothing to do: all 6 trials are recorded. 2 without a proof" in same.said
-    assert "The wrong key proof is unknown in 2 trials" in same.said
     grown = run(text.replace('"none"', '"relay", "none"'), repeats=2)
     assert (len(grown.ran), grown.folder.rows()[:6]) == (10, before)
     assert (grown.folder.path / "study-1.toml").read_text() == text
@@ -168,10 +167,15 @@ def test_a_study_without_an_audit_fails_strict_and_is_not_retried_for_that(run):
     assert "4 not audited" in again.said
 
 
-def test_the_end_of_a_run_names_each_unknown_proof(run):
-    blind = {"plaintext_seen": None, "audit_reason": "no capture"}
-    assert "wire proof is unknown in 2 trials: no capture." in run(study(), "a", {SSH: blind}).said
-    assert "unknown" not in run(study(), "b").said
+def test_a_proof_that_failed_still_fails_the_run_after_a_retry(run):
+    leak = {"outcome": "failed", "plaintext_seen": True}
+    assert run(study(), planted={SSH: leak}).status == 1
+    again = run(study(), retry=True)
+    assert (again.status, len(again.ran)) == (1, 2)
+
+
+def test_a_run_in_which_nothing_could_run_fails(run):
+    assert run(study(tunnel=[SSH]), planted={SSH: {"outcome": "unsupported"}}).status == 1
 
 
 def test_a_study_that_only_gains_resumes_and_keeps_its_earlier_texts(run):

@@ -1,0 +1,144 @@
+"""Lays out the reports on each tunnel's limits: its rate with no guest, and its dirty limit."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import figures, glance, labels, tables
+from secmig.analysis.present.blocks import Part, ReportTable, Rows, Sections, table_of
+from secmig.analysis.present.figures import Mark, Palette
+from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.migrations import VARIANTS, tunnel_ratios
+from secmig.analysis.stats import streams
+from secmig.analysis.stats.cells import (
+    ATTEMPTED,
+    COMPLETED,
+    MEASURED,
+    Cells,
+    Floats,
+    ended,
+    naming,
+    only,
+    values,
+)
+from secmig.analysis.stats.costs import NEVER_POOLED
+from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.levels import ENDS, RATE, TIME
+from secmig.records.trial import Series
+from secmig.records.units import MIB
+
+LIMIT = "dirty_limit_bytes_per_s"
+_CPU = "cpu_per_gib_s"
+_INNER = ("tunnel", "channels")
+
+
+def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    apart = (*NEVER_POOLED, "fill_kind", "size_bytes")
+    more = {"CPU (s/GiB)": tables.mean_of_all(_CPU)}
+    layout = glance.Layout(apart, VARIANTS, "tunnel", RATE, TIME, more)
+    table, chart = glance.first_screen(trials, layout, palette)
+    one_machine = all(host.type != "ssh" for host in sources.hosts(trials))
+    limits = tables.means(trials, [TIME, RATE]) | {"Bottleneck": tables.limits(one_machine)}
+    split = [_CPU, "cipher_cpu_per_gib_s", "other_cpu_per_gib_s"]
+    alone = [*(f"{end}_cipher_bytes_per_s" for end in ENDS), "zero_scan_bytes_per_s"]
+    parts = tables.means(trials, [*split, "cipher_share_pct", *alone])
+    if "cipher_share_reason" in trials:
+        parts[labels.heading("cipher_share_reason")] = tables.distinct("cipher_share_reason")
+    like_for_like = [name for name in naming(trials) if name != "tunnel"]
+    sections: Sections = {
+        "Long streams": [_long_streams(trials)],
+        "Rates and limits": [
+            _knees(trials),
+            tables.of_cells("stream-limits", only(trials, MEASURED), _INNER, limits),
+        ],
+        "CPU": [
+            figures.of_metrics("stream-cpu", trials, split, palette, ["mode", "channels"]),
+            tables.of_cells("stream-parts", only(trials, MEASURED), _INNER, parts),
+            tables.of_ratios(
+                "tunnel-ratios", tunnel_ratios(trials, [RATE, _CPU], like_for_like), trials
+            ),
+        ],
+    }
+    by_channels = figures.sweep("stream-rate", trials, "channels", RATE, palette, fewest=2)
+    return Part("Throughput with no guest", table, by_channels or chart, sections)
+
+
+def _knees(trials: pd.DataFrame) -> ReportTable:
+    apart = [name for name in naming(trials) if name not in _INNER]
+    groups: dict[str, Rows] = {}
+    for levels, own in Cells(trials, [*apart, "tunnel"]):
+        if knee := streams.knee(own):
+            cautions = {"last": knee.last, "uncertain": knee.uncertain}
+            caution = ", ".join(WORDING["knees"][name] for name, due in cautions.items() if due)
+            row = [label(levels, ["tunnel"]), str(knee.channels), figure(knee.rate_mbit_s)]
+            groups.setdefault(label(levels, apart), []).append([*row, caution or NOTHING])
+    return table_of("knees", WORDING["columns"]["knees"], groups)
+
+
+def _long_streams(trials: pd.DataFrame) -> ReportTable | None:
+    if (long := streams.long_streams(trials)).empty:
+        return None
+    columns: dict[str, tables.Column] = {
+        "Fate": lambda cells: (WORDING["stream_fates"][each["fate"]] for each in cells.levels),
+        "Trials": lambda cells: map(str, np.bincount(cells.ids)),
+        "Least sent on a channel (GB)": lambda cells: map(
+            figure, cells.least(values(cells.trials, "sent_on_a_channel_bytes", ATTEMPTED)) / 1e9
+        ),
+        "Page requests": tables.distinct("network_faults"),
+        "Reason": tables.distinct("reason"),
+    }
+    return tables.of_groups("long-streams", long, ["mode", "fate"], _INNER, columns)
+
+
+def convergence(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    apart = [name for name in naming(trials) if name not in VARIANTS]
+    layout = glance.Layout(apart, VARIANTS, "tunnel", LIMIT, LIMIT, {"Bracket (MiB/s)": _brackets})
+    cells = Cells(trials, [*naming(trials), "tunnel"])
+    rows = [label(each, [n for n in cells.factors if n != "tunnel"]) for each in cells.levels]
+    marks = [
+        Mark(row, levels["tunnel"], Estimate(low), at_least=True)
+        if np.isnan(high)
+        else Mark(row, levels["tunnel"], Estimate((low * high) ** 0.5, low, high))
+        for row, levels, low, high in zip(rows, cells.levels, *_bracket_mib_s(cells), strict=True)
+        if low > 0
+    ]
+    chart = figures.dots("convergence", trials, {"Dirty rate (MiB/s)": marks}, palette)
+    every_cell = tables.every_cell(trials, ["tunnel"], [LIMIT, RATE, "migrations"])
+    sections: Sections = {"The search": [_steps(sources, trials), every_cell]}
+    return Part("Convergence", glance.first_screen(trials, layout, palette)[0], chart, sections)
+
+
+def _bracket_mib_s(cells: Cells) -> tuple[Floats, Floats]:
+    """Returns the widest bracket of each cell. An end is NaN unless every repeat found it."""
+    low, high = (values(cells.trials, f"{end}_at_bytes_per_s") for end in ("converges", "diverges"))
+    completed = ended(cells.trials, COMPLETED)
+    return (
+        np.where(cells.count(completed & np.isnan(low)), np.nan, cells.least(low) / MIB),
+        np.where(cells.count(completed & np.isnan(high)), np.nan, cells.most(high) / MIB),
+    )
+
+
+def _brackets(cells: Cells) -> Iterable[str]:
+    for low, high in zip(*_bracket_mib_s(cells), strict=True):
+        if np.isnan(low):
+            yield NOTHING if np.isnan(high) else f"< {figure(high)}"
+        else:
+            yield f"≥ {figure(low)}" if np.isnan(high) else f"{figure(low)} to {figure(high)}"
+
+
+def _steps(sources: Sources, trials: pd.DataFrame) -> ReportTable:
+    completed, shown = only(trials, COMPLETED), ("dirty_rate_bytes_per_s", "outcome")
+    cells = Cells(completed, naming(completed) or ["tunnel"])
+    groups: dict[str, Rows] = {}
+    for levels, row in zip(cells.levels, frames.rows(completed.take(cells.firsts)), strict=True):
+        for step in (sources.series(row) or Series()).steps:
+            rate, outcome = (labels.level(name, step.get(name)) for name in shown)
+            figures_of = {} if outcome == "failed" else step
+            measures = [figures_of.get(name) for name in (TIME, "rounds", RATE)]
+            texts = [figure(each if isinstance(each, int | float) else None) for each in measures]
+            named = "unlimited" if rate == NOTHING else rate
+            groups.setdefault(label(levels), []).append([named, outcome, *texts])
+    return table_of("steps", WORDING["columns"]["steps"], groups, trials)

@@ -1,0 +1,126 @@
+"""Shows the results of `secmig compare`, and the ruling of its gate."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import labels, models, tables
+from secmig.analysis.present.blocks import ReportTable, Rows, worded
+from secmig.analysis.present.labels import WORDING, figure
+from secmig.analysis.present.wording import sentences
+from secmig.analysis.stats import evidence, gate, intervals
+from secmig.analysis.stats.cells import STOPPED, Cells, ended, flagged, naming
+from secmig.analysis.stats.comparison import Comparison, Contrast
+from secmig.analysis.stats.evidence import Exposure
+from secmig.analysis.stats.gate import GateTest, Ruling
+from secmig.analysis.stats.levels import UNLIMITED
+from secmig.analysis.stats.trust import trust
+from secmig.records.factors import Scalar
+from secmig.records.proofs import State, is_command
+from secmig.records.trial import Outcome
+
+
+def as_row(each: Comparison) -> dict[str, Scalar]:
+    ratio, estimate = each.ratio, each.ratio.estimate
+    bounds = ratio.stopped_values[~np.isnan(ratio.stopped_values)]
+    lowest, highest = ratio.span or (None, None)
+    source = "repeats" if ratio.noise_known else "cells"
+    levels = each.per | {"metric": ratio.metric, "level": each.level, "baseline": each.baseline}
+    return {name: None if level == UNLIMITED else level for name, level in levels.items()} | {
+        "pairs": ratio.pairs,
+        "cells": len(ratio.cells),
+        "mean": float(ratio.ours.mean()) if ratio.cells else None,
+        "baseline_mean": float(ratio.theirs.mean()) if ratio.cells else None,
+        "deviation": intervals.deviation(ratio.ours),
+        "baseline_deviation": intervals.deviation(ratio.theirs),
+        "correlation": ratio.correlation,
+        "ratio_of_means": ratio.of_means,
+        "ratio": estimate.value if estimate else None,
+        "low": estimate.low if estimate else None,
+        "high": estimate.high if estimate else None,
+        "interval_over": source if estimate and estimate.low is not None else None,
+        "lowest_cell_ratio": lowest,
+        "highest_cell_ratio": highest,
+        "verdict": tables.verdict(ratio),
+        "not_converged": ratio.count(*STOPPED),
+        "timed_out": ratio.count(Outcome.TIMED_OUT),
+        "stopped_mean_at_least": float(bounds.mean()) if bounds.size else None,
+        "stopped_ratio_at_least": ratio.stopped_at_least,
+        "failed": ratio.count(Outcome.FAILED),
+        "baseline_not_converged": ratio.count(*STOPPED, baseline=True),
+        "baseline_failed": ratio.count(Outcome.FAILED, baseline=True),
+        "unpaired": ratio.unpaired,
+        "emulated": bool(flagged(ratio.pairing.trials, "emulated", True).any()),
+    }
+
+
+def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[ReportTable]:
+    rows: dict[str, Rows] = {}
+    for each in comparisons:
+        ratio, scale = each.ratio, labels.scale(each.ratio.metric)
+        sides = (pd.Series(side / scale) for side in (ratio.ours, ratio.theirs))
+        of_means = "" if ratio.of_means is None else f"\nof means {ratio.of_means:.3f}"
+        rows.setdefault(ratio.metric, []).append(
+            [
+                f"{tables.subject(each)}\n  {tables.reading(ratio)}",
+                str(ratio.pairs),
+                tables.interval(ratio.estimate, ".3f") + of_means,
+                "\n/ ".join(models.with_deviation(side.mean(), side.std()) for side in sides),
+                figure(ratio.correlation, 2),
+            ]
+        )
+    results: list[ReportTable] = []
+    for metric, own in rows.items():
+        by, baseline = comparisons[0].by, comparisons[0].baseline
+        facts = {"metric": labels.title(metric), "baseline": labels.phrase(by, baseline)}
+        title, note = worded("comparison", trials, **facts)
+        columns = [labels.heading(by), *WORDING["columns"]["comparison"]]
+        last = len(results) == len(rows) - 1
+        results.append(ReportTable("comparison", title, columns, {"": own}, note if last else ""))
+    return results
+
+
+def warnings(
+    sources: Sources, trials: pd.DataFrame, contrast: Contrast, comparisons: Sequence[Comparison]
+) -> list[str]:
+    """Says what each ratio pools or leaves out, and what makes its trials doubtful."""
+    facts = []
+    for each in comparisons:
+        pairing = each.ratio.pairing
+        compared = pairing.trials[pairing.shared[pairing.cells.ids]]
+        emulated = flagged(compared, "emulated", True)[~ended(compared, [Outcome.FAILED])]
+        levels = [pairing.cells.levels[cell.cell] for cell in each.ratio.cells]
+        pooled = [name for name in pairing.cells.factors if len({own[name] for own in levels}) > 1]
+        mixed = emulated.any() and not emulated.all()
+        facts.append(
+            {"each": each, "subject": tables.subject(each), "pooled": pooled, "mixed": mixed}
+        )
+    judged = evidence.judged(trials)
+    sides = []
+    for levels_of_side, own in Cells(judged, [contrast.by]):
+        level, proved = levels_of_side[contrast.by], evidence.worst(evidence.evidence_of(own))
+        # A ratio between commands is the cost of encryption only if the level encrypts.
+        doubtful = is_command(level) and level != contrast.baseline
+        exposure = proved.memory if doubtful and proved.memory is not Exposure.ENCRYPTED else None
+        name = labels.phrase(contrast.by, level)
+        sides.append((name, trust(sources, own), proved.named(State.FAILED), exposure))
+    return sentences("comparison_warnings", facts=facts, sides=sides, whole=trust(sources, trials))
+
+
+def ruling(result: Ruling, contrast: Contrast, trials: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Returns the gate's warnings, and the lines that give its result."""
+    names = [name for name in naming(trials) if name != contrast.by]
+
+    def subject(test: GateTest) -> str:
+        within = labels.label(test.comparison.per | (test.cell or {}), [*contrast.per, *names])
+        level = labels.phrase(contrast.by, test.comparison.level)
+        return f"{level} ({within})" if within else level
+
+    lost = [
+        (labels.phrase(contrast.by, level), [*map(labels.label, cells)], loss)
+        for (level, loss), cells in result.losses.items()
+    ]
+    facts = {"ruling": result, "lost": lost, "subject": subject, "gate": gate}
+    return sentences("gate_warnings", **facts), sentences("gate_result", **facts)

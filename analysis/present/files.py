@@ -1,0 +1,116 @@
+"""Writes a report: one HTML page, with its Markdown and its figures beside it."""
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from secmig.analysis.present.blocks import Chart, Report
+from secmig.analysis.present.labels import WORDING
+from secmig.analysis.present.wording import render
+from secmig.records.errors import InputError
+
+#: Every file of a report holds this near its start, which tells it from a file of the user's.
+SIGNATURE = "Written by secmig report"
+#: The page and the Markdown of an earlier release have only these.
+_EARLIER_SIGNS = ("· secmig</title>", "\n- **How far to trust this.** ")
+_STYLE: dict[Any, Any] = {
+    **{"font.size": 9, "axes.titlesize": 9, "figure.titlesize": 11, "figure.titleweight": "bold"},
+    **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True},
+    **{"grid.color": "#e4e7eb", "legend.frameon": False, "lines.markersize": 5},
+    # A user's text is never a formula, and stays text in an SVG file.
+    **{"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "secmig"},
+}
+
+
+def write(report: Report, out: Path) -> tuple[Path, list[str]]:
+    """Returns the page, and a warning for each file beside it that was the user's and was kept.
+
+    `out` is the page, or a folder that gets a report.html.
+    """
+    page = out / "report.html" if out.is_dir() else out
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{page} must end in .html; the Markdown and the figures go beside it")
+    if page != out and not _replaceable(page):
+        raise InputError(f"{page} is not a report of secmig's: name the page with --out")
+    folder = page.with_name(f"{page.stem}-figures")
+    contents: dict[Path, bytes] = {}
+    images = {}
+    for chart in (block for block in report.blocks if isinstance(block, Chart)):
+        png, svg = drawn(chart, ("png", "svg"), report.stamp)
+        contents |= {folder / f"{chart.name}.png": png, folder / f"{chart.name}.svg": svg}
+        images[chart.name] = base64.b64encode(svg).decode()
+    facts = {
+        "report": report,
+        "images": images,
+        "folder": quote(folder.name),
+        "signature": SIGNATURE,
+    }
+    contents[page.with_suffix(".md")] = render("summary.md", **facts).encode()
+    style = (files("secmig.records") / "page.css").read_text("utf-8")
+    try:
+        page.parent.mkdir(parents=True, exist_ok=True)
+        earlier = _embedded_in(page, folder)
+        kept = [path for path in contents if path not in earlier and not _replaceable(path)]
+        for path in folder.glob("*.[sp][vn]g"):
+            if path not in contents and (path in earlier or _replaceable(path)):
+                path.unlink()
+        page.write_text(render("page.html", style=style, **facts), encoding="utf-8")
+        for path in contents.keys() - kept:
+            path.parent.mkdir(exist_ok=True)
+            path.write_bytes(contents[path])
+    except OSError as error:
+        raise InputError(f"cannot write {error.filename or page}: {error.strerror}") from error
+    return page, [WORDING["kept"].format(path) for path in kept]
+
+
+def drawn(chart: Chart, formats: Sequence[str], stamp: str = "") -> list[bytes]:
+    signed = {"png": {"Software": SIGNATURE}, "svg": {"Creator": SIGNATURE, "Date": None}}
+    results = []
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():
+        # A user's level may be too long for its axis, or in a script that the font lacks.
+        warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+        figure = Figure(layout="constrained")
+        chart.draw(figure)
+        figure.suptitle(f"{chart.title}, {stamp}" if stamp else chart.title, x=0.01, ha="left")
+        for each in formats:
+            figure.savefig(image := io.BytesIO(), format=each, dpi=110, metadata=signed[each])
+            figure.set_layout_engine("none")
+            results.append(image.getvalue())
+    return results
+
+
+def save(chart: Chart, path: Path, stamp: str = "") -> None:
+    if (suffix := path.suffix.lower()) not in (".svg", ".png"):
+        raise InputError(f"{path} must end in .svg or .png")
+    try:
+        path.write_bytes(drawn(chart, [suffix[1:]], stamp)[0])
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+
+
+def _replaceable(path: Path) -> bool:
+    if not os.path.lexists(path):
+        return True
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(16384)
+    return any(sign.encode() in start for sign in (SIGNATURE, *_EARLIER_SIGNS))
+
+
+def _embedded_in(page: Path, folder: Path) -> list[Path]:
+    """Finds the figures of an earlier release, which have no signature but stand in their page."""
+    shown = page.read_bytes() if page.is_file() else b""
+    drawings = (svg for svg in folder.glob("*.svg") if shown and svg.is_file())
+    own = [svg for svg in drawings if b',%b"' % base64.b64encode(svg.read_bytes()) in shown]
+    unsigned = [svg for svg in own if not _replaceable(svg)]
+    return [*unsigned, *(svg.with_suffix(".png") for svg in unsigned)]

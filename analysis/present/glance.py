@@ -1,0 +1,128 @@
+"""Builds the first screen: one table, one figure, and three sentences at most."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import figures, labels, proofs, tables
+from secmig.analysis.present.blocks import Chart, ReportTable
+from secmig.analysis.present.figures import Mark, Palette
+from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.wording import sentences
+from secmig.analysis.stats import costs, evidence
+from secmig.analysis.stats.cells import MEASURED, Cells, levels_of, naming, only, varying, where
+from secmig.analysis.stats.costs import Cost
+from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.trust import trust
+from secmig.records.proofs import State, is_command
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Says what a kind of study shows first. Factors that it does not name are averaged over."""
+
+    #: Each level of these factors has a heading, and a baseline of its own.
+    apart: Sequence[str]
+    #: Each level of these has a row.
+    named: Sequence[str]
+    #: The cost is that of a level of this factor, against its baseline level.
+    by: str
+    #: The table shows the first metric, and the cost is the ratio of the second.
+    shown: str
+    divided: str
+    more: Mapping[str, tables.Column] = field(default_factory=dict)
+
+
+def first_screen(
+    trials: pd.DataFrame, layout: Layout, palette: Palette
+) -> tuple[ReportTable, Chart | None]:
+    names = varying(trials)
+    apart = [name for name in layout.apart if name in names or name == "mode"]
+    named = [name for name in layout.named if name in names or name == layout.named[0]]
+    named += [layout.by] if layout.by not in named else []
+    groups = Cells(trials, [*apart, *named])
+    own_costs = costs.costs(groups, apart, layout.by, layout.divided)
+    baselines = {labels.phrase(layout.by, cost.baseline) for cost in own_costs if cost}
+    baseline = baselines.pop() if len(baselines) == 1 else "baseline"
+    ratio_heading = WORDING["ratio_headings"].get(layout.divided, "Cost ÷ {}").format(baseline)
+    columns: dict[str, tables.Column] = {labels.title(layout.shown): _typical(layout.shown)}
+    if layout.by == "tunnel" or any(cost and cost.ratio for cost in own_costs):
+        columns[ratio_heading] = lambda _: map(_cost, own_costs)
+    columns |= {**layout.more, WORDING["unfinished"]: tables.unfinished, "Proved": proofs.summaries}
+    table = tables.of_groups("glance", trials, apart, named, columns)
+    ran = only(trials, MEASURED)
+    pooled = _pooled(ran, groups.factors)
+    cells = [cell for row in table.rows for cell in row]
+    keys = [key for mark, key in WORDING["legend"].items() if any(mark in cell for cell in cells)]
+    keys += [WORDING["pooled"].format(labels.listing(pooled, 6))] if pooled else []
+    marks = [
+        _mark(
+            label(levels, [n for n in groups.factors if n != palette.factor]), levels, cost, palette
+        )
+        for levels, cost in zip(groups.levels, own_costs, strict=True)
+        if cost and cost.ratio
+    ]
+    panels = {ratio_heading: [mark for mark in marks if mark]}
+    chart = figures.dots(f"{layout.by}-cost", trials, panels, palette, ratios=True)
+    chart = chart or figures.of_metrics("first", trials, [layout.shown], palette, groups.factors)
+    return replace(table, note="; ".join(keys)), chart
+
+
+def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
+    """Returns a sentence on the proofs, one on trials that broke, and one on how far to trust."""
+    failed, unknown = (evidence.doubts(trials, state) for state in (State.FAILED, State.UNKNOWN))
+    state, doubts = (State.FAILED, failed) if failed else (State.UNKNOWN, unknown)
+    doubted = trials.loc[evidence.holding(trials, state)].filter(["tunnel"])
+    broken = {name: where(trials, outcome=name) for name in ("failed", "unsupported")}
+    reasons = Counter(frames.column(pd.concat(broken.values()), "reason").dropna())
+    own_tunnels = [not is_command(each) for each in levels_of(trials, "tunnel") if each]
+    return sentences(
+        "remarks",
+        size=len(trials),
+        state=state,
+        doubts=doubts,
+        doubted=len(doubted),
+        tunnels=[label(each) for each in Cells(doubted, ["tunnel"]).levels],
+        broken={name: len(own) for name, own in broken.items() if len(own)},
+        reason=min(reasons, key=lambda reason: (-reasons[reason], reason), default=None),
+        trust=trust(sources, trials, metrics),
+        private=any(own_tunnels) and "plaintext_seen" in trials,
+    )
+
+
+def _pooled(trials: pd.DataFrame, factors: Sequence[str]) -> list[str]:
+    """Names the factors that vary within a row, without those that earlier ones imply."""
+    pooled, told_apart = [], list(factors)
+    for name in naming(trials):
+        if len(Cells(trials, [*told_apart, name])) > len(Cells(trials, told_apart)):
+            told_apart.append(name)
+            pooled.append(labels.heading(name).lower())
+    return pooled
+
+
+def _typical(metric: str) -> tables.Column:
+    def texts(groups: Cells) -> Iterable[str]:
+        for value, bounded in zip(*costs.typical(groups, metric), strict=True):
+            yield ("≥ " if bounded else "") + figure(value / labels.scale(metric))
+
+    return texts
+
+
+def _cost(cost: Cost | None) -> str:
+    if cost is None:
+        return NOTHING
+    return tables.multiple(cost.ratio) if cost.ratio else "baseline"
+
+
+def _mark(row: str, levels: frames.Row, cost: Cost, palette: Palette) -> Mark | None:
+    assert cost.ratio
+    level, estimate = levels.get(palette.factor), cost.ratio.estimate
+    if bound := cost.ratio.at_least:
+        return Mark(row, level, Estimate(bound), at_least=True)
+    if estimate is None:
+        return None
+    return Mark(row, level, estimate if cost.ratio.noise_known else Estimate(estimate.value))

@@ -1,0 +1,214 @@
+"""Lays out the reports on work inside a guest, and on a CSV file of no kind that secmig knows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import figures, glance, labels, models, tables
+from secmig.analysis.present.blocks import Block, Part, ReportTable, Rows, Sections, table_of
+from secmig.analysis.present.figures import Palette
+from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.migrations import ratios
+from secmig.analysis.stats import factorial, intervals
+from secmig.analysis.stats.cells import (
+    COMPLETED,
+    MEASURED,
+    Cells,
+    Floats,
+    flagged,
+    levels_of,
+    measured,
+    naming,
+    only,
+    values,
+    varying,
+)
+from secmig.analysis.stats.comparison import metrics_in
+from secmig.analysis.stats.scaling import doubling
+from secmig.records.columns import METRICS
+from secmig.records.errors import InputError
+
+TIMES = ("encrypt_time_s", "decrypt_time_s")
+_LOADS = ("encrypt_cpu_pct", "decrypt_cpu_pct")
+_SPEED = "encrypt_throughput_bytes_per_s"
+_CIPHER = ("algorithm", "key_bits", "cipher_mode", "library", "threads", "size_bytes")
+_MACHINE = ("execution", "recorded_in")
+#: The cost of each of these choices is shown against this level.
+_CHOICES = {"library": "pycryptodome", "cipher_mode": "cbc", "storage": "plain"}
+_CHOICES |= {"cpu_model": "host", "data_kind": "random"}
+_DOUBLED = ("vcpus", "threads", "key_bits", "size_bytes")
+_HELD = ("cipher_mode", "library", "storage", "cpu_model", "host", *_MACHINE)
+_DESIGN = ("algorithm", "key_bits", "clients", "requests")
+_BASELINES = {"pi": "pi_time_s", "stream": "stream_triad_bytes_per_s"}
+_BASELINES |= {"iperf": "iperf_received_mbit_s"}
+_RPC_CONFIDENCE = 0.9
+_MOST_PLOTS = 4
+
+
+def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    shown = _SPEED if _SPEED in trials else TIMES[0]
+    # RSA's speed depends on its key far more than on anything else that a row averages over.
+    named = ("algorithm", "key_bits", "cipher_mode", "library", "storage", "cpu_model")
+    layout = glance.Layout(("recorded_in",), (*named, "execution"), "hypervisor", shown, TIMES[0])
+    speeds = [_SPEED, "decrypt_throughput_bytes_per_s"] if _SPEED in trials else TIMES
+    choices = []
+    for factor, usual in _CHOICES.items():
+        chosen = trials[~flagged(trials, factor, None)]
+        if levels := levels_of(only(chosen, COMPLETED), factor):
+            baseline = usual if usual in levels else levels[0]
+            choices += ratios(chosen, factor, TIMES[:1], ["algorithm"], baseline)
+    hypervisors = ratios(trials, "hypervisor", [*TIMES, *_LOADS], [])
+    hypervisors += ratios(trials, "hypervisor", TIMES, ["algorithm"])
+    sections: Sections = {
+        "Each algorithm": [
+            _algorithms(only(trials, COMPLETED)),
+            _doubling(only(trials, COMPLETED)),
+        ],
+        "Hypervisors": [
+            tables.of_ratios("hypervisor-ratios", hypervisors, trials),
+            _correlations(trials),
+        ],
+        "Other choices": [tables.of_ratios("choices", choices, trials)],
+        "Every cell": [tables.every_cell(trials, _CIPHER, METRICS["crypto"])],
+    }
+    chart = figures.of_metrics("cipher-speed", trials, speeds, palette, named)
+    return Part(
+        "Ciphers in the guest", glance.first_screen(trials, layout, palette)[0], chart, sections
+    )
+
+
+def _algorithms(trials: pd.DataFrame) -> ReportTable:
+    """Gives the means over each algorithm's cells, and how encryption and decryption correlate."""
+    cells = Cells(trials, varying(trials))
+
+    def cell_means(groups: Cells, metric: str) -> list[Floats]:
+        means, owner = cells.mean(values(trials, metric)), groups.ids[cells.firsts]
+        return [means[owner == group] for group in range(len(groups))]
+
+    def spread(metric: str) -> tables.Column:
+        def texts(groups: Cells) -> Iterable[str]:
+            for means in map(pd.Series, cell_means(groups, metric)):
+                yield models.with_deviation(means.mean(), means.std())
+
+        return texts
+
+    def correlation(metrics: tuple[str, str]) -> tables.Column:
+        return lambda groups: map(
+            figure, map(intervals.pearson, *(cell_means(groups, metric) for metric in metrics))
+        )
+
+    columns = {labels.title(metric): spread(metric) for metric in (*TIMES, *_LOADS)}
+    columns |= {"Time (r)": correlation(TIMES), "CPU (r)": correlation(_LOADS)}
+    return tables.of_groups("algorithms", trials, [], ["algorithm", "hypervisor"], columns)
+
+
+def _correlations(trials: pd.DataFrame) -> ReportTable:
+    groups: dict[str, Rows] = {}
+    for each in ratios(trials, "hypervisor", [*TIMES, *_LOADS], ["algorithm"]):
+        if len(each.ratio.cells) > 1 and each.ratio.correlation is not None:
+            heading = f"{labels.heading(each.ratio.metric)} with that of {each.baseline}"
+            row = [tables.subject(each), f"{each.ratio.correlation:.3f}"]
+            groups.setdefault(labels.printable(heading), []).append(row)
+    return table_of("correlations", ["", "r"], groups, trials)
+
+
+def _doubling(trials: pd.DataFrame) -> ReportTable:
+    groups: dict[str, Rows] = {}
+    for levels, own in Cells(trials, ["algorithm", "hypervisor"]):
+        for metric in measured(own, [*TIMES, *_LOADS]):
+            if estimates := doubling(own, metric, _DOUBLED, _HELD):
+                row = [label(levels), *(tables.interval(estimates.get(name)) for name in _DOUBLED)]
+                groups.setdefault(labels.heading(metric), []).append(row)
+    return table_of("doubling", ["", *map(labels.heading, _DOUBLED)], groups, trials)
+
+
+def disk(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    ways = ("storage", "disk_cipher", "sector_size_bytes")
+    loads = [name for name in varying(trials) if name not in ways]
+    more = {labels.title("latency_p99_ms"): tables.mean_of_all("latency_p99_ms")}
+    layout = glance.Layout(loads, ways, "storage", "iops", "iops", more)
+    costs = ratios(trials, "storage", METRICS["disk"], [*loads, *ways[1:]])
+    sections: Sections = {
+        "Cost of encryption": [tables.of_ratios("storage-ratios", costs, trials)],
+        "Every cell": [tables.every_cell(trials, ways, METRICS["disk"])],
+    }
+    return Part("Disk encryption", *glance.first_screen(trials, layout, palette), sections)
+
+
+def rpc(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    apart = ("phase", "recorded_in")
+    layout = glance.Layout(apart, (*_DESIGN, "execution"), "hypervisor", "overall_ms", "overall_ms")
+    place = [name for name in naming(trials) if name not in _DESIGN]
+    sections: Sections = {}
+    for number, (levels, own) in enumerate(Cells(only(trials, MEASURED), place), 1):
+        plot = f"rpc-residuals-{number}" if number <= _MOST_PLOTS else None
+        times = tables.of_means("times", own, _DESIGN, METRICS["rpc"])
+        sections[f"Phase: {label(levels) or 'all'}"] = [times, *_effects(own, plot)]
+    return Part("A secured service", *glance.first_screen(trials, layout, palette), sections)
+
+
+def _effects(trials: pd.DataFrame, plot: str | None) -> list[Block]:
+    """Fits log10 of each time, and draws the residuals of the overall time as `plot`."""
+    factors = factorial.crossed_factors(trials, _DESIGN)
+    try:
+        fitted = {
+            metric: factorial.fit(trials, metric, factors, True, _RPC_CONFIDENCE)
+            for metric in measured(only(trials, COMPLETED), METRICS["rpc"] if factors else ())
+            if np.nanmin(values(trials, metric)) > 0
+        }
+    except InputError as error:
+        return [table_of("no-effects", ["Reason"], {"": [[labels.printable(error)]]})]
+    if not fitted:
+        return []
+    groups = {labels.heading(name): models.table(own).rows for name, own in fitted.items()}
+    table = replace(models.table(next(iter(fitted.values())), "log10 time"), groups=groups)
+    overall = fitted.get("overall_ms")
+    return (
+        [table, models.residuals(plot, overall)]
+        if plot and overall and overall.repeated
+        else [table]
+    )
+
+
+def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    groups: dict[str, Rows] = {}
+    sections: Sections = {}
+    principal = {}
+    for benchmark, metric in _BASELINES.items():
+        named = flagged(trials, "benchmark", benchmark)
+        if (own := trials[named | ~np.isnan(values(trials, metric, MEASURED))]).empty:
+            continue
+        layout = glance.Layout(
+            ("recorded_in",), ("hypervisor", "nic", "execution"), "hypervisor", metric, metric
+        )
+        table = glance.first_screen(own, layout, palette)[0]
+        for heading, rows in table.groups.items():
+            # A row lacks its cost where only one hypervisor ran.
+            padded = [row if len(row) == 5 else [*row[:2], NOTHING, *row[2:]] for row in rows]
+            groups[labels.listing([labels.title(metric), heading])] = padded
+        metrics = [name for name in METRICS["platform"] if name.startswith(benchmark)]
+        principal[metric] = table.note
+        sections[WORDING["benchmarks"][benchmark]] = [
+            tables.every_cell(own, ("hypervisor", "nic"), metrics),
+            tables.of_ratios("hypervisor-ratios", ratios(own, "hypervisor", metrics, ["nic"]), own),
+        ]
+    table = table_of("glance", WORDING["columns"]["platform"], groups, trials)
+    chart = figures.of_metrics("first", trials, [*principal], palette, ["nic"])
+    note = max(principal.values(), key=len, default="")
+    return Part("Platform baselines", replace(table, note=note), chart, sections)
+
+
+def general(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
+    metrics = measured(trials, metrics_in(trials))
+    few = (name for name in varying(trials) if len(levels_of(trials, name)) <= 8)
+    chart = figures.of_metrics(
+        "first", trials, metrics[:3], Palette.of(trials, next(few, "kind")), ()
+    )
+    table = tables.every_cell(trials, (), metrics)
+    assert table
+    return Part(
+        "Measurements", table if metrics else replace(table, note=WORDING["no_metric"]), chart, {}
+    )

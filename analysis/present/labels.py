@@ -1,0 +1,107 @@
+"""Spells columns, levels and figures for a reader. A plan uses this too, so it needs no pandas."""
+
+import math
+import re
+import tomllib
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+
+from secmig.analysis.stats.levels import ORDINARY, UNLIMITED, Levels, unfit
+from secmig.records.columns import Value, describe
+from secmig.records.factors import Scalar
+from secmig.records.units import MIB, show_size
+
+NOTHING = "–"
+WORDING = tomllib.loads((files(__package__) / "templates/wording.toml").read_text("utf-8"))
+
+_UNITS = {"bytes": "MiB", "bytes_per_s": "MiB/s", "mbit_s": "Mbit/s", "per_s": "1/s", "pct": "%"}
+_UNITS |= {"ms": "ms", "s": "s"}
+#: These ordinary levels would only lengthen every name that has more to say.
+_UNSAID = (
+    *(("storage", "plain"), ("cpu_model", "host"), ("data_kind", "random"), ("execution", "real")),
+    *(("disk_tunnel", "same"), ("postcopy_after_rounds", 0), *ORDINARY.items()),
+)
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    """Rounds to significant digits, without an exponent and never within the whole part."""
+    if value is None or math.isnan(value):
+        return NOTHING
+    if value == 0 or isinstance(value, int) or math.isinf(value):
+        return f"{value:,.0f}"
+    decimals = digits - 1 - math.floor(math.log10(abs(value)))
+    return f"{value:,.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.1e}"
+
+
+def count(size: int, noun: str) -> str:
+    return f"{size:,} {noun}{'' if size == 1 else 's'}"
+
+
+def listing(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
+    named = list(dict.fromkeys(filter(None, items)))
+    more = f" and {len(named) - most:,} more" if len(named) > most else ""
+    return separator.join(named[:most]) + more
+
+
+def printable(text: object) -> str:
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))
+
+
+def footnotes(texts: Iterable[str]) -> list[str]:
+    """Returns what a reader must be told wherever these texts are shown."""
+    shown = " ".join(texts)
+    return [note for mark, note in WORDING["footnotes"].items() if mark in shown]
+
+
+def level(factor: str, value: Scalar) -> str:
+    if value is None or value == UNLIMITED:
+        return NOTHING if value is None else "unlimited"
+    if isinstance(value, str | bool):
+        return printable(value)
+    unit = describe(factor).unit
+    if unit.startswith("bytes"):
+        return show_size(value) + ("/s" if unit.endswith("per_s") else "")
+    return f"{value:.10g} {_UNITS.get(unit, '')}".strip()
+
+
+def phrase(factor: str, value: Scalar) -> str:
+    """Spells a level so that it can stand without its factor's name above it."""
+    if named := WORDING["levels"].get(factor, {}).get(str(value).lower()):
+        return str(named)
+    if factor in WORDING["counted"] and isinstance(value, int | float):
+        return count(int(value), WORDING["counted"][factor])
+    column = describe(factor)
+    # Only a declared column has levels that are known to speak for themselves.
+    bare = column.meaning and column.value in (Value.WORD, Value.NAME)
+    pattern = "{}" if bare else factor.removesuffix(f"_{column.unit}").replace("_", " ") + " {}"
+    text = str(WORDING["phrases"].get(factor, pattern)).replace("{}", level(factor, value))
+    return printable(f"{text}†" if unfit({factor: value}) else text)
+
+
+def label(cell: Levels, factors: Sequence[str] | None = None) -> str:
+    """Names a cell by the factors that apply to it, and by an ordinary level only if it must."""
+    names = [name for name in (cell if factors is None else factors) if name in cell]
+    shown = [name for name in names if cell[name] is not None]
+    telling = [name for name in shown if (name, cell[name]) not in _UNSAID] or shown
+    parts = {name: phrase(name, cell[name]) for name in telling}
+    if "key_bits" in parts and unfit(cell) and not unfit({**cell, "key_bits": None}):
+        parts["key_bits"] += "†"
+    return ", ".join(parts.values())
+
+
+def heading(column: str) -> str:
+    guessed = printable(WORDING["headings"].get(column) or describe(column).heading)
+    return re.sub(r"\b[Cc]pu\b", "CPU", guessed)
+
+
+def unit(metric: str) -> str:
+    return _UNITS.get(describe(metric).unit, "")
+
+
+def scale(metric: str) -> float:
+    """Returns what a metric is divided by to be in its `unit`."""
+    return MIB if unit(metric).startswith("MiB") else 1
+
+
+def title(metric: str) -> str:
+    return f"{heading(metric)} ({unit(metric)})" if unit(metric) else heading(metric)

@@ -1,0 +1,263 @@
+"""Lays out the report on live migration."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import figures, glance, labels, proofs, tables, timelines
+from secmig.analysis.present.blocks import Block, Part, ReportTable, Sections
+from secmig.analysis.present.figures import Palette
+from secmig.analysis.present.labels import NOTHING, WORDING, figure, title
+from secmig.analysis.stats import bottleneck, costs
+from secmig.analysis.stats.cells import (
+    ATTEMPTED,
+    MEASURED,
+    Cells,
+    faulted,
+    flagged,
+    holds,
+    measured,
+    naming,
+    only,
+    ordinary,
+    several_guests,
+    tuned,
+    values,
+    varying,
+    where,
+    with_disk,
+)
+from secmig.analysis.stats.comparison import Comparison, Contrast, compare
+from secmig.analysis.stats.costs import NEVER_POOLED
+from secmig.analysis.stats.derived import WINDOWS
+from secmig.analysis.stats.levels import DOWNTIME, ENDS, RATE, TIME, UNLIMITED, UNTUNED
+from secmig.records.factors import Scalar
+from secmig.records.proofs import MEMORY, WRITES, is_command
+
+VARIANTS = ("tunnel", *UNTUNED, "storage", "disk_tunnel")
+
+_ROWS = ("mode", "hypervisor", "route", "workload", "working_set_bytes")
+_INNER = ("route", "tunnel")
+_PRINCIPAL = (TIME, DOWNTIME, RATE)
+_DOWNTIMES = (
+    *("downtime_expected_ms", "downtime_reported_ms", DOWNTIME),
+    *("downtime_round_trip_ms", "workload_stall_ms"),
+)
+_PAGES = ("pages_dirtied", "dirty_pages", "pages_sent", "network_faults")
+_LOST = ("workload_slowdown_pct", "work_lost_s")
+_CPU = tuple(f"{end}_cpu_per_gib_s" for end in ENDS)
+#: A service is behind when its median latency is this share of the interval between requests.
+_BEHIND_PCT = 300
+#: Of fewer requests than this, p99 is the slowest one.
+_FEWEST = 100
+
+
+def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
+    more = {"Worst downtime (ms)": tables.worst(DOWNTIME)}
+    layout = glance.Layout(NEVER_POOLED, VARIANTS, "tunnel", TIME, TIME, more)
+    trials = everything[~faulted(everything)]
+    usual = trials[ordinary(trials)]
+
+    def dots(name: str, metrics: Sequence[str]) -> Block | None:
+        return figures.of_metrics(name, trials, metrics, palette, _ROWS)
+
+    def means(name: str, metrics: Sequence[str]) -> Block | None:
+        return tables.of_means(name, trials, _INNER, metrics)
+
+    def swept(name: str, metric: str) -> Block | None:
+        return figures.sweep(name, trials, "working_set_bytes", metric, palette)
+
+    rates = [f"throughput_{window}_bytes_per_s" for window in WINDOWS]
+    sections: Sections = {
+        "Disks": _disks(trials),
+        "Services": _services(sources, everything, palette),
+        "Tuning": _tuning(trials[~several_guests(trials)]),
+        "Drain": _drain(sources, trials),
+        "Faults": [_faults(everything)],
+        "Time": [
+            dots("total-time", [TIME, RATE]),
+            swept("time-by-working-set", TIME),
+            tables.of_ratios("tunnel-ratios", tunnel_ratios(usual, _PRINCIPAL), usual),
+            tables.of_ratios("hypervisor-ratios", ratios(usual, "hypervisor", _PRINCIPAL), usual),
+        ],
+        "Downtime": [
+            dots("downtime", _DOWNTIMES[1:]),
+            swept("downtime-by-working-set", DOWNTIME),
+            means("downtimes", [*_DOWNTIMES, "probe_noise_ms"]),
+        ],
+        "Memory": [
+            dots("pages", _PAGES),
+            timelines.remaining(sources, trials, palette),
+            means("memory", [*_PAGES, "zero_pages", "rounds", "destination_minor_faults"]),
+        ],
+        "Workload": [
+            timelines.progress(sources, trials, palette),
+            means("workload", [*_LOST, *(f"build_{window}_s" for window in WINDOWS)]),
+            dots("crypto-throughput", rates),
+            tables.of_means(
+                "crypto-in-flight",
+                where(trials, workload="crypto"),
+                _INNER,
+                [*rates, *(f"workload_cpu_{window}_pct" for window in WINDOWS)],
+            ),
+        ],
+        "CPU and bottleneck": [dots("cpu", _CPU), _bottlenecks(only(trials, MEASURED))],
+        "Every cell": [
+            tables.every_cell(everything, _INNER, [TIME, "total_time_reported_s", *_PRINCIPAL[1:]])
+        ],
+    }
+    return Part("Live migration", *glance.first_screen(everything, layout, palette), sections)
+
+
+def ratios(
+    trials: pd.DataFrame,
+    by: str,
+    metrics: Sequence[str],
+    apart: Sequence[str] = NEVER_POOLED,
+    baseline: Scalar = None,
+) -> list[Comparison]:
+    """Holds each level against the baseline, apart by each factor that varies within a level."""
+    baseline = baseline or costs.baseline_of(trials, by)
+    if baseline is None or by not in varying(trials):
+        return []
+    levels = len(Cells(trials, [by]))
+    per = [name for name in apart if len(Cells(trials, [by, name])) > levels]
+    return compare(trials, Contrast(by, baseline, metrics, per))
+
+
+def tunnel_ratios(
+    trials: pd.DataFrame, metrics: Sequence[str], apart: Sequence[str] = NEVER_POOLED
+) -> list[Comparison]:
+    """secmig's own tunnels have one baseline, and the operator's commands another."""
+    own = holds(trials, ["tunnel"], lambda cell: is_command(cell["tunnel"]))
+    command = costs.baseline_of(trials, "tunnel", commands=True)
+    of_commands = ratios(trials[own], "tunnel", metrics, apart, command) if command else []
+    return ratios(trials[~own], "tunnel", metrics, apart) + of_commands
+
+
+def _against(others: pd.DataFrame, varied: Sequence[str], metric: str) -> tables.Column:
+    return lambda cells: map(tables.multiple, costs.against(cells, others, varied, metric))
+
+
+def _bottlenecks(trials: pd.DataFrame) -> ReportTable | None:
+    if not measured(trials, [*_CPU, RATE]):
+        return None
+    columns = {title(metric): tables.mean_of_all(metric) for metric in measured(trials, _CPU)}
+    columns["Link used (%)"] = lambda cells: (
+        figure(100 * share or None, 2) for share in bottleneck.share(cells, RATE, "link_mbit_s")
+    )
+    return tables.of_cells("bottlenecks", trials, _INNER, columns | {"Bottleneck": tables.limits()})
+
+
+def _disks(trials: pd.DataFrame) -> list[Block | None]:
+    if (moved := trials[with_disk(trials)]).empty:
+        return []
+    usual, metrics = trials[ordinary(trials)], [TIME, "host_cpu_s", "guest_cpu_s"]
+    disks = usual[with_disk(usual)]
+    # Each layer is measured without the others, where the study has such cells.
+    plain = where(disks, storage="plain") if flagged(disks, "storage", "plain").any() else disks
+    apart = [name for name in (*NEVER_POOLED, "tunnel") if name in varying(disks)]
+    per = [name for name in apart if name != "disk_bytes"]
+    both = pd.concat([plain, usual[~with_disk(usual)]])
+    layers = compare(both, Contrast("disk_bytes", None, metrics, per))
+    layers += tunnel_ratios(plain, metrics) + ratios(disks, "storage", metrics)
+    copied = [TIME, "disk_time_s", "disk_bytes_sent", "bytes_sent"]
+    return [
+        tables.of_ratios("disk-ratios", layers, disks),
+        tables.of_means("disk-copies", moved, ["tunnel"], copied),
+    ]
+
+
+def _total(metric: str) -> tables.Column:
+    """A trial without the count is not taken for one that counted zero."""
+
+    def texts(cells: Cells) -> Iterable[str]:
+        counts = values(cells.trials, metric, ATTEMPTED)
+        for total, lacking in zip(cells.total(counts), cells.count(np.isnan(counts)), strict=True):
+            yield f"{total:,.0f}" if not lacking else f"≥ {total:,.0f}" if total else "unknown"
+
+    return texts
+
+
+def _service_doubts(cells: Cells) -> Iterable[str]:
+    guests = np.nan_to_num(values(cells.trials, "concurrent", MEASURED), nan=1)
+    doubts = {
+        "behind": values(cells.trials, "latency_to_interval_pct", MEASURED) > _BEHIND_PCT,
+        "few": values(cells.trials, "requests_during", MEASURED) / guests < _FEWEST,
+    }
+    for counts in zip(*map(cells.count, doubts.values()), strict=True):
+        due = (WORDING["services"][name] for name, n in zip(doubts, counts, strict=True) if n)
+        yield ", ".join(due) or NOTHING
+
+
+def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[Block | None]:
+    served = only(trials[flagged(trials, "workload", "redis", "postgres")], ATTEMPTED)
+    if served.empty:
+        return []
+    latencies = [f"request_p{share}{when}_ms" for share in (50, 99) for when in ("_before", "")]
+    counts = ("requests_failed", "connections_dropped", "writes_lost", "writes_acknowledged")
+    columns = {title(metric): tables.mean_of_all(metric) for metric in latencies}
+    columns[title("request_max_ms")] = tables.worst("request_max_ms")
+    columns |= {title(metric): _total(metric) for metric in counts}
+    columns |= {"Writes checked": proofs.state(WRITES), "Caution": _service_doubts}
+    table = tables.of_cells("services", served, ["tunnel"], columns)
+    return [table, timelines.latency(sources, served, palette)]
+
+
+def _tuning(trials: pd.DataFrame) -> list[Block | None]:
+    own, untuned = only(trials[tuned(trials)], MEASURED), trials[~tuned(trials)]
+    columns = {
+        f"{labels.heading(metric)} ÷ untuned": _against(untuned, [*UNTUNED], metric)
+        for metric in (TIME, DOWNTIME)
+    }
+    apart = [name for name in NEVER_POOLED if name in varying(trials)]
+    # A compressed stream is slow because it is small, which says nothing of its transport.
+    free = flagged(trials, "link_mbit_s", UNLIMITED) & flagged(trials, "compression", None, "none")
+    ceilings = tables.means(trials[free], [RATE]) | {"Bottleneck": tables.limits()}
+    return [
+        None if own.empty else tables.of_groups("tuning", own, apart, VARIANTS, columns),
+        tables.of_cells("ceilings", only(trials[free], MEASURED), VARIANTS, ceilings),
+    ]
+
+
+def _drain(sources: Sources, trials: pd.DataFrame) -> list[Block | None]:
+    if (several := only(trials[several_guests(trials)], MEASURED)).empty:
+        return []
+    single = trials[~several_guests(trials)]
+    columns = tables.means(several, [TIME, RATE])
+    columns |= {
+        "÷ one guest": _against(single, ["concurrent"], TIME),
+        "Bottleneck": tables.limits(),
+    }
+    names = [*dict.fromkeys(["tunnel", *naming(several), "concurrent"])]
+    guests = pd.DataFrame(
+        own | {name: row.get(name) for name in (*names, "outcome", "emulated")} | {"number": number}
+        for row in frames.rows(several)
+        if (series := sources.series(row))
+        for number, own in enumerate(series.guests, 1)
+    )
+    blocks: list[Block | None] = [
+        tables.of_groups("drain", several, names[1:], ["tunnel"], columns)
+    ]
+    if not guests.empty:
+        users = [f"{end}_{user}_cpu_s" for end in ENDS for user in ("tunnel", "migration", "vcpu")]
+        means = tables.means(guests, [TIME, DOWNTIME, *users])
+        blocks.append(tables.of_groups("guests", guests, names, ["number"], means))
+    return blocks
+
+
+def _fates(cells: Cells) -> Iterable[str]:
+    for fates in cells.split(frames.column(cells.trials, "guest_fate").astype(object).fillna("")):
+        tally = sorted(Counter(fates).items())
+        yield ", ".join(f"{WORDING['fates'].get(each, each)} {n}/{len(fates)}" for each, n in tally)
+
+
+def _faults(trials: pd.DataFrame) -> ReportTable | None:
+    columns = {"Guest": _fates, "Memory checked": proofs.state(MEMORY)}
+    columns[title(DOWNTIME)] = tables.averaged(DOWNTIME)
+    columns["÷ uncut"] = _against(trials[~faulted(trials)], ["fault"], DOWNTIME)
+    return tables.of_cells("faults", only(trials[faulted(trials)], ATTEMPTED), ["tunnel"], columns)

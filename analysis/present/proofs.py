@@ -1,0 +1,112 @@
+"""Shows what was proved: in a few words for the first screen, and in tables with the evidence."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from secmig.analysis.present import labels, tables
+from secmig.analysis.present.blocks import ReportTable, Rows, table_of
+from secmig.analysis.present.labels import NOTHING, WORDING
+from secmig.analysis.stats import evidence
+from secmig.analysis.stats.cells import ATTEMPTED, Cells, naming, only, values, varying, with_disk
+from secmig.analysis.stats.evidence import Exposure, Proved
+from secmig.records.proofs import CIPHER, DISK, DISK_CIPHER, MEMORY, RESULT, WRONG_KEY, State
+from secmig.records.units import show_size
+
+_PATH = ("hypervisor", "driver", "mode", "channels", "postcopy_preempt", "route")
+
+
+def summaries(cells: Cells) -> Iterable[str]:
+    return map(_summary, evidence.proved(cells))
+
+
+def _summary(proved: Proved) -> str:
+    if failed := proved.named(State.FAILED):
+        return f"FAILED: {', '.join(failed)}"
+    parts = [] if proved.memory in (None, Exposure.UNKNOWN) else [str(proved.memory)]
+    if proved.disk is Exposure.PLAINTEXT and proved.memory is not Exposure.PLAINTEXT:
+        parts = ["plaintext disk"]
+    if unknown := proved.named(State.UNKNOWN):
+        parts.append(f"unknown: {', '.join(unknown)}")
+    elif MEMORY in proved.proofs or RESULT in proved.proofs:
+        parts.append("intact" if MEMORY in proved.proofs else "verified")
+    return ", ".join(parts) or NOTHING
+
+
+def state(name: str) -> tables.Column:
+    return lambda cells: (
+        WORDING["states"][each.proofs[name].state] if name in each.proofs else NOTHING
+        for each in evidence.proved(cells)
+    )
+
+
+def section(trials: pd.DataFrame) -> list[ReportTable | None]:
+    attempted = only(trials, ATTEMPTED)
+    return [_doubts(trials), _paths(attempted), _disks(attempted), _coverage(attempted)]
+
+
+def _doubts(trials: pd.DataFrame) -> ReportTable:
+    names = naming(trials)
+    groups = {
+        WORDING["states"][each]: [
+            [
+                doubt.proof.name,
+                labels.printable(doubt.proof.detail),
+                tables.named_cells(trials.loc[doubt.trials, names], names),
+                f"{doubt.trials.sum():,}",
+            ]
+            for doubt in doubts
+        ]
+        for each in (State.FAILED, State.UNKNOWN)
+        if (doubts := evidence.doubts(trials, each))
+    }
+    return table_of("doubts", WORDING["columns"]["doubts"], groups)
+
+
+def _inspected(prefix: str) -> dict[str, tables.Column]:
+    """Gives the shortest capture of each path, and the most markers that any held."""
+    sizes, markers = f"{prefix}audit_bytes", f"{prefix}audit_markers"
+    return {
+        labels.heading(sizes): lambda cells: (
+            NOTHING if pd.isna(size) else show_size(size)
+            for size in cells.least(values(cells.trials, sizes, ATTEMPTED))
+        ),
+        labels.heading(markers): lambda cells: (
+            NOTHING if pd.isna(most) else f"{most:,.0f}"
+            for most in cells.most(values(cells.trials, markers, ATTEMPTED))
+        ),
+    }
+
+
+def _exposure(stream: str) -> tables.Column:
+    return lambda cells: (getattr(each, stream) or NOTHING for each in evidence.proved(cells))
+
+
+def _paths(trials: pd.DataFrame) -> ReportTable | None:
+    if not {"plaintext_seen", "cipher_seen", "stranger_refused"} & {*trials.columns}:
+        return None
+    columns = {"Memory on the wire": _exposure("memory"), "Wrong key": state(WRONG_KEY)}
+    columns |= {"Cipher as asked": state(CIPHER)}
+    for seen in ("cipher_seen", "protocol_seen", "key_exchange_seen"):
+        columns[labels.heading(seen)] = tables.distinct(seen)
+    outer = [name for name in _PATH if name in varying(trials)]
+    return tables.of_groups("paths", trials, outer, ["tunnel"], columns | _inspected(""))
+
+
+def _disks(trials: pd.DataFrame) -> ReportTable | None:
+    if (moved := trials[with_disk(trials)]).empty:
+        return None
+    columns = {"Memory": _exposure("memory"), "Disk": _exposure("disk")}
+    columns |= {"Cipher as asked": state(DISK_CIPHER)}
+    columns |= {"Cipher seen": tables.distinct("disk_tunnel_cipher_seen")} | _inspected("disk_")
+    return tables.of_groups("disk-paths", moved, ["storage"], ["tunnel", "disk_tunnel"], columns)
+
+
+def _coverage(trials: pd.DataFrame) -> ReportTable:
+    rows: Rows = []
+    for name in (MEMORY, DISK):
+        if (each := evidence.coverage(trials, name)).passed or each.failed:
+            sizes = (each.least_bytes, each.most_bytes, each.whole_bytes)
+            shown = ["unknown" if size is None else show_size(size) for size in sizes]
+            rows.append([name, f"{each.passed:,}", f"{each.failed:,}", *shown])
+    return table_of("coverage", WORDING["columns"]["coverage"], {"": rows})

@@ -1,0 +1,218 @@
+"""Builds the tables that every kind of study has: of cells, of ratios and of troubles."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.analysis.present import labels
+from secmig.analysis.present.blocks import ReportTable, Rows, table_of
+from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.stats import bottleneck, intervals
+from secmig.analysis.stats.cells import (
+    BOUNDED,
+    COMPLETED,
+    MEASURED,
+    STOPPED,
+    Cells,
+    ended,
+    measured,
+    naming,
+    only,
+    values,
+)
+from secmig.analysis.stats.comparison import Comparison
+from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.ratios import Ratio
+from secmig.records.trial import Outcome
+
+#: A column gives a text for each cell.
+Column = Callable[[Cells], Iterable[str]]
+_WHY = ("outcome", "reason")
+
+
+def of_groups(
+    name: str,
+    trials: pd.DataFrame,
+    outer: Sequence[str],
+    inner: Sequence[str],
+    columns: Mapping[str, Column],
+) -> ReportTable:
+    """Gives a row to each level of `inner`, under a heading for each level of `outer`."""
+    cells = Cells(trials, [*outer, *inner])
+    groups: dict[str, Rows] = {}
+    texts = zip(cells.levels, *(column(cells) for column in columns.values()), strict=True)
+    for levels, *row in texts:
+        heading = label(levels, outer)
+        if "disk_bytes" in outer and "tunnel" in levels and levels["disk_bytes"] is None:
+            heading = labels.listing([heading, labels.phrase("disk_bytes", None)])
+        groups.setdefault(heading, []).append([label(levels, inner) or "all", *row])
+    first = labels.heading(inner[0]) if inner and inner[0] in ("tunnel", "algorithm") else ""
+    return table_of(name, [first, *columns], groups, trials)
+
+
+def of_cells(
+    name: str, trials: pd.DataFrame, inner: Sequence[str], columns: Mapping[str, Column]
+) -> ReportTable | None:
+    """Gives a row to each cell, named by the `inner` factors, under headings of the others."""
+    if trials.empty or not columns:
+        return None
+    names = naming(trials)
+    named, outer = [n for n in inner if n in names], [n for n in names if n not in inner]
+    if not named:
+        named, outer = outer or [each for each in inner if each in trials], []
+    return of_groups(name, trials, outer, named, columns)
+
+
+def of_means(
+    name: str, trials: pd.DataFrame, inner: Sequence[str], metrics: Sequence[str]
+) -> ReportTable | None:
+    columns = means(trials, metrics)
+    return of_cells(name, only(trials, MEASURED), inner, columns) if columns else None
+
+
+def means(trials: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Column]:
+    return {labels.title(metric): averaged(metric) for metric in measured(trials, metrics)}
+
+
+def averaged(metric: str) -> Column:
+    """Gives the mean of completed repeats with its 95% interval, or else a lower bound."""
+
+    def texts(cells: Cells) -> Iterable[str]:
+        done = values(cells.trials, metric) / labels.scale(metric)
+        bounds = values(cells.trials, metric, STOPPED if metric in BOUNDED else ())
+        whole = labels.scale(metric) == 1 and frames.column(cells.trials, metric).dtype.kind == "i"
+        summaries = zip(
+            cells.mean(done), cells.deviation(done), cells.count(~np.isnan(done)), strict=True
+        )
+        for summary, bound in zip(summaries, cells.mean(bounds), strict=True):
+            if not (mean := intervals.of_summary(*summary)):
+                yield NOTHING if np.isnan(bound) else f"≥ {figure(bound / labels.scale(metric))}"
+            elif mean.high is None or not summary[1] > 1e-12 * abs(mean.value):
+                # Repeats that share one measurement say nothing of its error.
+                yield figure(round(mean.value) if whole else mean.value)
+            else:
+                decimals = len(figure(mean.value).partition(".")[2])
+                # The margin is rounded up, so that it never reads as narrower than it is.
+                half = math.ceil((mean.high - mean.value) * 10**decimals) / 10**decimals
+                yield f"{figure(mean.value)} ±{half:,.{decimals}f}"
+
+    return texts
+
+
+def mean_of_all(metric: str) -> Column:
+    """Serves a figure that a stopped migration measures as well as a completed one."""
+    return lambda cells: map(figure, cells.mean(values(cells.trials, metric, MEASURED)))
+
+
+def worst(metric: str) -> Column:
+    return lambda cells: map(figure, cells.most(values(cells.trials, metric, MEASURED)))
+
+
+def distinct(name: str) -> Column:
+    def texts(cells: Cells) -> Iterable[str]:
+        for own in cells.split(frames.column(cells.trials, name).astype(object)):
+            shown = sorted(labels.level(name, each) for each in {*own} if not pd.isna(each))
+            yield labels.listing(shown) or NOTHING
+
+    return texts
+
+
+def unfinished(cells: Cells) -> Iterable[str]:
+    for outcomes in cells.split(cells.trials["outcome"]):
+        tally = sorted(Counter(outcomes[outcomes != "completed"]).items())
+        shares = (f"{size}/{len(outcomes)} {WORDING['outcomes'][each]}" for each, size in tally)
+        yield ", ".join(shares) or NOTHING
+
+
+def limits(one_machine: bool | None = None) -> Column:
+    def texts(cells: Cells) -> Iterable[str]:
+        for each in bottleneck.bottlenecks(cells, one_machine):
+            text = WORDING["bottlenecks"][each.resource].format(end=each.end)
+            yield f"{text}: {WORDING['cpu_users'][each.user]}" if each.user else text
+
+    return texts
+
+
+def interval(estimate: Estimate | None, spec: str = ",.2f") -> str:
+    if estimate is None:
+        return NOTHING
+    bounds = "" if estimate.low is None else f" [{estimate.low:{spec}}, {estimate.high:{spec}}]"
+    return f"{estimate.value:{spec}}{bounds}"
+
+
+def multiple(ratio: Ratio) -> str:
+    """Gives a ratio, with an interval only where repeats have measured the noise."""
+    if bound := ratio.at_least:
+        return f"≥ {bound:,.{2 if bound < 10 else 1}f}"
+    if not (estimate := ratio.estimate):
+        return NOTHING
+    spec = ",.2f" if estimate.value < 10 else ",.1f"
+    return interval(estimate if ratio.noise_known else Estimate(estimate.value), spec)
+
+
+def verdict(ratio: Ratio) -> str:
+    estimate, texts = ratio.estimate, WORDING["readings"]
+    if estimate is None:
+        return str(texts["no_ratio" if ratio.cells else "no_pair"])
+    if estimate.low is None:
+        return str(texts["one_sample"])
+    if not estimate.excludes(1):
+        return str(texts["no_difference" if ratio.noise_known else "unknown_noise"])
+    if estimate.value >= 2:
+        return f"{estimate.value:.1f} times as high"
+    return f"{abs(estimate.value - 1):.1%} {'higher' if estimate.value > 1 else 'lower'}"
+
+
+def reading(ratio: Ratio) -> str:
+    """Gives the verdict, with all that the ratio leaves out."""
+    bound = f" at ≥ {figure(ratio.stopped_at_least)}×" if ratio.stopped_at_least else ""
+    left_out = {
+        f"stopped{bound}": ratio.count(*STOPPED),
+        "failed": ratio.count(Outcome.FAILED),
+        "of the baseline stopped": ratio.count(*STOPPED, baseline=True),
+        "of the baseline failed": ratio.count(Outcome.FAILED, baseline=True),
+        "unpaired": ratio.unpaired,
+    }
+    return "; ".join([verdict(ratio), *(f"{n} {what}" for what, n in left_out.items() if n)])
+
+
+def subject(each: Comparison) -> str:
+    within = label(each.per)
+    return labels.phrase(each.by, each.level) + (f" ({within})" if within else "")
+
+
+def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame) -> ReportTable:
+    groups: dict[str, Rows] = {}
+    for each in comparisons:
+        ratio, baseline = each.ratio, labels.phrase(each.by, each.baseline)
+        if ratio.pairing.shared.any():
+            figures = [str(len(ratio.cells)), interval(ratio.estimate, ".3f")]
+            row = [subject(each), *figures, figure(ratio.of_means, 4), reading(ratio)]
+            groups.setdefault(f"{labels.heading(ratio.metric)} ÷ {baseline}", []).append(row)
+    return table_of(name, WORDING["columns"]["ratios"], groups, trials)
+
+
+def named_cells(trials: pd.DataFrame, names: Sequence[str]) -> str:
+    return labels.listing(map(label, Cells(trials, names).levels), 3, "; ") or "all"
+
+
+def troubles(trials: pd.DataFrame) -> ReportTable:
+    """Lists the reason of each trial that has one, or that did not complete."""
+    names = naming(trials)
+    noted = ~ended(trials, COMPLETED) | frames.column(trials, "reason").notna().to_numpy()
+    groups: dict[str, Rows] = {}
+    for levels, alike in Cells(trials.filter([*names, *_WHY])[noted], _WHY):
+        row = [named_cells(alike, names), labels.level("", levels["reason"]), f"{len(alike):,}"]
+        groups.setdefault(str(levels["outcome"]), []).append(row)
+    return table_of("troubles", WORDING["columns"]["troubles"], groups)
+
+
+def every_cell(
+    trials: pd.DataFrame, inner: Sequence[str], metrics: Sequence[str]
+) -> ReportTable | None:
+    columns = means(trials, metrics) | {WORDING["unfinished"]: unfinished}
+    return of_cells("cells", trials, inner, columns)

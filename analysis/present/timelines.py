@@ -1,0 +1,139 @@
+"""Draws single migrations over time: memory left by round, progress, and a service's latency."""
+
+import textwrap
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.frames import Row
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.present import figures, labels
+from secmig.analysis.present.blocks import Chart, worded
+from secmig.analysis.present.figures import INK, Palette
+from secmig.analysis.stats.cells import MEASURED, Cells, flagged, naming, only, values
+from secmig.analysis.stats.levels import TIME
+from secmig.records.trial import Series
+from secmig.records.units import MIB
+
+_MOST_PANELS = 6
+_STEPS = 100
+#: The timeline rounds latencies to this, and a logarithmic axis has no zero.
+_LEAST_MS = 0.01
+
+_Plot = Callable[[Axes, Row, Series, dict[str, Any]], None]
+
+
+def remaining(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
+    def usable(series: Series) -> bool:
+        return sum(sample.remaining_bytes is not None for sample in series.rounds) > 1
+
+    copied = ~flagged(trials, "mode", "postcopy") | ~flagged(
+        trials, "postcopy_after_rounds", None, 0
+    )
+    return _chart("remaining-memory", sources, trials[copied], palette, usable, _rounds)
+
+
+def progress(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
+    def usable(series: Series) -> bool:
+        return len(series.progress) > 2 and series.progress[-1][0] > series.progress[0][0]
+
+    working = trials[~flagged(trials, "workload", "idle")]
+    return _chart("workload-progress", sources, working, palette, usable, _rates)
+
+
+def latency(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
+    troubles = [name for name in ("requests_failed", "request_max_ms") if name in trials]
+    worst_first = trials.sort_values(troubles, ascending=False, kind="stable")
+    return _chart("latency", sources, worst_first, palette, lambda s: bool(s.latency), _latencies)
+
+
+def _chart(
+    name: str,
+    sources: Sources,
+    trials: pd.DataFrame,
+    palette: Palette,
+    usable: Callable[[Series], bool],
+    plot: _Plot,
+) -> Chart | None:
+    """Shows the slowest condition of each workload and mode, then the second slowest, and so on."""
+    if not sources.runs or "trial" not in trials:
+        return None
+    trials = only(trials, MEASURED)
+    factors = [each for each in naming(trials) if each != palette.factor]
+    firsts = trials.take(Cells(trials, [*factors, palette.factor]).firsts)
+    conditions = Cells(firsts, factors)
+    slowness = pd.Series(-np.nan_to_num(conditions.most(values(firsts, TIME, MEASURED))))
+    turn = slowness.groupby(Cells(firsts, ["workload", "mode"]).ids[conditions.firsts]).rank(
+        "first"
+    )
+    panels: dict[int, list[tuple[Row, Series]]] = {}
+    for condition in np.lexsort([slowness, turn]):
+        rows = frames.rows(firsts[conditions.ids == condition])
+        if lines := [(row, own) for row in rows if (own := sources.series(row)) and usable(own)]:
+            panels[condition] = lines
+        if len(panels) == _MOST_PANELS:
+            break
+    if not panels:
+        return None
+
+    def draw(figure: Figure) -> None:
+        for axes, at in zip(figures.grid(figure, len(panels), 2.2), sorted(panels), strict=True):
+            heading = labels.label(conditions.levels[at])
+            axes.set_title(textwrap.fill(heading, 110 // min(len(panels), 3)))
+            for row, series in panels[at]:
+                style = palette.style(row.get(palette.factor)) | {"markevery": 0.3, "markersize": 4}
+                plot(
+                    axes,
+                    row,
+                    series,
+                    style | {"ls": "-" if row["outcome"] == "completed" else "--"},
+                )
+        shown = [row.get(palette.factor) for lines in panels.values() for row, _ in lines]
+        figures.legend(figure, palette.keys(shown))
+
+    title, caption = worded(name, trials)
+    if len(panels) < len(conditions):
+        caption += " " + labels.WORDING["slowest"].format(len(panels), len(conditions))
+    return Chart(name, title, caption, draw)
+
+
+def _rounds(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
+    samples = np.array([(each.round, each.remaining_bytes) for each in series.rounds], float)
+    # The first round holds all of memory, and would flatten the rounds that decide the outcome.
+    axes.semilogy(samples[:, 0], np.maximum(samples[:, 1] / MIB, 0.1), **style)
+    figures.logarithmic(axes.yaxis, *axes.get_ylim())
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set(xlabel="Round", ylabel="Remaining (MiB)")
+
+
+def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
+    unit = labels.printable(row.get("workload_unit") or "units")
+    unit, scale = ("MiB", MIB) if unit == "bytes" else (unit, 1)
+    times, done = np.array(series.progress, float).T
+    # Reports come in bursts, so a rate between two neighbours would be mostly jitter.
+    edges = np.linspace(times[0], times[-1], min(_STEPS, max(len(times) // 3, 2)) + 1)
+    rates = np.diff(np.interp(edges, times, done)) / np.diff(edges) / scale
+    axes.plot((edges[1:] + edges[:-1]) / 2, rates, **style)
+    axes.axvline(0, color=INK, linewidth=0.9)
+    if series.switchover_s is not None:
+        axes.axvline(series.switchover_s, color=style["color"], linestyle=":")
+    axes.set(xlabel="Time since the request (s)", ylabel=f"Progress ({unit}/s)")
+
+
+def _latencies(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
+    times, taken_ms = np.array(series.latency, float).T
+    axes.semilogy(times, np.maximum(taken_ms, _LEAST_MS), **style)
+    failed = times[np.isnan(taken_ms)]
+    at_top = axes.get_xaxis_transform()
+    axes.plot(failed, np.full(len(failed), 0.95), "x", color=style["color"], transform=at_top)
+    axes.axvline(0, color=INK, linewidth=0.9)
+    if isinstance(end_s := row.get(TIME), float):
+        axes.axvline(end_s, color=style["color"], linestyle=":")
+    figures.logarithmic(axes.yaxis, *axes.get_ylim())
+    axes.set(xlabel="Time since the request (s)", ylabel="Latency (ms)")

@@ -1,1 +1,0 @@
-"""What a report says about each kind of study, and the files that it becomes."""

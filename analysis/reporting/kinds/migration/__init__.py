@@ -1,1 +1,0 @@
-"""The report on live migration. `part` puts it together from the topics beside it."""

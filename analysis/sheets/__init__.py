@@ -1,1 +1,0 @@
-"""CSV files as people save them, read into exported columns."""

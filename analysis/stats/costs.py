@@ -1,0 +1,110 @@
+"""Gives each group of trials its typical value, and its cost against a baseline."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.stats.cells import (
+    BOUNDED,
+    COMPLETED,
+    MEASURED,
+    STOPPED,
+    Cells,
+    Flags,
+    Floats,
+    flagged,
+    levels_of,
+    narrowed,
+    only,
+    tuned,
+    values,
+    varying,
+    where,
+)
+from secmig.analysis.stats.levels import PLAIN, UNTUNED
+from secmig.analysis.stats.pairing import pair
+from secmig.analysis.stats.ratios import Ratio, ratio
+from secmig.records.factors import Scalar
+from secmig.records.proofs import is_command
+
+#: A tunnel's cost differs so much across these that its mean over them would say nothing.
+NEVER_POOLED = (
+    *("hypervisor", "execution", "recorded_in", "mode", "postcopy_after_rounds", "route"),
+    *("link_mbit_s", "disk_bytes", "concurrent", "fault"),
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    baseline: Scalar
+    #: The ratio is null for the baseline's own trials.
+    ratio: Ratio | None
+
+
+def typical(groups: Cells, metric: str) -> tuple[Floats, Flags]:
+    """Returns the geometric mean of each group's cells, and whether that is only a lower bound.
+
+    A stopped migration counts with what it had reached, or a slow tunnel would look fast.
+    """
+    trials, bounded = groups.trials, metric in BOUNDED
+    cells = Cells(trials, [*groups.factors, *varying(trials)])
+    means = cells.mean(values(trials, metric, MEASURED if bounded else COMPLETED))
+    logs = np.full(len(trials), np.nan)
+    logs[cells.firsts] = np.log(np.where(means > 0, means, np.nan))
+    stopped = ~np.isnan(values(trials, metric, STOPPED if bounded else ()))
+    return np.exp(groups.mean(logs)), groups.count(stopped) > 0
+
+
+def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar:
+    """Returns the level that others are held against, or null if none completed.
+
+    The operator's commands are held against the first that showed plaintext in every move.
+    """
+    completed = only(trials.filter([by, "outcome", "plaintext_seen"]), COMPLETED)
+    levels = [level for level in levels_of(completed, by) if level is not None]
+    if by == "tunnel" and commands:
+        hidden = levels_of(completed[~flagged(completed, "plaintext_seen", True)], by)
+        levels = [level for level in levels if is_command(level) and level not in hidden]
+    elif by in ("tunnel", "storage"):
+        levels = [level for level in levels if level in (*PLAIN, "plain")]
+    return next(iter(levels), None)
+
+
+def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cost | None]:
+    """Holds each group against the baseline that shares its levels of `apart`.
+
+    A tuned group stands against the untuned baseline, unless only an equally tuned one ran.
+    """
+    trials = narrowed(groups.trials, [*groups.factors, by, metric, "plaintext_seen", "driver"])
+    results: list[Cost | None] = []
+    for _, condition in Cells(trials, apart):
+        baselines = {own: baseline_of(condition, by, own) for own in (False, True)}
+        sides = {name: where(condition, **{by: name}) for name in baselines.values()}
+        untuned = {name: side[~tuned(side)] for name, side in sides.items()}
+        for levels, ours in Cells(condition, [*groups.factors, by]):
+            if (baseline := baselines[is_command(levels[by])]) is None:
+                results.append(None)
+                continue
+            if levels[by] == baseline and (untuned[baseline].empty or not tuned(ours).any()):
+                results.append(Cost(baseline, None))
+                continue
+            pairing = pair(ours, untuned[baseline], by, [*UNTUNED, "disk_tunnel"])
+            if not pairing.shared.any():
+                pairing = pair(ours, sides[baseline], by, ["disk_tunnel"])
+            results.append(Cost(baseline, ratio(pairing, metric)))
+    return results
+
+
+def against(groups: Cells, others: pd.DataFrame, varied: Sequence[str], metric: str) -> list[Ratio]:
+    """Holds each group against the trials of `others` that differ from it only in `varied`."""
+    shared = [name for name in groups.factors if name not in varied]
+    names = [*groups.factors, *varying(groups.trials), *varying(others), metric]
+    others = narrowed(others, names)
+    return [
+        ratio(
+            pair(ours, where(others, **{n: levels[n] for n in shared}), varied[0], varied), metric
+        )
+        for levels, ours in Cells(narrowed(groups.trials, names), groups.factors)
+    ]

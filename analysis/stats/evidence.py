@@ -1,0 +1,165 @@
+"""Sums up the proofs of many trials. The rules for one trial are in `records/proofs.py`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from secmig.analysis.load import frames
+from secmig.analysis.load.frames import Row
+from secmig.analysis.stats.cells import MEASURED, Cells, Flags, flagged, values
+from secmig.records.policy import Policy
+from secmig.records.proofs import DISK_WIRE, MEMORY, WIRE, Proof, State, proofs
+from secmig.records.trial import Outcome
+
+#: `judged` adds this column, whose name marks it as a note and no factor.
+_EVIDENCE = "evidence_seen"
+_WORST_FIRST = (State.FAILED, State.UNKNOWN, State.PASSED)
+
+
+class Exposure(StrEnum):
+    """Tells what a stream was seen to do, whatever its tunnel is called."""
+
+    PLAINTEXT = "plaintext"
+    UNKNOWN = "unknown"
+    WEAK = "weak"
+    ENCRYPTED = "encrypted"
+
+
+@dataclass(frozen=True)
+class TrialEvidence:
+    """Holds what one trial proved."""
+
+    measured: bool
+    proofs: tuple[Proof, ...]
+    #: These wire proofs saw plaintext.
+    readable: frozenset[str]
+    weak: bool
+
+
+@dataclass(frozen=True)
+class Proved:
+    """Holds the worst that some trials showed of each proof."""
+
+    proofs: dict[str, Proof]
+    #: Each is null where no such stream ran.
+    memory: Exposure | None
+    disk: Exposure | None
+
+    def named(self, state: State) -> list[str]:
+        return [name for name, proof in self.proofs.items() if proof.state is state]
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Counts the trials in which one proof failed, or is unknown, for one cause."""
+
+    proof: Proof
+    trials: Flags
+
+
+@dataclass(frozen=True)
+class Coverage:
+    passed: int
+    failed: int
+    #: These are the least and the most that a check covered, and the largest thing checked.
+    least_bytes: float | None
+    most_bytes: float | None
+    whole_bytes: float | None
+
+
+def judged(trials: pd.DataFrame) -> pd.DataFrame:
+    """Judges each trial's proofs once, for the other functions here."""
+    distinct: dict[TrialEvidence, TrialEvidence] = {}
+    each = [distinct.setdefault(own, own) for own in map(_evidence, frames.rows(trials))]
+    return trials.assign(**{_EVIDENCE: pd.Series(each, trials.index, object)})
+
+
+def evidence_of(trials: pd.DataFrame) -> NDArray[np.object_]:
+    return trials[_EVIDENCE].to_numpy()
+
+
+def proved(cells: Cells) -> list[Proved]:
+    return [worst(own) for own in cells.split(evidence_of(cells.trials))]
+
+
+def worst(evidence: Iterable[TrialEvidence]) -> Proved:
+    """A trial that broke before a check leaves that check to the trials that ran."""
+    distinct = list(dict.fromkeys(evidence))
+    any_measured = any(each.measured for each in distinct)
+    counted = [
+        proof
+        for each in distinct
+        for proof in each.proofs
+        if each.measured or not any_measured or proof.state is State.FAILED
+    ]
+    by_name: dict[str, Proof] = {}
+    for proof in sorted(counted, key=lambda proof: _WORST_FIRST.index(proof.state)):
+        by_name.setdefault(proof.name, proof)
+
+    def exposure(name: str) -> Exposure | None:
+        if any(name in each.readable for each in distinct):
+            return Exposure.PLAINTEXT
+        if name not in by_name:
+            return None
+        if by_name[name].state is not State.PASSED:
+            return Exposure.UNKNOWN
+        weak = name == WIRE and any(each.weak for each in distinct)
+        return Exposure.WEAK if weak else Exposure.ENCRYPTED
+
+    return Proved(by_name, exposure(WIRE), exposure(DISK_WIRE))
+
+
+def doubts(trials: pd.DataFrame, state: State) -> list[Doubt]:
+    """Returns each different proof in this state, with the commonest first."""
+    codes, distinct = pd.factorize(trials[_EVIDENCE])
+    holders: dict[Proof, list[int]] = {}
+    for code, evidence in enumerate(distinct):
+        for proof in evidence.proofs:
+            if proof.state is state:
+                holders.setdefault(proof, []).append(code)
+    gathered = [Doubt(proof, np.isin(codes, own)) for proof, own in holders.items()]
+    return sorted(gathered, key=lambda doubt: -doubt.trials.sum())
+
+
+def holding(trials: pd.DataFrame, state: State, name: str | None = None) -> Flags:
+    """Tells which trials have this proof, or else any proof, in this state."""
+    codes, distinct = pd.factorize(trials[_EVIDENCE])
+    has = [any(p.state is state and name in (None, p.name) for p in e.proofs) for e in distinct]
+    return np.array(has, bool)[codes]
+
+
+def coverage(trials: pd.DataFrame, name: str) -> Coverage:
+    """Tells how much of the memory, or of the disk, the checks after each move covered."""
+    states = {state: int(holding(trials, state, name).sum()) for state in State}
+    guestless = name == MEMORY and flagged(trials, "kind", "throughput").any()
+    guests = np.nan_to_num(values(trials, "concurrent", MEASURED), nan=1)
+    whole = guests * values(trials, "size_bytes" if guestless else f"{name}_bytes", MEASURED)
+    checked = pd.Series(values(trials, f"{name}_checked_bytes", MEASURED))
+    sizes = (checked.min(), checked.max(), pd.Series(whole).max())
+    least, most, largest = (None if pd.isna(size) else float(size) for size in sizes)
+    return Coverage(states[State.PASSED], states[State.FAILED], least, most, largest)
+
+
+def _evidence(row: Row) -> TrialEvidence:
+    columns = {WIRE: "plaintext_seen", DISK_WIRE: "disk_plaintext_seen"}
+    readable = frozenset(name for name, seen in columns.items() if row.get(seen))
+    return TrialEvidence(
+        Outcome(str(row["outcome"])) in MEASURED, (*proofs(row),), readable, _weak(row)
+    )
+
+
+def _weak(row: Row) -> bool:
+    version, cipher, exchange = (
+        str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
+    )
+    in_ssh = version.startswith("SSH") or str(row.get("tunnel")).startswith("ssh:")
+    return bool(
+        row.get("weakness_seen")
+        or Policy.DEFAULT.version_weakness(version)
+        or (cipher and Policy.DEFAULT.cipher_weakness(cipher, in_ssh))
+        or (exchange and Policy.DEFAULT.exchange_weakness(exchange))
+    )

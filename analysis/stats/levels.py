@@ -1,0 +1,75 @@
+"""Tells what the levels of one cell mean. A plan uses this too, so it imports no pandas."""
+
+import math
+from collections.abc import Mapping
+
+from secmig.records import policy
+from secmig.records.factors import Scalar
+from secmig.records.proofs import is_command
+
+Levels = Mapping[str, Scalar]
+
+TIME, RATE, DOWNTIME = "total_time_s", "bandwidth_mbit_s", "downtime_observed_ms"
+ENDS = ("source", "destination")
+#: A record holds null both for no limit and for a factor that does not apply. The analysis
+#: holds this for the first.
+UNLIMITED = math.inf
+#: These tunnels have no cipher. The best baseline comes first.
+PLAIN = ("none", "relay", "stunnel:null")
+#: Each tuning factor is off at this level.
+UNTUNED: dict[str, Scalar] = {
+    "channels": 1,
+    "compression": "none",
+    "auto_converge": False,
+    "postcopy_preempt": False,
+}
+ORDINARY: dict[str, Scalar] = UNTUNED | {"concurrent": 1, "fault": "none"}
+
+_BASELINES = (*PLAIN, "native", "kvm", "tcg", "precopy", "setup", "plain")
+
+
+def rank(level: Scalar) -> tuple[int, float, str]:
+    """Sorts null first, then numbers, then baselines, then other words, and 3DES tunnels last."""
+    if level is None:
+        return 0, 0, ""
+    if not isinstance(level, str):
+        return 1, level, ""
+    if level == "same":
+        # A disk in the tunnel comes before one outside it, whose level is "none".
+        return 2, -1, level
+    if level in _BASELINES:
+        return 2, _BASELINES.index(level), level
+    return 4 if ":3des" in level else 3, 0, level
+
+
+def with_limits(cell: Levels) -> dict[str, Scalar]:
+    """Returns the levels with UNLIMITED for each null that stands for no limit."""
+    moves = cell.get("kind") in (None, "migration", "convergence", "throughput")
+    applies = {
+        # A command runs on the operator's own network, whose speed secmig does not know.
+        "link_mbit_s": moves and not is_command(cell.get("tunnel")),
+        "dirty_rate_bytes_per_s": cell.get("workload", "memory-write") == "memory-write",
+    }
+    return {
+        name: UNLIMITED if level is None and applies.get(name) else level
+        for name, level in cell.items()
+    }
+
+
+def tuning(cell: Levels) -> list[str]:
+    """Returns the settings that were turned on. libvirt always preempts, so that is no choice."""
+    forced = "postcopy_preempt" if cell.get("driver") == "libvirt" else None
+    return [
+        name
+        for name, off in UNTUNED.items()
+        if name != forced and cell.get(name) not in (None, off)
+    ]
+
+
+def unfit(cell: Levels) -> bool:
+    """Tells whether the tunnel's cipher or the algorithm is unfit for new use."""
+    tunnel, bits = cell.get("tunnel"), cell.get("key_bits")
+    cipher = "" if is_command(tunnel) else str(tunnel).partition(":")[2]
+    algorithm = "rsa" if cell.get("phase") == "setup" else str(cell.get("algorithm"))
+    key_bits = int(bits) if isinstance(bits, int | float) else None
+    return policy.unfit(cipher) or policy.unfit(algorithm, key_bits)

@@ -1,0 +1,84 @@
+"""Finds what a reader must know before believing a set of figures."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.frames import column
+from secmig.analysis.load.sources import Sources
+from secmig.analysis.stats.cells import (
+    ATTEMPTED,
+    MEASURED,
+    Cells,
+    ended,
+    flagged,
+    levels_of,
+    values,
+    varying,
+)
+from secmig.records.factors import Scalar
+
+#: A set of machines holds the CPU model and the cores of each.
+Machines = tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True)
+class Trust:
+    measured: int
+    #: This is the median standard deviation of a cell's repeats, or null if none is repeated.
+    noise_pct: float | None
+    emulated: int
+    #: Some emulated trial ran on a nested host, where even a ratio describes the emulator.
+    nested: bool
+    saturated: int
+    shared: int
+    #: The guest did not get these flags of `cpu_model` as they were asked for.
+    missing_flags: list[Scalar]
+    machines: list[Machines]
+
+
+def trust(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str] = ()) -> Trust:
+    ran, cells = ended(trials, MEASURED), Cells(trials, varying(trials))
+    spreads = pd.Series(
+        [
+            100 * deviation / mean
+            for figures in (values(trials, metric) for metric in metrics)
+            for deviation, mean in zip(cells.deviation(figures), cells.mean(figures), strict=True)
+            if mean > 0 and not np.isnan(deviation)
+        ]
+    )
+    emulated = flagged(trials, "emulated", True) & ran
+    places = trials.filter(["run", "route", "host"])
+    return Trust(
+        measured=int(ran.sum()),
+        noise_pct=None if spreads.empty else float(spreads.median()),
+        emulated=int(emulated.sum()),
+        nested=any(host.type == "nested" for host in sources.hosts(places[emulated])),
+        saturated=int((flagged(trials, "machine_saturated", True) & ran).sum()),
+        shared=int((flagged(trials, "machine_shared", True) & ran).sum()),
+        missing_flags=[flags for flags in levels_of(trials, "cpu_flags_missing") if flags],
+        machines=machines(sources, trials),
+    )
+
+
+def machines(sources: Sources, trials: pd.DataFrame) -> list[Machines]:
+    """Returns each different set of machines that a run used for a hypervisor."""
+    places = trials.filter(["run", "hypervisor", "host", "route"]).drop_duplicates()
+    distinct = {
+        tuple(sorted({(host.cpu, host.cores) for host in sources.hosts(group)}))
+        for _, group in Cells(places, ["run", "hypervisor", "host"])
+    }
+    return sorted(distinct - {()})
+
+
+def kept_apart(sources: Sources, trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials of one cell are averaged, so this makes a factor of what must not be."""
+    emulated, ran = flagged(trials, "emulated", True), ended(trials, ATTEMPTED)
+    cells = Cells(trials, ["hypervisor"])
+    if (cells.any(emulated & ran) & cells.any(~emulated & ran)).any():
+        trials = trials.assign(execution=np.where(emulated, "emulated", "real"))
+    if column(trials, "run").nunique() > 1 and len(machines(sources, trials)) > 1:
+        trials = trials.assign(recorded_in=trials["run"])
+    return trials
