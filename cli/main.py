@@ -87,3 +87,6 @@ def main() -> None:
     except (SecmigError, OSError) as error:
         say(f"secmig: {error}")
         sys.exit(2)
+    except MemoryError:
+        say("secmig: this input needs more memory than secmig may use here; give less of it")
+        sys.exit(2)

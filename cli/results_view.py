@@ -1,6 +1,7 @@
 """Prints results in the terminal."""
 
 from collections.abc import Sequence
+from textwrap import TextWrapper
 
 from rich.align import VerticalAlignMethod
 from rich.cells import cell_len
@@ -40,10 +41,6 @@ def show_tables(tables: Sequence[ReportTable], shortfall: str) -> None:
 def _show(console: Console, table: ReportTable) -> None:
     """Prints each group as a grid of its own, since Rich has no row that spans the columns."""
     indent = "" if set(table.groups) == {""} else " "
-    groups = {
-        heading: [[indent + name, *cells] for name, *cells in rows]
-        for heading, rows in table.groups.items()
-    }
     widths, numeric = _widths(table, console.width - len(indent)), table.numeric
     widths[0] += len(indent)
 
@@ -56,12 +53,16 @@ def _show(console: Console, table: ReportTable) -> None:
             grid.add_row(*row)
         console.print(grid)
 
+    def hanging(name: str) -> str:
+        wrapper = TextWrapper(widths[0], indent, f"{indent}  ", break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, name.split("\n")))
+
     show([table.columns], "bottom")
     console.print("─" * min(sum(widths) + _GAP * (len(widths) - 1), console.width), style="dim")
-    for heading, rows in groups.items():
+    for heading, rows in table.groups.items():
         if heading:
             console.print(heading, style="bold")
-        show(rows)
+        show([[hanging(name), *cells] for name, *cells in rows])
     if table.notes:
         console.print(" · ".join(table.notes), style="dim")
 

@@ -36,9 +36,9 @@ _INNER = ("tunnel", "channels")
 
 
 def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
-    apart = (*NEVER_POOLED, "fill_kind", "size_bytes")
+    apart = (*NEVER_POOLED, "fill_kind", "size_bytes", "channels")
     more = {"CPU (s/GiB)": tables.mean_of_all(_CPU)}
-    layout = glance.Layout(apart, VARIANTS, "tunnel", RATE, TIME, more)
+    layout = glance.Layout(apart, ("tunnel", "compression"), "tunnel", RATE, TIME, more)
     table, chart = glance.first_screen(trials, layout, palette)
     one_machine = all(host.type != "ssh" for host in sources.hosts(trials))
     limits = tables.means(trials, [TIME, RATE]) | {"Bottleneck": tables.limits(one_machine)}

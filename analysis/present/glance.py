@@ -14,7 +14,16 @@ from secmig.analysis.present.figures import Mark, Palette
 from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import costs, evidence
-from secmig.analysis.stats.cells import MEASURED, Cells, levels_of, naming, only, varying, where
+from secmig.analysis.stats.cells import (
+    MEASURED,
+    Cells,
+    flagged,
+    levels_of,
+    naming,
+    only,
+    varying,
+    where,
+)
 from secmig.analysis.stats.costs import Cost
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.trust import trust
@@ -42,8 +51,8 @@ def first_screen(
 ) -> tuple[ReportTable, Chart | None]:
     names = varying(trials)
     apart = [name for name in layout.apart if name in names or name == "mode"]
-    named = [name for name in layout.named if name in names or name == layout.named[0]]
-    named += [layout.by] if layout.by not in named else []
+    candidates = dict.fromkeys([*layout.named, layout.by])
+    named = [name for name in candidates if name in (*names, layout.named[0]) and name not in apart]
     groups = Cells(trials, [*apart, *named])
     own_costs = costs.costs(groups, apart, layout.by, layout.divided)
     baselines = {labels.phrase(layout.by, cost.baseline) for cost in own_costs if cost}
@@ -80,6 +89,7 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
     broken = {name: where(trials, outcome=name) for name in ("failed", "unsupported")}
     reasons = Counter(frames.column(pd.concat(broken.values()), "reason").dropna())
     own_tunnels = [not is_command(each) for each in levels_of(trials, "tunnel") if each]
+    leaks = where(trials.filter(["tunnel", "plaintext_seen"]), plaintext_seen=True)
     return sentences(
         "remarks",
         size=len(trials),
@@ -90,6 +100,8 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
         broken={name: len(own) for name, own in broken.items() if len(own)},
         reason=min(reasons, key=lambda reason: (-reasons[reason], reason), default=None),
         trust=trust(sources, trials, metrics),
+        leaking=[name for name in levels_of(leaks, "tunnel") if is_command(name)],
+        unfair=flagged(trials, "storage", "dm-crypt")[flagged(trials, "emulated", True)].any(),
         private=any(own_tunnels) and "plaintext_seen" in trials,
     )
 

@@ -58,7 +58,7 @@ _FEWEST = 100
 
 def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
     more = {"Worst downtime (ms)": tables.worst(DOWNTIME)}
-    layout = glance.Layout(NEVER_POOLED, VARIANTS, "tunnel", TIME, TIME, more)
+    layout = glance.Layout((*NEVER_POOLED, "storage"), VARIANTS, "tunnel", TIME, TIME, more)
     trials = everything[~faulted(everything)]
     usual = trials[ordinary(trials)]
 
@@ -72,6 +72,9 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
         return figures.sweep(name, trials, "working_set_bytes", metric, palette)
 
     rates = [f"throughput_{window}_bytes_per_s" for window in WINDOWS]
+    pages = tables.means(trials, [*_PAGES, "zero_pages", "rounds", "destination_minor_faults"])
+    if (reason := "pages_dirtied_reason") in trials:
+        pages[labels.heading(reason)] = tables.distinct(reason)
     sections: Sections = {
         "Disks": _disks(trials),
         "Services": _services(sources, everything, palette),
@@ -92,7 +95,7 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
         "Memory": [
             dots("pages", _PAGES),
             timelines.remaining(sources, trials, palette),
-            means("memory", [*_PAGES, "zero_pages", "rounds", "destination_minor_faults"]),
+            tables.of_cells("memory", only(trials, MEASURED), _INNER, pages),
         ],
         "Workload": [
             timelines.progress(sources, trials, palette),

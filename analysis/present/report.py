@@ -16,6 +16,7 @@ from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import claims, evidence, trust
 from secmig.analysis.stats.cells import ATTEMPTED, flagged, levels_of, only, prepared
 from secmig.analysis.stats.claims import Agreement, ClaimResult
+from secmig.analysis.stats.comparison import metrics_in
 from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.levels import RATE, TIME
 from secmig.analysis.stats.papers import PAPERS
@@ -51,7 +52,7 @@ def compose(sources: Sources) -> Report:
         sections: Sections = {"Proofs": proofs.section(own), "Reasons": [tables.troubles(own)]}
         sections |= part.sections
         if kind is None:
-            noise = [name for name in own.columns if frames.describe(own, name).unit]
+            noise = metrics_in(own)
         parts.append(replace(part, sections=sections, remarks=glance.remarks(sources, own, noise)))
     names = [run.manifest.study for run in sources.runs] + [path.name for path in sources.sheets]
     descriptions = {run.manifest.description.rstrip(". "): None for run in sources.runs}

@@ -329,3 +329,14 @@ def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
     assert (len(glance(found).groups), len(glance(found))) == (6, 20)
     assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
     assert all("hu-migration" in row[2] for row in block(found, "findings").rows)
+
+
+def test_a_streams_cost_is_against_plaintext_on_as_many_channels(report):
+    rows = glance(report(*streams.study())).groups["pre-copy, 8 channels"]
+    assert [row[2] for row in rows] == ["baseline", "71.1", "8.00"]
+
+
+def test_a_command_that_crossed_in_the_clear_is_named_first(report):
+    moves = own_vm.moves("mine", own_vm.CLEAR, 2.0) + own_vm.moves("tls", own_vm.TLS, 3.0)
+    first = report(*moves).parts[0].remarks[0]
+    assert ("command:mine" in first, "command:tls" in first) == (True, False)
