@@ -35,7 +35,7 @@ WIDTH_IN = 9
 _COLOURS = ("#52606d", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = "osD^vPX*"
 _MOST_ROWS, _MOST_PANELS = 30, 12
-AT_LEAST = {"stopped: at least this": Line2D([], [], color=INK, marker=">", ls="", mfc="white")}
+AT_LEAST = {"at least this": Line2D([], [], color=INK, marker=">", ls="", mfc="white")}
 
 
 @dataclass(frozen=True)
@@ -103,6 +103,7 @@ def dots(
     panels: Mapping[str, Sequence[Mark]],
     palette: Palette,
     ratios: bool = False,
+    shared: bool = False,
 ) -> Chart | None:
     """Draws a panel for each axis label, with the same rows in all."""
     panels = {heading: marks for heading, marks in panels.items() if marks}
@@ -117,7 +118,8 @@ def dots(
         figure.set_size_inches(WIDTH_IN, 1.5 + len(rows) * min(0.24 + 0.03 * len(levels), 0.36))
         all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
         for axes, (heading, marks) in zip(all_axes, panels.items(), strict=True):
-            _dot_panel(axes, [m for m in marks if m.row in rows], rows, levels, palette, ratios)
+            _dot_panel(axes, [mark for mark in marks if mark.row in rows], rows, levels, palette)
+            _dot_scale(axes, everything if shared else marks, ratios)
             axes.set_xlabel(textwrap.fill(heading, 76 // len(panels)))
         all_axes[0].set_yticks(
             range(len(rows)), [textwrap.fill(row, 46 if len(panels) < 3 else 26) for row in rows]
@@ -137,10 +139,7 @@ def _dot_panel(
     rows: Sequence[str],
     levels: Sequence[Scalar],
     palette: Palette,
-    ratios: bool,
 ) -> None:
-    most = 8 if len(axes.figure.axes) == 1 else 5 if len(axes.figure.axes) == 2 else 3
-    centres = [mark.estimate.value for mark in marks] + ([1] if ratios else [])
     for place, level in enumerate(levels):
         offset, style = (place - (len(levels) - 1) / 2) * 0.6 / len(levels), palette.style(level)
         for at_least, look in ((False, style), (True, style | {"marker": ">", "mfc": "white"})):
@@ -150,25 +149,29 @@ def _dot_panel(
                 heights = [rows.index(mark.row) + offset for mark in own]
                 axes.hlines(heights, low, high, style["color"])
                 axes.plot(value, heights, linestyle="", **look)
-    if centres and min(centres) > 0 and (ratios or max(centres) > 30 * min(centres)):
-        axes.set_xscale("log")
-        low, high = axes.get_xlim()
-        # A very wide interval must not squeeze the marks together.
-        low = max(min(low, min(centres) / 1.1), min(centres) / 3)
-        high = min(max(high, max(centres) * 1.1), max(centres) * 3)
-        axes.set_xlim(low, high)
-        logarithmic(axes.xaxis, low, high, most)
-    else:
-        axes.axvline(0, color=INK, linewidth=0.5)
-        axes.xaxis.set_major_locator(MaxNLocator(most))
-        axes.xaxis.set_major_formatter(FuncFormatter(_tick))
-    if ratios:
-        axes.axvline(1, color=INK, linewidth=0.9)
     across = axes.get_yaxis_transform()
     axes.hlines(np.arange(len(rows)) - 0.5, 0, 1, "#e4e7eb", linewidth=0.8, transform=across)
     axes.set(yticks=[], ylim=(len(rows) - 0.5, -0.5))
     axes.grid(False, axis="y")
     axes.tick_params(axis="y", length=0)
+
+
+def _dot_scale(axes: Axes, marks: Sequence[Mark], ratios: bool) -> None:
+    most = {1: 8, 2: 5}.get(len(axes.figure.axes), 3)
+    centres = [mark.estimate.value for mark in marks] + ([1] if ratios else [])
+    ends = [end for mark in marks for end in astuple(mark.estimate) if end is not None] + centres
+    if min(centres) > 0 and (ratios or max(centres) > 30 * min(centres)):
+        # A very wide interval must not squeeze the marks together.
+        low, high = max(min(ends), min(centres) / 3), min(max(ends), max(centres) * 3)
+        margin = 1.05 * (high / low) ** 0.04
+        axes.set(xscale="log", xlim=(low / margin, high * margin))
+        logarithmic(axes.xaxis, low / margin, high * margin, most)
+    else:
+        axes.set_xlim(min(0, *ends) * 1.05, max(0, *ends) * 1.05 or 1)
+        axes.xaxis.set_major_locator(MaxNLocator(most))
+        axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+    if ratios:
+        axes.axvline(1, color=INK, linewidth=0.9)
 
 
 def of_metrics(
@@ -187,7 +190,8 @@ def of_metrics(
             factors.append(factor)
     cells = Cells(trials, [*factors, palette.factor])
     panels = {labels.title(metric): _marks(cells, metric, factors, palette) for metric in metrics}
-    chart = dots(name, trials, panels, palette)
+    one_unit = len({*map(labels.unit, metrics)}) == 1 and bool(labels.unit(metrics[0]))
+    chart = dots(name, trials, panels, palette, shared=one_unit)
     pooled = labels.listing(labels.heading(each).lower() for each in names if each not in factors)
     caption = labels.WORDING["range_over" if pooled else "range"].format(pooled)
     return chart and Chart(name, chart.title, f"{chart.caption} {caption}".strip(), chart.draw)

@@ -110,7 +110,10 @@ def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[Rep
         str(kind or ""): [
             [
                 labels.heading(name),
-                labels.listing((labels.level(name, each) for each in levels_of(own, name)), 12),
+                labels.listing(
+                    (labels.level(name, each) for each in levels_of(own, name) if each is not None),
+                    12,
+                ),
             ]
             for name in (*frames.factors(own), *own.filter(regex="(_version|flags_seen)$").columns)
             if name != "kind"
