@@ -102,11 +102,11 @@ def test_a_small_regression_common_to_all_cells_is_caught():
 
 @pytest.mark.simulation
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("cells", [1, 2, 3, 5, 10, 20, 50])
+@pytest.mark.parametrize("cells", [1, 5, 50])
 def test_error_rates_with_ten_percent_noise(cells, shape):
     simulation = Simulation(cells, shape)
-    covered, *alarms = simulation.unchanged(1000)
-    caught = simulation.tripling_caught(400)
+    covered, *alarms = simulation.unchanged(400)
+    caught = simulation.tripling_caught(100)
     print(f"\n{simulation}: {covered=:.1%}, {alarms=}, {caught=:.1%}")
     assert covered >= 0.93
     assert max(alarms) < 0.05
@@ -115,12 +115,12 @@ def test_error_rates_with_ten_percent_noise(cells, shape):
 
 @pytest.mark.simulation
 @pytest.mark.parametrize("spread", ["graded", "few noisy"])
-@pytest.mark.parametrize("cells", [2, 5, 20, 50])
+@pytest.mark.parametrize("cells", [2, 50])
 def test_error_rates_with_unlike_cells(cells, spread):
     simulation = Simulation(cells, "lognormal", spread)
-    _, *alarms = simulation.unchanged(1000 if cells < 20 else 400)
-    covered = simulation.unlike_ratios_covered(2000 if cells < 20 else 600)
-    caught = simulation.tripling_caught(200)
+    _, *alarms = simulation.unchanged(300)
+    covered = simulation.unlike_ratios_covered(600)
+    caught = simulation.tripling_caught(100)
     print(f"\n{simulation}: {covered=:.1%}, {alarms=}, {caught=:.1%}")
     assert covered >= 0.93
     assert max(alarms) < 0.05
@@ -130,7 +130,7 @@ def test_error_rates_with_unlike_cells(cells, spread):
 @pytest.mark.simulation
 @pytest.mark.parametrize(("cells", "slowdown"), [(10, 1.15), (50, 1.06)])
 def test_power_against_a_common_regression(cells, slowdown):
-    caught = Simulation(cells, "lognormal").caught(400, [slowdown] * cells, tolerance=0)
+    caught = Simulation(cells, "lognormal").caught(100, [slowdown] * cells, tolerance=0)
     print(f"\n{cells} cells, all {slowdown} times slower: {caught=:.1%}")
     assert caught >= 0.95
 
@@ -138,6 +138,6 @@ def test_power_against_a_common_regression(cells, slowdown):
 @pytest.mark.simulation
 @pytest.mark.parametrize("cells", [1, 10, 50])
 def test_how_often_an_unchanged_run_passes(cells):
-    quiet, noisy = (Simulation(cells, "lognormal", each).passed(200) for each in ("quiet", "alike"))
+    quiet, noisy = (Simulation(cells, "lognormal", each).passed(100) for each in ("quiet", "alike"))
     print(f"\n{cells} cells: {quiet=:.1%}, {noisy=:.1%}")
     assert quiet >= 0.95

@@ -8,6 +8,9 @@ from reference.synthetic import REFERENCE, THESIS
 
 from secmig.analysis import load
 from secmig.analysis.load import frames, sources
+from secmig.analysis.present import labels
+from secmig.records import units
+from secmig.records.columns import describe
 from secmig.records.errors import InputError
 from secmig.records.units import Notation
 
@@ -170,3 +173,12 @@ def test_every_line_is_used_or_named(read):
     sheet = read("Results\nDate,2024\n" + CLEAN + "see the wiki\n")
     assert len(sheet.rows) == 2
     assert [re.search(r"line (\d+)", each)[1] for each in sheet.warnings] == ["1", "2", "6"]
+
+
+@given(
+    st.sampled_from(["memory_bytes", "dirty_rate_bytes_per_s", "link_mbit_s", "downtime_limit_ms"]),
+    st.integers(1, 10**12),
+)
+def test_a_level_survives_being_printed_and_read(name, value):
+    printed = labels.level(name, value)
+    assert units.quantity(printed, describe(name).unit) == pytest.approx(value, rel=0.006)
