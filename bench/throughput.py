@@ -46,7 +46,7 @@ def rates() -> list[Row]:
 def _against_a_guest(rig: Rig, tunnel: str) -> Row:
     real = migration_of({**GUEST, **UNLIMITED, "tunnel": tunnel}, rig)
     real = dataclasses.replace(real, method=dataclasses.replace(real.method, windows=None))
-    asked = _asked(rig, tunnel, size=SIZE)
+    asked = transfer_for(rig, tunnel, size=SIZE)
     ours, theirs = interleaved(
         PAIRS,
         lambda: _columns(asked).number("bandwidth_mbit_s"),
@@ -62,7 +62,7 @@ def _against_a_guest(rig: Rig, tunnel: str) -> Row:
 
 
 def _against_bare_qmp(rig: Rig) -> list[Row]:
-    asked, added_s = _asked(rig, "none", size="2GiB"), []
+    asked, added_s = transfer_for(rig, "none", size="2GiB"), []
 
     def trial_s() -> float:
         started_at = time.monotonic()
@@ -99,7 +99,7 @@ def cpu() -> list[Row]:
 
 
 def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int) -> Row:
-    encrypted, plain = (_asked(rig, name, channels=channels) for name in (tunnel, "none"))
+    encrypted, plain = (transfer_for(rig, name, channels=channels) for name in (tunnel, "none"))
     ours, theirs = interleaved(
         PAIRS,
         lambda: _columns(encrypted).number("cpu_per_gib_s"),
@@ -135,7 +135,7 @@ def study() -> list[Row]:
     ]
 
 
-def _asked(rig: Rig, tunnel: str, size: str = "1GiB", channels: int = 1) -> Transfer:
+def transfer_for(rig: Rig, tunnel: str, size: str = "1GiB", channels: int = 1) -> Transfer:
     text = f'kind = "throughput"\n[matrix]\ntunnel = "{tunnel}"\nsize = "{size}"\n'
     return transfer_of(plan_of(f"{text}channels = {channels}").cells[0].cell, rig)
 

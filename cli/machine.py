@@ -1,5 +1,6 @@
 """`secmig doctor`, `secmig images` and `secmig clean`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -17,17 +18,21 @@ def doctor(
     study: OptionalStudy = "smoke",
     hosts: Hosts = None,
     capture: Annotated[
-        str | None,
-        typer.Option(metavar="DEST", help="Check only that `audit` can capture on this host."),
+        list[str] | None,
+        typer.Option(
+            metavar="DEST", help="Check only that `audit` can capture here. Repeat for each host."
+        ),
     ] = None,
     ssh_config: SshConfig = None,
 ) -> None:
     """Say what works here and on the study's hosts, what does not, and the fix."""
-    from secmig.study.doctor import Impact, examine, examine_capture
+    from secmig.study.doctor import Diagnosis, Impact, examine, examine_capture
     from secmig.study.host_tables import ssh_target
 
     if capture:
-        checks = iter([examine_capture(ssh_target(capture), ssh_config)])
+        checks: Iterator[Diagnosis] = (
+            examine_capture(ssh_target(host), ssh_config) for host in capture
+        )
     else:
         checks = examine(load_plan(study, hosts=hosts))
     levels = []

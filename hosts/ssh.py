@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import re
 import secrets
 import shlex
 import threading
@@ -138,6 +139,17 @@ class SshHost(Host):
             "--",
             self._profile.target,
         ]
+
+
+def host_key(profile: SshProfile) -> str | None:
+    """Logs in, and gives the type and fingerprint of the key that the host showed."""
+    config = ["-F", str(profile.config)] if profile.config else []
+    settings = [*_SETTINGS, "ControlPath=none", "ClearAllForwardings=yes", "LogLevel=DEBUG1"]
+    options = [f"-o{setting}" for setting in settings]
+    said = run_here(["ssh", "-nTx", *config, *options, "--", profile.target, "true"])
+    # A jump host's key comes before the host's own.
+    keys = re.findall(r"Server host (?:key|certificate): (\S+ [^\s,]+)", said)
+    return keys[-1] if keys else None
 
 
 def _remote(command: Command) -> str:

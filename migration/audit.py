@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from secmig.audit.observation import DISK, MEMORY
 from secmig.hypervisors.contract import HOST_CPU, Guest, MoveSettings
 from secmig.migration import disk, memory, outcome
 from secmig.migration.description import Content, Limits, Method, Migration
@@ -18,7 +19,7 @@ from secmig.migration.outcome import Findings
 from secmig.migration.result import Audit, Result
 from secmig.migration.saved_guests import SavedGuests
 from secmig.migration.trial import migrate
-from secmig.migration.wire import DISK, MEMORY, Wire
+from secmig.migration.wire import Wire
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB

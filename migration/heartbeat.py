@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import IPv4Interface
 from pathlib import Path, PurePosixPath
 
+from secmig.audit.vm import Vm
 from secmig.hosts.host import START_TIMEOUT_S, Host
 from secmig.hosts.images.bootable import GUEST_PROGRAMS
 from secmig.hosts.images.programs import Program
@@ -18,7 +19,6 @@ from secmig.hypervisors.console import connect
 from secmig.hypervisors.contract import Guest, Move
 from secmig.migration.beats import Beat
 from secmig.migration.description import Testbed
-from secmig.migration.site.vm import Vm
 from secmig.records.errors import SecmigError
 
 HEARTBEAT = Program("heartbeat", Path(__file__).parent / "heartbeat.c")

@@ -5,15 +5,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from secmig.migration import figures
-from secmig.migration.clock import LONGEST_SUSPENSION_S
+from secmig.hosts.clock import LONGEST_SUSPENSION_S
+from secmig.migration import figures, own_vm
 from secmig.migration.description import Method
 from secmig.migration.drive import Ending, Stop, stalled_copy, stalled_rounds
 from secmig.migration.probes import Readings
 from secmig.migration.result import Audit, GuestResult, Result
-from secmig.migration.site import figures as site_figures
-from secmig.migration.site.move import SiteResult
-from secmig.migration.site.verdict import Conclusion
 from secmig.migration.throughput import figures as transfer_figures
 from secmig.migration.throughput.trial import Transfer
 from secmig.records.errors import SecmigError, UnsupportedError
@@ -155,15 +152,15 @@ def _suspension(readings: Readings) -> str | None:
     return None
 
 
-def of_site_move(result: SiteResult, verdict: Conclusion, load: Load, tunnel: str) -> Findings:
+def of_own_vm(move: own_vm.LoadedMove, load: Load, tunnel: str) -> Findings:
     """Decides the outcome of a move of the operator's VM by their own command."""
-    checked = site_figures.checked_columns(result, verdict)
-    if problem := verdict.doubt or _suspension(result.readings):
+    checked = own_vm.checked_columns(move)
+    if problem := own_vm.failure(move.observed) or _suspension(move.readings):
         return proven(Findings(Outcome.FAILED, problem, checked), {"tunnel": tunnel})
     unchecked = checked["memory_reason"] if checked["memory_verified"] is None else None
-    failure = unchecked or result.load_check.failure or result.readings.error
+    failure = unchecked or move.load_check.failure or move.readings.error
     outcome, reason = (Outcome.FAILED, str(failure)) if failure else (Outcome.COMPLETED, None)
-    metrics = site_figures.measured_columns(result, load) | checked
+    metrics = own_vm.measured_columns(move, load) | checked
     return proven(Findings(outcome, reason, metrics), {"tunnel": tunnel})
 
 

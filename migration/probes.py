@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from secmig.hosts import machine_load
+from secmig.hosts.clock import watching_for_suspension
 from secmig.hosts.route import StreamPath
 from secmig.hypervisors.contract import Guest, Move
 from secmig.migration import heartbeat
 from secmig.migration.beats import Window
 from secmig.migration.client import ClientView
-from secmig.migration.clock import watching_for_suspension
 from secmig.migration.concurrent import Barrier
 from secmig.migration.costs import Costs
 from secmig.migration.description import Migration

@@ -19,6 +19,7 @@ from secmig.migration.guest import discard_saved, restored, site_of
 from secmig.migration.probes import Probes, watch
 from secmig.migration.result import DiskResult, GuestResult, Result
 from secmig.migration.saved_guests import SavedGuests
+from secmig.migration.wire import opened
 from secmig.records.errors import SecmigError
 from secmig.workloads.contract import Site
 from secmig.workloads.services.requests import ServiceClient
@@ -68,7 +69,9 @@ def _prepare(migration: Migration, index: int, saved: SavedGuests) -> Iterator[_
     method, route = migration.method, migration.testbed.route
     with ExitStack() as tunnels:
         path = _open_tunnel(migration, tunnels)
-        disk_path = tunnels.enter_context(method.disk.tunnel.open(route)) if method.disk else None
+        disk_path = (
+            tunnels.enter_context(opened(method.disk.tunnel, route)) if method.disk else None
+        )
         paths = [path, disk_path] if disk_path else [path]
         reopen = partial(_open_tunnel, migration, tunnels)
         cut = Cut.halfway(method, paths, reopen) if method.cut else None
@@ -96,7 +99,7 @@ def _prepare(migration: Migration, index: int, saved: SavedGuests) -> Iterator[_
 
 def _open_tunnel(migration: Migration, tunnels: ExitStack) -> StreamPath:
     method, connections = migration.method, migration.settings.connections
-    opening = method.tunnel.open(migration.testbed.route, connections, method.wrong_key)
+    opening = opened(method.tunnel, migration.testbed.route, connections, method.wrong_key)
     return tunnels.enter_context(opening)
 
 

@@ -1,19 +1,42 @@
-"""Does the guest's marker show in the bytes that really cross between hosts?"""
+"""Watches the wire between two hosts of a study, for the guest's markers and for TLS's cipher."""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
-from secmig.hosts.capture.links import CaptureError
-from secmig.hosts.capture.traffic import Stream, Traffic
-from secmig.hosts.capture.watch import capturing
-from secmig.hosts.route import Route
+from secmig.audit import wording
+from secmig.audit.capture.traffic import Traffic
+from secmig.audit.capture.watch import CaptureError, capturing, handshake
+from secmig.audit.observation import DISK, MEMORY, HostRole, MoveObservation
+from secmig.audit.verdict import Ground, judge
+from secmig.hosts.route import Route, StreamPath
 from secmig.migration.result import Audit, GuestResult
-from secmig.records.units import show_size
+from secmig.tunnels.table import Tunnel
 
 #: To say that a marker was absent, the capture must have seen this share of the stream.
 ENOUGH = 0.9
-MEMORY, DISK = "memory", "disk"
+_BLIND = (Ground.PACKETS_LOST, Ground.TOO_LITTLE)
+
+
+@contextmanager
+def opened(
+    tunnel: Tunnel, route: Route, connections: int = 1, wrong_key: bool = False
+) -> Iterator[StreamPath]:
+    """Opens a tunnel. A hypervisor does not name its TLS cipher, so that is read from the wire."""
+
+    def cipher_seen() -> str | None:
+        with suppress(CaptureError):
+            return stream.cipher if (stream := first_handshake()) else None
+        return None
+
+    with ExitStack() as stack:
+        path = stack.enter_context(tunnel.open(route, connections, wrong_key))
+        # Where the user may not capture, the cipher stays unknown.
+        with suppress(CaptureError):
+            if path.credentials and path.port:
+                first_handshake = stack.enter_context(handshake(route.destination, path.port))
+                path = dataclasses.replace(path, cipher_seen=cipher_seen)
+        yield path
 
 
 class Wire:
@@ -26,11 +49,12 @@ class Wire:
 
     @contextmanager
     def watching(self, markers: Mapping[str, str]) -> Iterator[None]:
-        """Where it cannot watch, the migration still runs, for the other proofs."""
+        """Lets the migration run for the other proofs, even where it cannot watch."""
         source, destination = self._route.source, self._route.destination
         with ExitStack() as stack:
             try:
                 capture = stack.enter_context(capturing(destination, [source.address], markers))
+                capture.begin()
             except CaptureError as error:
                 capture, self._problem, self.forbidden = None, str(error), not destination.owned
             yield
@@ -47,25 +71,22 @@ class Wire:
             found = evidence_by_stream(self._traffic, ports, sent_bytes, disk_bytes)
         else:
             found = evidence(self._traffic, sent_bytes)
-        for protocol, exchange in filter(None, (guest.login_seen for guest in guests)):
-            if not found.plaintext_seen:
-                return dataclasses.replace(
-                    found, protocol_seen=protocol, key_exchange_seen=exchange
-                )
+        logins = [guest.login_seen for guest in guests if guest.login_seen]
+        if logins and not found.plaintext_seen:
+            protocol, exchange = logins[0]
+            return dataclasses.replace(found, protocol_seen=protocol, key_exchange_seen=exchange)
         return found
 
 
 def evidence_by_stream(
     traffic: Traffic, disk_ports: Collection[int | None], memory_bytes: int, disk_bytes: int
 ) -> Audit:
-    """The guest's buffers hold blocks of its disk, so streams are told apart by their port."""
-
-    def of_a_disk(stream: Stream) -> bool:
-        return any(port in (stream.port, stream.higher_port) for port in filter(None, disk_ports))
+    """Tells the streams apart by their port, as the guest's buffers hold blocks of its disk."""
+    ports = set(filter(None, disk_ports))
 
     def only(disks: bool) -> Traffic:
-        streams = tuple(each for each in traffic.streams if of_a_disk(each) == disks)
-        return dataclasses.replace(traffic, streams=streams)
+        streams = (each for each in traffic.streams if ports.isdisjoint(each.ports) != disks)
+        return dataclasses.replace(traffic, streams=tuple(streams))
 
     memory, disk = evidence(only(False), memory_bytes), evidence(only(True), disk_bytes, DISK)
     return dataclasses.replace(
@@ -77,16 +98,31 @@ def evidence_by_stream(
     )
 
 
-def evidence(traffic: Traffic, sent_bytes: int, marker: str = MEMORY) -> Audit:
-    markers, seen_bytes = traffic.markers(marker), traffic.bytes
-    largest = next(iter(traffic.streams), None)
-    blind = not markers and not 0 < ENOUGH * sent_bytes <= seen_bytes
-    shortfall = f"{show_size(seen_bytes)} of a stream of {show_size(sent_bytes)}"
+def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
+    """Judges by one place's markers. secmig's own tunnels open before the capture begins."""
+    streams = tuple(
+        dataclasses.replace(
+            stream,
+            fresh=True,
+            markers={name: count for name, count in stream.markers.items() if name == place},
+            earlier_markers={},
+        )
+        for stream in traffic.streams
+    )
+    observation = MoveObservation(
+        {HostRole.DESTINATION: dataclasses.replace(traffic, streams=streams)},
+        {place: ENOUGH * sent_bytes},
+    )
+    judgement = judge(observation)
+    leaked = Ground.MARKERS in judgement.grounds
+    gap = next((each for each in judgement.objections if each.ground in _BLIND), None)
+    blind = gap if not leaked else None
+    largest = judgement.judged[0] if judgement.judged else None
     return Audit(
-        plaintext_seen=None if blind else markers > 0,
-        audit_bytes=seen_bytes,
-        audit_markers=markers,
+        plaintext_seen=None if blind else leaked,
+        audit_bytes=sum(stream.bytes for stream in streams),
+        audit_markers=sum(stream.markers.get(place, 0) for stream in streams),
         protocol_seen=(largest.version or largest.protocol) if largest else None,
         key_exchange_seen=largest.key_exchange if largest else None,
-        audit_reason=f"too little traffic was seen: {shortfall}" if blind else None,
+        audit_reason=wording.sentence(blind, judgement, observation) if blind else None,
     )

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
 
-from secmig.hosts.capture.links import CaptureError
-from secmig.hosts.capture.watch import CAPTURE_FIX, capturing
+from secmig.audit.capture.watch import CaptureError, capturing
 from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image, cache_folder
 from secmig.hosts.images.roots import KEYRING
@@ -218,13 +217,8 @@ def capture_check(host: Host, lost: str = "the wire proof") -> Diagnosis:
         with capturing(host, [], {}):
             return Diagnosis(Impact.OK, subject, "allowed")
     except CaptureError as error:
-        finding, _, fix = str(error).partition(f": {CAPTURE_FIX}")
-        return Diagnosis(
-            Impact.LIMITS,
-            subject,
-            f"{finding}, so {lost} will be unknown",
-            fix and CAPTURE_FIX + fix,
-        )
+        finding = f"{error.problem}, so {lost} will be unknown"
+        return Diagnosis(Impact.LIMITS, subject, finding, error.fix or "")
 
 
 def _room(plan: Plan, host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:

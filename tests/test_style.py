@@ -13,10 +13,6 @@ ROOT = Path(__file__).parents[1]
 #: These do not keep the rules yet.
 EXEMPT = (
     "analysis/audit_page/",
-    "migration/clock.py",
-    "migration/site/",
-    "migration/wire.py",
-    "records/audit.py",
 )
 NAMES = (str(path.relative_to(ROOT)) for path in SOURCES)
 TREES = {

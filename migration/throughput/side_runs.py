@@ -2,12 +2,13 @@
 
 import dataclasses
 
+from secmig.audit.observation import MEMORY
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory
 from secmig.migration import audit, outcome
 from secmig.migration.description import Limits
 from secmig.migration.throughput.trial import Transfer, transfer
-from secmig.migration.wire import MEMORY, Wire
+from secmig.migration.wire import Wire
 from secmig.records.units import GIB, MIB
 
 AUDITED_BYTES, SCANNED_BYTES = 16 * MIB, 2 * GIB

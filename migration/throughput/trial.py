@@ -6,17 +6,18 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 from secmig.hosts import machine_load
+from secmig.hosts.clock import watching_for_suspension
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu import guestless
 from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory, GuestlessMove
 from secmig.migration.check import DataCheck
-from secmig.migration.clock import watching_for_suspension
 from secmig.migration.costs import Costs
 from secmig.migration.description import Limits
 from secmig.migration.drive import Ending, drive
 from secmig.migration.probes import Readings
 from secmig.migration.result import GuestResult, Result
+from secmig.migration.wire import opened
 from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 from secmig.tunnels.table import Tunnel
@@ -46,7 +47,7 @@ def transfer(
         for host in (route.source, route.destination):
             host.limit_link(asked.link_mbit_s)
         with (
-            asked.tunnel.open(route, settings.connections, asked.wrong_key) as path,
+            opened(asked.tunnel, route, settings.connections, asked.wrong_key) as path,
             guestless.moving(route, asked.memory, path, settings) as move,
             watching_for_suspension() as suspended_s,
         ):

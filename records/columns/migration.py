@@ -366,6 +366,13 @@ PATH = (
         Join.SAME,
     ),
     note(
+        "weakness_seen",
+        Value.TEXT,
+        "Weakness seen",
+        "Why the audit calls the encryption of your own command weak, such as `anonymous`.",
+        Join.SAME,
+    ),
+    note(
         "plaintext_seen",
         Value.FLAG,
         "Plaintext seen",

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from secmig.hosts.capture.traffic import Stream, Traffic
+from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.hypervisors.qemu.move import QmpMove
 from secmig.migration import memory
 from secmig.migration.audit import Audits, marked_method, refusal
@@ -84,11 +84,11 @@ def test_a_wrong_key_is_judged_by_what_was_accepted(broke, accepted, refused):
 
 def test_the_wire_is_called_clean_only_if_the_stream_was_seen():
     def seen(size, markers):
-        return evidence(Traffic((Stream("TLS", 1, size, {"memory": markers}),)), sent_bytes=1000)
+        return evidence(Traffic((Stream("TLS", 1, size, markers),)), sent_bytes=1000)
 
-    assert (seen(1000, 0).plaintext_seen, seen(10, 1).plaintext_seen) == (False, True)
-    assert seen(10, 0).plaintext_seen is None
-    assert "too little traffic" in seen(10, 0).audit_reason
+    assert (seen(1000, {}).plaintext_seen, seen(10, {"memory": 1}).plaintext_seen) == (False, True)
+    assert seen(10, {}).plaintext_seen is None
+    assert seen(10, {}).audit_reason
 
 
 def test_a_tunnel_that_does_not_start_proves_nothing_about_keys():

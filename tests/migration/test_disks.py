@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from secmig.hosts.capture.links import CaptureError
+from secmig.audit.capture.watch import CaptureError
 from secmig.hosts.route import Tcp
 from secmig.hypervisors.qemu.mirror import Mirror
 from secmig.hypervisors.qemu.move import QmpMove

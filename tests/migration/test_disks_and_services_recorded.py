@@ -2,7 +2,7 @@
 
 import pytest
 
-from secmig.hosts.capture.traffic import Stream, Traffic
+from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.hypervisors.contract import Mirrored, MoveStatus
 from secmig.migration import latency
 from secmig.migration.wire import evidence_by_stream
@@ -41,11 +41,11 @@ def test_a_copy_that_stands_still_has_broken():
 @pytest.mark.parametrize(
     ("disk_stream", "seen"),
     [
-        (Stream("NBD", 2, 1000), False),
-        (Stream("NBD", 2, 1000, {"disk": 3}), True),
-        (Stream("NBD", 2, 10), None),
+        (Stream("NBD", 2, 1000, ports=(9, 2)), False),
+        (Stream("NBD", 2, 1000, {"disk": 3}, ports=(9, 2)), True),
+        (Stream("NBD", 2, 10, ports=(9, 2)), None),
         # SSH connects before the capture starts, and its client may have the lower port.
-        (Stream("TCP", 1, 1000, start_seen=False, higher_port=2), False),
+        (Stream("TCP", 1, 1000, fresh=False, ports=(1, 2)), False),
     ],
 )
 def test_the_disks_markers_count_only_in_its_own_stream(disk_stream, seen):

@@ -59,6 +59,11 @@ class Site:
         host.feed(["tee", "-a", home / "authorized_keys"], f"\n{self._key.public}\n")
         host.run(["chown", "-R", user, home])
 
+    def add_user(self, host, user):
+        host.run(["useradd", "--create-home", "--password", "*", "--groups", "libvirt", user])
+        host.run(["chmod", "1777", "/var/tmp"])
+        self.authorize(host, user)
+
     def on(self, name):
         return ["ssh", "-F", str(self.config), name]
 
@@ -75,15 +80,12 @@ class Site:
             host.run(["chown", "-R", "libvirt-qemu", folder])
 
     @contextmanager
-    def libvirt_vm(self, with_disk=False, memory_mib=192):
+    def libvirt_vm(self, with_disk=False, memory_mib=192, bridge="br0", disk_server=None):
+        """With `disk_server`, the disk is served over NBD from that address."""
         for host in self.hosts.values() if with_disk else ():
             host.run(["mke2fs", "-qF", "-t", "ext4", "-O", "^has_journal", DISK, "64M"])
-        host = self.hosts[self.here]
-        accelerator = "kvm" if host.emulated else "qemu"
-        details = {"type": accelerator, "disk": with_disk and DISK, "memory_mib": memory_mib}
-        description = self._describe("domain.xml", **details)
-        host.write(host.folder / "vm.xml", description)
-        host.run(["virsh", "create", host.folder / "vm.xml"], 120 * self._slow)
+        disk = {"disk": with_disk and DISK, "disk_server": disk_server}
+        self.create(VM, memory_mib=memory_mib, bridge=bridge, **disk)
         try:
             self._await_vm()
             yield self
@@ -91,9 +93,21 @@ class Site:
             for name in self.hosts:
                 self.run(name, "virsh", "destroy", VM)
 
+    def create(self, name, **details):
+        host = self.hosts[self.here]
+        usual = {"memory_mib": 192, "bridge": "br0", "disk": None, "disk_server": None}
+        usual["type"] = "kvm" if host.emulated else "qemu"
+        host.write(host.folder / f"{name}.xml", self._describe("domain.xml", name, usual | details))
+        host.run(["virsh", "create", host.folder / f"{name}.xml"], 120 * self._slow)
+
+    def host_of(self, domain):
+        running = {name: host.run(["virsh", "list", "--name"]) for name, host in self.hosts.items()}
+        (name,) = (name for name in running if domain in running[name].split())
+        return name
+
     def start_xen_vm(self):
         host = self.hosts[self.here]
-        host.write(host.folder / "vm.cfg", self._describe("domain.cfg", memory_mib=192))
+        host.write(host.folder / "vm.cfg", self._describe("domain.cfg", VM, {"memory_mib": 192}))
         host.run(["xl", "create", "-e", host.folder / "vm.cfg"], 120 * self._slow)
         self._await_vm()
 
@@ -106,9 +120,10 @@ class Site:
         migrate = ["virsh", "migrate", "--live", *options, VM, f"qemu+ssh://{self.there}/system"]
         return [*self.on(self.here), shlex.join(migrate)]
 
-    def audit(self, command, out, *options, moves=True):
+    def audit(self, command, out, *options, moves=True, user=None):
         """The exit status and the JSON of `secmig audit`."""
-        ends = ["--vm", VM, "--from", self.here, "--to", self.there, "--ssh-config", self.config]
+        source, destination = (f"{user}@{name}" if user else name for name in (self.here, self.there))
+        ends = ["--vm", VM, "--from", source, "--to", destination, "--ssh-config", self.config]
         words = [SECMIG, "audit", *ends, "--out", out, "--json", *options, "--", *command]
         done = subprocess.run(words, capture_output=True, text=True, timeout=300 * self._slow)
         assert done.stdout, done.stderr
@@ -119,11 +134,12 @@ class Site:
     def moved(self):
         self.here, self.there = self.there, self.here
 
-    def _describe(self, template, **details):
+    def _describe(self, template, name, details):
+        address = VM_ADDRESS if name == VM else f"{NETWORK}.211"
         arguments = "loglevel=3 cryptomgr.notests no_timer_check mitigations=off tsc=reliable"
-        arguments += f" address={VM_ADDRESS}/24 key={self._key.public.split()[1]}"
+        arguments += f" address={address}/24 key={self._key.public.split()[1]}"
         image = self.hosts[self.here].stage(images.VM)
-        return render(FILES / template, name=VM, image=image, arguments=arguments, **details)
+        return render(FILES / template, name=name, image=image, arguments=arguments, **details)
 
     def _await_vm(self):
         deadline = time.monotonic() + 90 * self._slow
@@ -157,16 +173,12 @@ def on_lab_hosts(names=NAMES, root=images.HOST_ROOT):
 
 @contextmanager
 def without_hypervisor():
-    """Three lab hosts with sshd, of which the third stands for the VM. Its /var/tmp is a disk."""
+    """Two lab hosts with sshd."""
     with _lab() as (lab, client, stack, scratch):
-        *hosts, vm = [lab.add(name, UNLIMITED, root=images.HOST_ROOT) for name in (*NAMES, VM)]
-        vm.run(["ip", "address", "add", f"{VM_ADDRESS}/24", "dev", "br0"])
-        for host in (*hosts, vm):
+        hosts = [lab.add(name, UNLIMITED, root=images.HOST_ROOT) for name in NAMES]
+        for host in hosts:
             stack.enter_context(host.listening(script(FILES / "plain-host.sh"), 22))
-        site = Site(hosts, client, scratch)
-        site.authorize(vm)
-        site.vm = vm
-        yield site
+        yield Site(hosts, client, scratch)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.monitor import Monitor
 from secmig.hypervisors.qemu.move import QmpMove
+from secmig.migration.wire import opened
 from secmig.tunnels.contract import CIPHERS
 from secmig.tunnels.table import TRANSPORTS, tunnel
 from support.lab import eventually
@@ -41,7 +42,7 @@ def empty_qemu(host, *options):
 def test_the_cipher_asked_for_is_the_one_negotiated(rig, name):
     route = Route(*(rig.fleet.host("fast", Virtualization.PLAIN, instance) for instance in (0, 1)))
     with (
-        tunnel(name).open(route) as path,
+        opened(tunnel(name), route) as path,
         empty_qemu(route.source, "-S") as source,
         empty_qemu(route.destination, "-incoming", "defer") as destination,
     ):

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 
+from secmig.audit.capture.watch import CaptureError
+from secmig.audit.command import filled
+from secmig.audit.move import SiteMove, Waits, observe
 from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Route
-from secmig.migration import outcome
+from secmig.migration import outcome, own_vm
 from secmig.migration.description import Windows
 from secmig.migration.outcome import Findings
-from secmig.migration.site.command import QUIET_S, Waits
-from secmig.migration.site.move import SiteMove, Watched, move
-from secmig.migration.site.verdict import judge
 from secmig.records.errors import InputError, SecmigError, UnsupportedError
 from secmig.records.factors import Cell, Factor, nearest
 from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
@@ -21,7 +21,7 @@ from secmig.study.rig import Rig
 from secmig.study.study import Study
 
 #: For the plan, which cannot know how long the platform takes.
-USUAL_MOVE_S = 20
+USUAL_MOVE_S = 23
 #: The factors that still mean something. The platform sets the rest.
 _KEPT = ("guest", "tunnel", "route", "workload")
 
@@ -30,15 +30,13 @@ def commands_of(cell: Cell, study: Study) -> tuple[tuple[str, ...], tuple[str, .
     """The command that moves the VM along its route, and the one that brings it back."""
     words = study.commands[cell.text("tunnel").removeprefix(COMMAND)]
 
-    def filled(source: str, destination: str) -> tuple[str, ...]:
-        done = words
-        for key, name in (("from", source), ("to", destination)):
-            for place, text in ((key, study.hosts[name].ssh_target), (f"{key}_name", name)):
-                done = tuple(word.replace(f"{{{place}}}", text or name) for word in done)
-        return done
+    def between(source: str, destination: str) -> tuple[str, ...]:
+        names = {"from": source, "to": destination}
+        targets = {place: study.hosts[name].ssh_target or name for place, name in names.items()}
+        return filled(words, targets | {f"{place}_name": name for place, name in names.items()})
 
     source, destination = cells.host_names(cell)
-    return filled(source, destination), filled(destination, source)
+    return between(source, destination), between(destination, source)
 
 
 class OwnVmKind(Kind):
@@ -65,7 +63,7 @@ class OwnVmKind(Kind):
         return TrialNeeds(captures_on=cells.host_names(cell), commands=commands_of(cell, study))
 
     def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
-        return TimeEstimate(2 * (USUAL_MOVE_S + QUIET_S) + study.settings.window_before_s)
+        return TimeEstimate(2 * USUAL_MOVE_S + study.settings.window_before_s)
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         """Each trial brings the VM back unmeasured, so that the next starts where it did."""
@@ -80,27 +78,24 @@ class OwnVmKind(Kind):
             Route(source, destination),
             there,
             waits=Waits(timeout_s=settings.timeout_s or Waits.timeout_s),
-            watched=Watched(
-                load, Windows(settings.window_before_s, settings.window_after_s), vm.programs
-            ),
         )
-        if not (result := move(outward)).run:
-            raise UnsupportedError(str(result.capture_problem))
-        findings = outcome.of_site_move(result, verdict := judge(result), load, cell.text("tunnel"))
-        if verdict.doubt:
-            return outcome.stranded(findings, verdict.doubt, guest, source.name, source.name)
-        homeward = dataclasses.replace(
-            outward, route=Route(destination, source), command=back, watched=None
-        )
+        windows = Windows(settings.window_before_s, settings.window_after_s)
         try:
-            returned = move(homeward)
-            doubt = judge(returned).doubt if returned.run else returned.capture_problem
-        except SecmigError as error:
-            doubt = str(error)
-        if doubt:
-            return outcome.stranded(
-                findings, f"on the way back, {doubt}", guest, destination.name, source.name
-            )
+            moved = own_vm.move(outward, load, windows, vm.programs)
+        except CaptureError as error:
+            raise UnsupportedError(str(error)) from None
+        findings = outcome.of_own_vm(moved, load, cell.text("tunnel"))
+        last, problem = moved.observed, own_vm.failure(moved.observed)
+        if not problem:
+            homeward = dataclasses.replace(outward, route=Route(destination, source), command=back)
+            try:
+                problem = own_vm.failure(last := observe(homeward))
+            except SecmigError as error:
+                problem = str(error)
+            problem = problem and f"on the way back, {problem}"
+        if problem:
+            last_seen = (last.after or last.before).host
+            return outcome.stranded(findings, problem, guest, last_seen, source.name)
         return findings
 
     def _check(self, cell: Cell, study: Study) -> None:

@@ -19,7 +19,13 @@
       <target dev="vda" bus="virtio"/>
       <readonly/>
     </disk>
-    {% if disk %}
+    {% if disk_server %}
+    <disk type="network" device="disk">
+      <driver name="qemu" type="raw"/>
+      <source protocol="nbd"><host name="{{ disk_server }}" port="10809"/></source>
+      <target dev="vdb" bus="virtio"/>
+    </disk>
+    {% elif disk %}
     <disk type="file" device="disk">
       <driver name="qemu" type="raw"/>
       <source file="{{ disk }}"/>
@@ -27,7 +33,7 @@
     </disk>
     {% endif %}
     <interface type="bridge">
-      <source bridge="br0"/>
+      <source bridge="{{ bridge }}"/>
       <model type="virtio"/>
       <driver name="qemu"/>
       <rom enabled="no"/>

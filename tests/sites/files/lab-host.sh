@@ -14,4 +14,4 @@ namespaces = []
 stdio_handler = "file"
 END
 libvirtd --daemon
-exec /usr/sbin/sshd -D -e
+exec /usr/sbin/sshd -D -e -oCiphers=+3des-cbc

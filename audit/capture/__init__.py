@@ -1,0 +1,1 @@
+"""Watches a host's traffic. `watch.py` starts `program/` on the host."""

@@ -1,0 +1,22 @@
+"""What a stream is, as far as its first bytes show."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+NULL_CIPHER = "null"
+
+
+class Identity(NamedTuple):
+    protocol: str
+    #: This is None where the bytes do not show it.
+    encrypted: bool | None = None
+    version: str | None = None
+    cipher: str | None = None
+    key_exchange: str | None = None
+    #: The end that connected showed a `certificate`, a `psk` or `none`.
+    sender_credential: str | None = None
+    #: The suite authenticates neither end.
+    anonymous: bool = False
+    #: SSH can use another cipher from the server to the client.
+    return_cipher: str | None = None

@@ -1,0 +1,35 @@
+"""Sees whether the VM is on this host, by where the packets of its SSH session first appear."""
+
+from __future__ import annotations
+
+import struct
+from collections import deque
+
+from .links import Link, LinkRole
+from .packets import TCP, Datagram, packed
+
+
+class Locator:
+    def __init__(self) -> None:
+        #: This is the guest's port on which the session has shown since it was last cleared.
+        self.port: str | None = None
+        self._vm = self._client = self._ports = b""
+        self._recent: deque[bytes] = deque(maxlen=256)
+
+    def follow(self, client: str, client_port: str, vm: str, vm_port: str) -> None:
+        """Takes the four words of the VM's own `SSH_CONNECTION`."""
+        self._client, self._vm = packed(client), packed(vm)
+        self._ports = struct.pack("!HH", int(vm_port), int(client_port))
+
+    def take(self, data: bytearray, packet: Datagram, link: Link, from_guest: bool) -> None:
+        """A packet that came in on a card is passing through, though a router VM sends it on."""
+        if packet.destination != self._client or packet.protocol != TCP:
+            return
+        # A pod may put its own address in place of the VM's.
+        if packet.source != self._vm and link.role is not LinkRole.POD:
+            return
+        ports_and_numbers = bytes(data[packet.start : packet.start + 12])
+        if ports_and_numbers.startswith(self._ports) and ports_and_numbers not in self._recent:
+            self._recent.append(ports_and_numbers)
+            if from_guest:
+                self.port = link.name

@@ -1,0 +1,108 @@
+"""Captures until its input says `stop`, or ends.
+
+Each line of input is an order. It is carried out when every packet before it has been counted.
+Each line of output is a word and a JSON value.
+"""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from typing import Any
+
+from .ledger import Ledger
+from .links import LIST_LINKS, Link, LinkRole, parse_links
+from .sources import PacketSocket, Refused, Tcpdump
+
+
+def main(settings: dict[str, Any]) -> None:
+    try:
+        _capture(settings, _open(settings))
+    except Refused as refusal:
+        _say("refused", str(refusal))
+
+
+def _open(settings: dict[str, Any]) -> PacketSocket | Tcpdump:
+    try:
+        return PacketSocket()
+    except PermissionError:
+        if not settings["tcpdump"]:
+            raise Refused("tcpdump is not installed") from None
+    try:
+        return Tcpdump(settings["tcpdump"])
+    except FileNotFoundError:
+        raise Refused("sudo is not installed") from None
+
+
+def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
+    port = settings["port"]
+    ledger = Ledger(settings["own"], settings["peers"], settings["markers"], port)
+    links = _links(settings)
+    source.select(links.values())
+    if port:
+        # The import happens now, and not while a migration is being timed.
+        from . import protocols  # noqa: F401
+    orders: deque[tuple[float, list[str]]] = deque()
+    threading.Thread(target=_read_orders, args=(orders,), daemon=True).start()
+    _say("watching", None)
+    stopped = False
+    while not stopped:
+        packet = source.receive()
+        now = packet[-1] if packet else time.time() - source.latency_s
+        while orders and orders[0][0] < now and not stopped:
+            stopped = _obey(*orders.popleft(), ledger)
+        if packet and not stopped:
+            size, ethertype, number, left, _ = packet
+            if number not in links:
+                # The VM's tap appears during the move. One that has gone again counts as a card.
+                links = {number: Link(f"#{number}", number, (), LinkRole.CARD), **links}
+                links.update(_links(settings))
+                source.select(links.values())
+            followed = ledger.take(source.data, size, ethertype, links[number], left, now)
+            stopped = bool(port and followed) and any(each["cipher"] for each in ledger.streams())
+    traffic = {
+        "dropped_packets": source.close(),
+        "streams": ledger.streams(),
+        "largest_packet_bytes": ledger.largest_packet,
+        "other_bytes": ledger.other_bytes,
+        "interfaces": [link.name for link in links.values() if link.role is LinkRole.CARD],
+    }
+    _say("traffic", traffic)
+
+
+def _links(settings: dict[str, Any]) -> dict[int, Link]:
+    links = parse_links(subprocess.check_output(LIST_LINKS, stdin=subprocess.DEVNULL, text=True))
+    return {
+        link.number: link._replace(role=LinkRole.CARD) if link.name in settings["cards"] else link
+        for link in links
+    }
+
+
+def _read_orders(orders: deque[tuple[float, list[str]]]) -> None:
+    # Python aborts at exit if a thread still holds the lock of a buffered input.
+    with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
+        for line in lines:
+            orders.append((time.time(), line.decode().split()))
+    orders.append((time.time(), ["stop"]))
+
+
+def _obey(given_at: float, words: list[str], ledger: Ledger) -> bool:
+    """Carries out one order, and tells whether it ends the capture."""
+    if words[0] == "follow":
+        ledger.locator.follow(*words[1:])
+    elif words[0] == "begin":
+        ledger.begin()
+        _say("begun", None)
+    elif words[0] == "look":
+        idle_s = given_at - ledger.moving_at if ledger.moving_at else None
+        _say("seen", [ledger.locator.port, idle_s])
+        ledger.locator.port = None
+    return words[0] == "stop"
+
+
+def _say(word: str, value: object) -> None:
+    print("secmig-" + word, json.dumps(value), flush=True)

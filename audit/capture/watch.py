@@ -1,0 +1,168 @@
+"""Starts a capture on a host, and reads what it saw."""
+
+import json
+import queue
+import re
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import TypeAdapter
+
+from secmig.audit.capture.archive import archive
+from secmig.audit.capture.program.links import LIST_LINKS, Link, LinkRole, parse_links
+from secmig.audit.capture.program.sources import tcpdump_command
+from secmig.audit.capture.traffic import Stream, Traffic
+from secmig.hosts.host import Host
+from secmig.hosts.process import Process
+from secmig.hosts.templates import script
+from secmig.records.errors import CommandError, SecmigError
+
+_FACTS = Path(__file__).parent / "facts.sh"
+#: A capture that lags answers only when it has worked through its queue.
+REPLY_TIMEOUT_S = 900
+
+
+class CaptureError(SecmigError):
+    """A host's traffic cannot be captured. `rule` is the line of sudoers that would allow it."""
+
+    def __init__(self, problem: str, rule: str | None = None) -> None:
+        self.problem = problem
+        self.fix = rule and (
+            f"log in there as root, or install tcpdump and allow it with this sudo rule: {rule}"
+        )
+        super().__init__(f"{problem}: {self.fix}" if rule else problem)
+
+
+class Look(NamedTuple):
+    #: The VM's packets came in on this guest's port since the last look.
+    port: str | None
+    #: Traffic that could be the move last passed then, by this machine's `time.monotonic()`.
+    moving_at: float | None
+
+
+class Capture:
+    def __init__(self, host: Host, command: list[str]) -> None:
+        self._host = host
+        self._replies: queue.Queue[tuple[str, Any]] = queue.Queue()
+        self.process = Process(host.name, command, host.wrap(command), self._note_reply)
+
+    def follow(self, ssh_connection: str) -> None:
+        """Names the VM's SSH session, whose packets show where the VM is."""
+        self.process.tell(f"follow {ssh_connection}")
+
+    def begin(self) -> None:
+        """Marks the start of the command."""
+        self.process.tell("begin")
+        self.await_reply("begun")
+
+    def look(self) -> Look:
+        asked_at = time.monotonic()
+        self.process.tell("look")
+        port, idle_s = self.await_reply("seen")
+        return Look(port, None if idle_s is None else asked_at - idle_s)
+
+    def finish(self) -> Traffic:
+        """Stops capturing. Every packet that has passed by now is counted."""
+        self.process.tell("stop")
+        return TypeAdapter(Traffic).validate_python(self.await_reply("traffic"))
+
+    def await_reply(self, wanted: str) -> Any:
+        name, deadline = self._host.name, time.monotonic() + REPLY_TIMEOUT_S
+        while time.monotonic() < deadline:
+            if ended := not self.process.running:
+                self.process.end()
+            with suppress(queue.Empty):
+                word, value = self._replies.get(timeout=0.2)
+                if word == wanted:
+                    return value
+                problem = f"no right to capture on {name} ({' '.join(str(value).split())})"
+                raise CaptureError(problem, sudo_rule(self._host))
+            if ended:
+                error = self.process.error("ended")
+                raise CaptureError(f"the capture, which needs Python 3.9, failed: {error}")
+        raise CaptureError(f"the capture on {name} gave no answer in {REPLY_TIMEOUT_S} s")
+
+    def _note_reply(self, line: str) -> bool:
+        if reply := re.search(r"secmig-(watching|refused|begun|seen|traffic) (.*)", line):
+            self._replies.put((reply[1], json.loads(reply[2])))
+        return bool(reply)
+
+
+def links(host: Host) -> list[Link]:
+    try:
+        return parse_links(host.run(LIST_LINKS))
+    except (CommandError, ValueError) as error:
+        raise CaptureError(
+            f"cannot list the interfaces of {host.name} ({error}): install iproute2 there"
+        ) from None
+
+
+def addresses(host: Host) -> list[str]:
+    """Lists every address at which another host might reach this one."""
+    return [address for link in links(host) for address in link.addresses]
+
+
+@contextmanager
+def capturing(
+    host: Host,
+    peer_addresses: Iterable[str],
+    markers: Mapping[str, str],
+    interface: str | None = None,
+) -> Iterator[Capture]:
+    """Watches every card of `host.port_owner`, and `interface` too if the host has it."""
+    watcher = host.port_owner
+    listed = links(watcher)
+    if not any(link.role is LinkRole.CARD or link.name == interface for link in listed):
+        raise CaptureError(f"{watcher.name} has no network card: name one with --interface")
+    own = [address for link in listed for address in link.addresses]
+    settings = {
+        "own": own if watcher is host else [*own, host.address],
+        "peers": list(peer_addresses),
+        "markers": dict(markers),
+        "cards": [interface],
+        "port": None,
+    }
+    with _capture(watcher, settings) as capture:
+        yield capture
+
+
+@contextmanager
+def handshake(host: Host, port: int) -> Iterator[Callable[[], Stream | None]]:
+    """Yields a function that gives the first handshake on the host's port, if there was one.
+
+    The capture exits at the ServerHello, so it costs the stream after it nothing.
+    Call the function when the connection has been made: it ends the capture.
+    """
+    watcher = host.port_owner
+    cards = [link.name for link in links(watcher) if link.role is not LinkRole.STACKED]
+    settings = {"own": [], "peers": [], "markers": {}, "cards": cards, "port": port}
+    with _capture(watcher, settings) as capture:
+        yield lambda: next((stream for stream in capture.finish().streams if stream.cipher), None)
+
+
+def sudo_rule(host: Host) -> str:
+    """Gives the line of sudoers that lets the user who is logged in to this host capture."""
+    facts = _facts(host)
+    user = re.sub(r"([\\,:=!() ])", r"\\\1", facts["user"])
+    command = tcpdump_command(facts["tcpdump"] or "/usr/bin/tcpdump", user)
+    return f"{user} ALL=(root) NOPASSWD: {' '.join(command)}"
+
+
+@contextmanager
+def _capture(host: Host, settings: Mapping[str, object]) -> Iterator[Capture]:
+    facts = _facts(host)
+    if not facts["python"]:
+        raise CaptureError(f"{host.name} has no python3: install version 3.9 or later there")
+    program = archive({**settings, "tcpdump": facts["tcpdump"]})
+    with host.workspace({"capture.zip": program}) as folder:
+        capture = Capture(host, [facts["python"], "-I", "-S", "-B", str(folder / "capture.zip")])
+        with capture.process:
+            capture.await_reply("watching")
+            yield capture
+
+
+def _facts(host: Host) -> dict[str, str]:
+    return dict(line.split("=", 1) for line in host.lines(script(_FACTS)) if "=" in line)

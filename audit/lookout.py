@@ -1,0 +1,118 @@
+"""Captures on both hosts of a move, and sees by the VM's own packets which of them has it."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from secmig.audit.capture.program.links import LinkRole
+from secmig.audit.capture.traffic import Traffic
+from secmig.audit.capture.watch import Capture, CaptureError, capturing, links
+from secmig.audit.observation import HostRole
+from secmig.audit.vm import Vm
+from secmig.hosts.host import Host
+from secmig.hosts.route import Route
+from secmig.records.audit import Sighting
+from secmig.records.errors import InputError, SecmigError
+
+ANSWER_TIMEOUT_S = 120
+ATTEMPTS = 3
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Glance:
+    #: The VM showed on this host, and not on the other, since the last glance.
+    vm_on: HostRole | None = None
+    sighting: Sighting | None = None
+    #: Traffic that could be the move last passed then, by `time.monotonic()`.
+    moving_at: float = 0
+    #: Both captures answered.
+    whole: bool = True
+
+
+class Lookout:
+    def __init__(self, vm: Vm, hosts: Sequence[Host], captures: Sequence[Capture]) -> None:
+        self._vm, self._captures = vm, captures
+        self._names = dict(zip(HostRole, (host.name for host in hosts), strict=True))
+
+    def follow(self, ssh_connection: str) -> None:
+        for capture in self._captures:
+            capture.follow(ssh_connection)
+
+    def begin(self) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(Capture.begin, self._captures))
+
+    def glance(self) -> Glance:
+        now, looks = datetime.now(UTC).isoformat(timespec="seconds"), self._ask(Capture.look)
+        moving_at = max(look.moving_at or 0 if look else 0 for look in looks.values())
+        ports = {role: look.port for role, look in looks.items() if look and look.port}
+        whole = None not in looks.values()
+        if len(ports) != 1:
+            return Glance(None, None, moving_at, whole)
+        ((role, port),) = ports.items()
+        seen = Sighting(host=self._names[role], interface=port, vm_address=self._vm.address, at=now)
+        return Glance(role, seen, moving_at, whole)
+
+    def locate(self) -> Glance:
+        """Has the VM answer a request, and sees on which host the answer appears."""
+        glance = self.glance()
+        for _ in range(ATTEMPTS):
+            if not self._vm.answers_after(time.monotonic(), ANSWER_TIMEOUT_S):
+                return Glance()
+            if (glance := self.glance()).vm_on:
+                break
+        return glance
+
+    def finish(self) -> dict[HostRole, Traffic | None]:
+        return self._ask(Capture.finish)
+
+    def _ask(self, question: Callable[[Capture], T]) -> dict[HostRole, T | None]:
+        """Asks both hosts at once. A capture that has broken off answers None."""
+
+        def answer(capture: Capture) -> T | None:
+            try:
+                return question(capture)
+            except SecmigError:
+                return None
+
+        with ThreadPoolExecutor() as pool:
+            return dict(zip(HostRole, pool.map(answer, self._captures), strict=True))
+
+
+@contextmanager
+def looking_out(
+    vm: Vm, route: Route, markers: Mapping[str, str], interface: str | None
+) -> Iterator[Lookout]:
+    hosts = (route.source, route.destination)
+    listed = [links(host) for host in hosts]
+    addresses = [{address for link in each for address in link.addresses} for each in listed]
+    if addresses[0] == addresses[1]:
+        raise InputError(f"{hosts[0].name} and {hosts[1].name} are the same host")
+    usable = [link.name for each in listed for link in each if link.role is not LinkRole.LOOPBACK]
+    if interface and interface not in usable:
+        raise InputError(f"--interface: neither host has a network card named {interface}")
+    with capturing_on(dict(zip(hosts, addresses[::-1], strict=True)), markers, interface) as both:
+        yield Lookout(vm, hosts, both)
+
+
+@contextmanager
+def capturing_on(
+    peers_by_host: Mapping[Host, set[str]], markers: Mapping[str, str], interface: str | None
+) -> Iterator[list[Capture]]:
+    """Starts the captures side by side. Its error names every host that refuses, with its fix."""
+    with ExitStack() as stack:
+        with ThreadPoolExecutor() as pool:
+            starts = [
+                pool.submit(stack.enter_context, capturing(host, peers, markers, interface))
+                for host, peers in peers_by_host.items()
+            ]
+        errors = [start.exception() for start in starts]
+        if refusals := [str(error) for error in errors if isinstance(error, CaptureError)]:
+            raise CaptureError("\n".join(refusals))
+        yield [start.result() for start in starts]

@@ -1,0 +1,57 @@
+"""Plants fresh markers in files in the VM, and checks those files afterwards."""
+
+import hashlib
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from secmig.audit.observation import DISK, MEMORY
+from secmig.audit.vm import Vm
+from secmig.records.errors import SecmigError
+from secmig.records.units import KIB, MIB
+
+PLANTED_BYTES = 16 * MIB
+#: zlib replaces a marker with a reference to the one before it, unless they are this far apart.
+SPACING_BYTES = 32 * KIB
+CHECK_TIMEOUT_S = 600
+# Without this, the check would read the VM's page cache, which moved with its memory.
+_DROP_CACHE = 'sync "$0" && dd if="$0" iflag=nocache count=0 2>/dev/null'
+
+
+@dataclass(frozen=True)
+class PlantedFile:
+    #: This is `memory` or `disk`.
+    place: str
+    path: PurePosixPath
+    digest: str
+
+    def flush(self, vm: Vm) -> None:
+        if self.place == DISK:
+            vm.run(["sh", "-c", _DROP_CACHE, self.path], CHECK_TIMEOUT_S)
+
+    def is_intact(self, vm: Vm) -> bool | None:
+        try:
+            self.flush(vm)
+            return vm.run(["sha256sum", self.path], CHECK_TIMEOUT_S).startswith(self.digest)
+        except SecmigError:
+            return None
+
+
+def new_markers() -> dict[str, str]:
+    """The markers share a start, so that one search of a packet rules out both."""
+    start = secrets.token_hex(12)
+    return {place: start + secrets.token_hex(4) for place in (MEMORY, DISK)}
+
+
+def plant(vm: Vm, markers: dict[str, str]) -> list[PlantedFile]:
+    """Random bytes lie between the markers, so a compressor leaves the file as it is."""
+    files = []
+    for place, folder in ((MEMORY, vm.memory_folder), (DISK, vm.disk_folder)):
+        if folder:
+            marker, count = markers[place].encode(), PLANTED_BYTES // SPACING_BYTES
+            pieces = (marker + os.urandom(SPACING_BYTES - len(marker)) for _ in range(count))
+            vm.host.write(path := folder / "markers", content := b"".join(pieces))
+            files.append(PlantedFile(place, path, hashlib.sha256(content).hexdigest()))
+            files[-1].flush(vm)
+    return files

@@ -1,0 +1,17 @@
+# Hold secmig's folders in a VM, and answer each line from the controller.
+# When the input ends, wait GRACE_S for a new session to take over, and otherwise remove it all.
+grace_s=$1 memory=$2
+shift
+trap '' HUP PIPE
+umask 077
+mkdir -p "$@" && echo $$ >"$memory/owner" || { rm -rf -- "$@"; exit 1; }
+echo "secmig-connection $SSH_CONNECTION"
+echo secmig-answer
+while read -r line; do
+    [ "$line" != end ] || { grace_s=0; break; }
+    echo secmig-answer
+done
+sleep "$grace_s"
+[ "$(cat "$memory/owner" || echo $$)" = $$ ] || exit 0
+[ ! -s "$memory/pids" ] || kill $(cat "$memory/pids")
+rm -rf -- "$@" && echo secmig-removed

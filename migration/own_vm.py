@@ -1,0 +1,104 @@
+"""Audits a move of the operator's VM under a load, and gives the columns of a migration study."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from secmig.audit import wording
+from secmig.audit.markers import PLANTED_BYTES
+from secmig.audit.move import ObservedMove, SiteMove, prepared
+from secmig.audit.observation import MEMORY
+from secmig.audit.record import verified
+from secmig.audit.verdict import Ground, judge
+from secmig.hosts import machine_load
+from secmig.migration.client import ClientView
+from secmig.migration.description import Windows
+from secmig.migration.figures import Columns, client_columns
+from secmig.migration.heartbeat import listen_over_ssh
+from secmig.migration.probes import Readings
+from secmig.records.audit import Secrecy
+from secmig.records.errors import SecmigError
+from secmig.workloads.contract import Site
+from secmig.workloads.load import Load, LoadCheck
+
+LOAD_TIMEOUT_S = 300
+_NOT_MOVED = (Ground.COMMAND_FAILED, Ground.STAYED, Ground.NOT_LOCATED)
+
+
+@dataclass(frozen=True)
+class LoadedMove:
+    observed: ObservedMove
+    readings: Readings
+    load_check: LoadCheck
+
+
+def move(request: SiteMove, load: Load, windows: Windows, programs: PurePosixPath) -> LoadedMove:
+    """Raises SecmigError only before the command has started."""
+    with prepared(request) as ready:
+        vm, site = ready.vm, Site(ready.vm, programs, ready.vm.memory_folder)
+        load.prepare(site, LOAD_TIMEOUT_S)
+        vm.end_with_session(load.process_ids(site))
+        with load.running(site), listen_over_ssh(vm, programs, load.counters(site)) as heartbeat:
+            view = ClientView(heartbeat, load, windows)
+            before = view.window_before()
+            with machine_load.watching_machine() as machine:
+                run = ready.run_command()
+            during = after = error = None
+            load_check = LoadCheck()
+            try:
+                during, after = view.windows_since(before, run.started_at, run.ended_at)
+                load_check = load.check(site, LOAD_TIMEOUT_S)
+            except SecmigError as broken:
+                error = broken
+            readings = Readings(before, during, after, machine, None, run.suspended_s, error)
+            return LoadedMove(ready.conclude(run), readings, load_check)
+
+
+def failure(observed: ObservedMove) -> str | None:
+    """Says why the VM cannot be taken to have moved, if it cannot."""
+    return _reason(observed, *_NOT_MOVED)
+
+
+def measured_columns(moved: LoadedMove, load: Load) -> Columns:
+    observed = moved.observed
+    total_s = observed.run.ended_at - observed.run.started_at
+    sent_bytes = judge(observed.observation).sent_bytes or None
+    return {
+        "total_time_s": total_s,
+        "bytes_sent": sent_bytes,
+        "bandwidth_mbit_s": sent_bytes and sent_bytes * 8e-6 / total_s,
+        "pages_dirtied_reason": "secmig does not read the memory of a VM of yours",
+        **client_columns(moved.readings, load.unit),
+        "downtime_round_trip_ms": observed.round_trip_ms,
+        **moved.readings.costs,
+    }
+
+
+def checked_columns(moved: LoadedMove) -> Columns:
+    observed, own = moved.observed, moved.load_check
+    judgement, intact = judge(observed.observation), verified(observed, MEMORY)
+    unknown = judgement.verdict is Secrecy.UNKNOWN
+    unchecked = _reason(observed, *_NOT_MOVED, Ground.FILE_CHANGED, Ground.FILE_UNREAD)
+    columns: Columns = {
+        "memory_verified": False if own.damage else intact,
+        "memory_checked_bytes": PLANTED_BYTES + own.checked_bytes if intact else None,
+        "memory_reason": own.damage or (None if intact else unchecked),
+        "plaintext_seen": None if unknown else judgement.verdict is Secrecy.PLAINTEXT,
+        "weakness_seen": next(filter(None, (each.weakness for each in judgement.objections)), None),
+        "audit_reason": wording.reason(judgement, observed.observation) if unknown else None,
+    }
+    # The least protected stream speaks for the move.
+    if streams := [each.stream for each in judgement.objections if each.stream] or judgement.judged:
+        columns |= {
+            "audit_bytes": sum(stream.bytes for stream in judgement.judged),
+            "audit_markers": sum(stream.markers.get(MEMORY, 0) for stream in judgement.judged),
+            "cipher_seen": streams[0].cipher,
+            "protocol_seen": streams[0].version or streams[0].protocol,
+            "key_exchange_seen": streams[0].key_exchange,
+        }
+    return columns
+
+
+def _reason(observed: ObservedMove, *grounds: Ground) -> str | None:
+    judgement = judge(observed.observation)
+    objection = next((each for each in judgement.objections if each.ground in grounds), None)
+    return wording.sentence(objection, judgement, observed.observation) if objection else None
