@@ -10,14 +10,8 @@ import pytest
 from support.source import SOURCES
 
 ROOT = Path(__file__).parents[1]
-#: These do not keep the rules yet.
-EXEMPT = (
-    "analysis/audit_page/",
-)
 NAMES = (str(path.relative_to(ROOT)) for path in SOURCES)
-TREES = {
-    name: ast.parse((ROOT / name).read_text()) for name in NAMES if not name.startswith(EXEMPT)
-}
+TREES = {name: ast.parse((ROOT / name).read_text()) for name in NAMES}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 MUTATORS = {"add", "append", "clear", "discard", "extend", "insert", "pop", "setdefault", "update"}
 

@@ -27,9 +27,10 @@ def with_streams(*streams, keep=True, roles=tuple(HostRole)):
     """Returns the real move in TLS, with these streams as the source would see them."""
     observation = observed("a_move_in_tls")
     traffic = dict(observation.traffic)
-    for role in roles:
+    for role in HostRole:
         flipped = role is HostRole.DESTINATION
         seen = [replace(each, outgoing=each.outgoing != flipped) for each in streams]
+        seen = seen if role in roles else []
         kept = traffic[role].streams if keep else ()
         traffic[role] = replace(traffic[role], streams=(*kept, *seen))
     return replace(observation, traffic=traffic)

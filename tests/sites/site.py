@@ -122,7 +122,9 @@ class Site:
 
     def audit(self, command, out, *options, moves=True, user=None):
         """The exit status and the JSON of `secmig audit`."""
-        source, destination = (f"{user}@{name}" if user else name for name in (self.here, self.there))
+        source, destination = (
+            f"{user}@{name}" if user else name for name in (self.here, self.there)
+        )
         ends = ["--vm", VM, "--from", source, "--to", destination, "--ssh-config", self.config]
         words = [SECMIG, "audit", *ends, "--out", out, "--json", *options, "--", *command]
         done = subprocess.run(words, capture_output=True, text=True, timeout=300 * self._slow)

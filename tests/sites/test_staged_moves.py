@@ -14,6 +14,10 @@ from tests.sites.stage import CERTIFICATE, FORWARDED, IN_TLS, OTHER, THREE, Stag
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 WITH_DISK = f"{IN_TLS} --copy-storage-all"
+ABORT = (
+    f"until virsh domjobinfo {VM} | grep -q 'Data processed.*MiB'; do sleep 0.2; done; "
+    f"sleep 1.5; virsh domjobabort {VM}"
+)
 CHANGE = "printf x | dd of=$(echo {}/secmig-*/markers) bs=1 seek=9 conv=notrunc"
 
 
@@ -84,7 +88,7 @@ class TestMemory:
 
     def test_an_aborted_move(self, stage):
         slowly = stage.migrate(f"{IN_TLS} --bandwidth 16")
-        record = stage.audit(detached(f"{slowly} & sleep 4; virsh domjobabort {VM}"))
+        record = stage.audit(detached(f"{slowly} & {ABORT}"), wait_s=8)
         assert protocols(record.streams) == {"TLS"}
 
     def test_a_move_to_a_third_host_in_tls(self, stage):
@@ -160,7 +164,7 @@ class TestMemory:
         assert protocols(record.other_traffic) == {"QEMU"}
 
     def test_a_cancelled_plain_move_and_then_tls(self, stage):
-        cancelled = f"{stage.migrate('--bandwidth 1')} & sleep 3; virsh domjobabort {VM}; wait"
+        cancelled = f"{stage.migrate('--bandwidth 1')} & {ABORT}; wait"
         stage.audit(f"{cancelled}; {stage.migrate(f'{IN_TLS} --bandwidth 1000')}")
 
     def test_a_move_beside_containers_on_an_overlay(self, stage):
