@@ -12,7 +12,7 @@ from secmig.audit.capture.program.links import LinkRole
 from secmig.audit.capture.traffic import Traffic
 from secmig.audit.capture.watch import Capture, CaptureError, capturing, links
 from secmig.audit.observation import HostRole
-from secmig.audit.vm import Vm
+from secmig.audit.vm import OwnVm
 from secmig.hosts.host import Host
 from secmig.hosts.route import Route
 from secmig.records.audit import Sighting
@@ -36,7 +36,7 @@ class Glance:
 
 
 class Lookout:
-    def __init__(self, vm: Vm, hosts: Sequence[Host], captures: Sequence[Capture]) -> None:
+    def __init__(self, vm: OwnVm, hosts: Sequence[Host], captures: Sequence[Capture]) -> None:
         self._vm, self._captures = vm, captures
         self._names = dict(zip(HostRole, (host.name for host in hosts), strict=True))
 
@@ -87,7 +87,7 @@ class Lookout:
 
 @contextmanager
 def looking_out(
-    vm: Vm, route: Route, markers: Mapping[str, str], interface: str | None
+    vm: OwnVm, route: Route, markers: Mapping[str, str], interface: str | None
 ) -> Iterator[Lookout]:
     hosts = (route.source, route.destination)
     listed = [links(host) for host in hosts]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from secmig.audit.observation import DISK, MEMORY
-from secmig.audit.vm import Vm
+from secmig.audit.vm import OwnVm
 from secmig.records.errors import SecmigError
 from secmig.records.units import KIB, MIB
 
@@ -26,11 +26,11 @@ class PlantedFile:
     path: PurePosixPath
     digest: str
 
-    def flush(self, vm: Vm) -> None:
+    def flush(self, vm: OwnVm) -> None:
         if self.place == DISK:
             vm.run(["sh", "-c", _DROP_CACHE, self.path], CHECK_TIMEOUT_S)
 
-    def is_intact(self, vm: Vm) -> bool | None:
+    def is_intact(self, vm: OwnVm) -> bool | None:
         try:
             self.flush(vm)
             return vm.run(["sha256sum", self.path], CHECK_TIMEOUT_S).startswith(self.digest)
@@ -44,7 +44,7 @@ def new_markers() -> dict[str, str]:
     return {place: start + secrets.token_hex(4) for place in (MEMORY, DISK)}
 
 
-def plant(vm: Vm, markers: dict[str, str]) -> list[PlantedFile]:
+def plant(vm: OwnVm, markers: dict[str, str]) -> list[PlantedFile]:
     """Random bytes lie between the markers, so a compressor leaves the file as it is."""
     files = []
     for place, folder in ((MEMORY, vm.memory_folder), (DISK, vm.disk_folder)):

@@ -9,7 +9,7 @@ from secmig.audit import command
 from secmig.audit.lookout import Glance, Lookout, looking_out
 from secmig.audit.markers import PLANTED_BYTES, PlantedFile, new_markers, plant
 from secmig.audit.observation import MEMORY, HostRole, MoveObservation
-from secmig.audit.vm import DISK_ROOM_BYTES, Vm
+from secmig.audit.vm import DISK_ROOM_BYTES, OwnVm
 from secmig.hosts.clock import watching_for_suspension
 from secmig.hosts.host import Host
 from secmig.hosts.route import Route
@@ -68,7 +68,7 @@ class ReadyMove:
     """Both hosts capture, the VM was seen on the source, and it holds the markers."""
 
     site: SiteMove
-    vm: Vm
+    vm: OwnVm
     lookout: Lookout
     files: Sequence[PlantedFile]
     before: Sighting
@@ -102,7 +102,7 @@ class ReadyMove:
 @contextmanager
 def prepared(site: SiteMove) -> Iterator[ReadyMove]:
     """Raises CaptureError if a host may not capture, and InputError if the VM is not there."""
-    vm, markers = Vm(site.vm_name, site.connect), new_markers()
+    vm, markers = OwnVm(site.vm_name, site.connect), new_markers()
     if site.disk and not vm.disk_folder:
         room = show_size(DISK_ROOM_BYTES)
         raise InputError(f"--disk needs /var/tmp in {vm.name} on a disk, with {room} free")

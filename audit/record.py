@@ -72,7 +72,7 @@ def verified(move: ObservedMove, place: str) -> bool | None:
 
 
 def _stream(stream: Stream, judgement: Judgement) -> StreamRecord:
-    weaknesses = (each.weakness for each in judgement.objections if each.stream is stream)
+    weaknesses = (each.weakness for each in judgement.defects if each.stream is stream)
     weakness = next(filter(None, weaknesses), None)
     derived = {
         "markers": sum(stream.markers.values()),

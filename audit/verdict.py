@@ -15,7 +15,7 @@ from secmig.records.policy import Policy, Weakness
 CREDENTIAL_BYTES = 4 * BULK_BYTES
 
 
-class Ground(Enum):
+class Defect(Enum):
     """Lists the reasons for which a move does not pass."""
 
     MARKERS = auto()
@@ -36,14 +36,14 @@ class Ground(Enum):
 
     @property
     def verdict(self) -> Secrecy:
-        if self in (Ground.MARKERS, Ground.STORAGE_MARKERS, Ground.NO_CIPHER):
+        if self in (Defect.MARKERS, Defect.STORAGE_MARKERS, Defect.NO_CIPHER):
             return Secrecy.PLAINTEXT
-        return Secrecy.WEAK if self is Ground.WEAK else Secrecy.UNKNOWN
+        return Secrecy.WEAK if self is Defect.WEAK else Secrecy.UNKNOWN
 
 
 @dataclass(frozen=True)
-class Objection:
-    ground: Ground
+class SeenDefect:
+    kind: Defect
     stream: Stream | None = None
     weakness: Weakness | None = None
     #: This is `memory` or `disk`, for a planted file.
@@ -52,18 +52,18 @@ class Objection:
 
 @dataclass(frozen=True)
 class Judgement:
-    #: These are in the order of `Ground`, so the worst is first.
-    objections: Sequence[Objection]
+    #: These are in the order of `Defect`, so the worst is first.
+    defects: Sequence[SeenDefect]
     judged: Sequence[Stream]
     other: Sequence[Stream]
 
     @property
     def verdict(self) -> Secrecy:
-        return Secrecy.worst(each.ground.verdict for each in self.objections)
+        return Secrecy.worst(each.kind.verdict for each in self.defects)
 
     @property
-    def grounds(self) -> set[Ground]:
-        return {each.ground for each in self.objections}
+    def kinds(self) -> set[Defect]:
+        return {each.kind for each in self.defects}
 
     @property
     def sent_bytes(self) -> int:
@@ -73,57 +73,59 @@ class Judgement:
 def judge(observation: MoveObservation, policy: Policy = Policy.DEFAULT) -> Judgement:
     """Plaintext that was seen stands, whatever else went wrong. A pass needs every check."""
     streams = attribute(observation)
-    objections = [
-        *_to_the_move(observation),
-        *_to_the_captures(observation, streams.judged),
-        *filter(None, (_to_a_stream(each, streams, policy) for each in streams.judged)),
+    defects = [
+        *_of_the_move(observation),
+        *_of_the_captures(observation, streams.judged),
+        *filter(None, (_of_a_stream(each, streams, policy) for each in streams.judged)),
     ]
-    objections.sort(key=lambda objection: objection.ground.value)
-    return Judgement(objections, streams.judged, streams.other)
+    defects.sort(key=lambda defect: defect.kind.value)
+    return Judgement(defects, streams.judged, streams.other)
 
 
-def _to_the_move(observation: MoveObservation) -> Iterator[Objection]:
+def _of_the_move(observation: MoveObservation) -> Iterator[SeenDefect]:
     if observation.exit_status != 0:
-        yield Objection(Ground.COMMAND_FAILED)
+        yield SeenDefect(Defect.COMMAND_FAILED)
     if observation.vm_on is not HostRole.DESTINATION:
-        yield Objection(Ground.STAYED if observation.vm_on else Ground.NOT_LOCATED)
+        yield SeenDefect(Defect.STAYED if observation.vm_on else Defect.NOT_LOCATED)
     for place, intact in observation.intact.items():
         if not intact:
-            ground = Ground.FILE_UNREAD if intact is None else Ground.FILE_CHANGED
-            yield Objection(ground, place=place)
+            kind = Defect.FILE_UNREAD if intact is None else Defect.FILE_CHANGED
+            yield SeenDefect(kind, place=place)
 
 
-def _to_the_captures(observation: MoveObservation, judged: Sequence[Stream]) -> Iterator[Objection]:
+def _of_the_captures(
+    observation: MoveObservation, judged: Sequence[Stream]
+) -> Iterator[SeenDefect]:
     if None in observation.traffic.values():
-        yield Objection(Ground.CAPTURE_BROKE)
+        yield SeenDefect(Defect.CAPTURE_BROKE)
         return
     # One host's capture covers a small gap in the other's.
     losses = [traffic.lost_bytes for traffic in observation.traffic.values() if traffic]
     if all(losses) or any(lost is None or lost >= BULK_BYTES for lost in losses):
-        yield Objection(Ground.PACKETS_LOST)
+        yield SeenDefect(Defect.PACKETS_LOST)
     sent = [stream for stream in judged if stream.outgoing]
     memory_bytes = sum(stream.bytes for stream in sent if stream.protocol != "NBD")
     least_memory, least_disk = (observation.least_bytes.get(place, 0) for place in (MEMORY, DISK))
     least_bytes = max(1, least_memory + least_disk)
     if memory_bytes < least_memory or sum(stream.bytes for stream in sent) < least_bytes:
-        yield Objection(Ground.TOO_LITTLE)
+        yield SeenDefect(Defect.TOO_LITTLE)
 
 
-def _to_a_stream(stream: Stream, streams: Attribution, policy: Policy) -> Objection | None:
+def _of_a_stream(stream: Stream, streams: Attribution, policy: Policy) -> SeenDefect | None:
     if stream.markers:
-        return Objection(Ground.MARKERS, stream)
+        return SeenDefect(Defect.MARKERS, stream)
     if stream.earlier_markers:
-        return Objection(Ground.STORAGE_MARKERS, stream)
+        return SeenDefect(Defect.STORAGE_MARKERS, stream)
     if stream.encrypted is False:
         unsure = stream.aborted or (streams.beside_plain_move and stream.protocol == "NBD")
-        return Objection(Ground.UNATTRIBUTED if unsure else Ground.NO_CIPHER, stream)
+        return SeenDefect(Defect.UNATTRIBUTED if unsure else Defect.NO_CIPHER, stream)
     if not stream.encrypted:
-        return Objection(Ground.UNRECOGNIZED, stream)
+        return SeenDefect(Defect.UNRECOGNIZED, stream)
     if not stream.cipher and policy is Policy.FIPS:
-        return Objection(Ground.CIPHER_UNSEEN, stream)
+        return SeenDefect(Defect.CIPHER_UNSEEN, stream)
     is_large = stream is streams.judged[0] or stream.bytes >= CREDENTIAL_BYTES
     weakness = next(filter(None, _weaknesses(stream, policy, is_large)), None)
-    return Objection(Ground.WEAK, stream, weakness) if weakness else None
+    return SeenDefect(Defect.WEAK, stream, weakness) if weakness else None
 
 
 def _weaknesses(stream: Stream, policy: Policy, is_large: bool) -> Iterator[Weakness | None]:

@@ -32,7 +32,7 @@ def pause_s(recent_waits_s: Sequence[float]) -> float:
     return min(max(ANSWERS_A_PAUSE * min(recent_waits_s), SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
 
-class Vm(Shell):
+class OwnVm(Shell):
     """`connect` gives a live connection, and makes a new one if the last has broken."""
 
     def __init__(self, name: str, connect: Callable[[], Host]) -> None:

@@ -2,7 +2,7 @@
 
 from secmig.audit.capture.traffic import Stream
 from secmig.audit.observation import MoveObservation
-from secmig.audit.verdict import Ground, Judgement, Objection
+from secmig.audit.verdict import Defect, Judgement, SeenDefect
 from secmig.records.policy import MEANINGS
 from secmig.records.units import show_size
 
@@ -10,47 +10,47 @@ MOST_REASONS = 4
 _ENCRYPT = "encrypt each of these streams, or the network that carries them"
 _INSPECT = "look at the VM, which may not have survived the move"
 _WORDS = {
-    Ground.MARKERS: ("{stream} showed {markers}", _ENCRYPT),
-    Ground.STORAGE_MARKERS: (
+    Defect.MARKERS: ("{stream} showed {markers}", _ENCRYPT),
+    Defect.STORAGE_MARKERS: (
         "{stream} showed {markers} as the VM wrote them, before the command",
         "encrypt the traffic of the VM's storage and of its replication",
     ),
-    Ground.NO_CIPHER: ("{stream} is not encrypted", _ENCRYPT),
-    Ground.COMMAND_FAILED: ("the command {ending}", "make the command work by itself first"),
-    Ground.STAYED: (
+    Defect.NO_CIPHER: ("{stream} is not encrypted", _ENCRYPT),
+    Defect.COMMAND_FAILED: ("the command {ending}", "make the command work by itself first"),
+    Defect.STAYED: (
         "the VM is still on the source",
         "check that the command moves this VM; if the move starts late, raise --wait",
     ),
-    Ground.NOT_LOCATED: (
+    Defect.NOT_LOCATED: (
         "the VM showed on neither host afterwards",
         "find the VM, and make the command move it to the destination that you name",
     ),
-    Ground.CAPTURE_BROKE: ("a capture broke off", "run the audit again"),
-    Ground.PACKETS_LOST: (
+    Defect.CAPTURE_BROKE: ("a capture broke off", "run the audit again"),
+    Defect.PACKETS_LOST: (
         "the captures missed packets, which could hide a stream",
         "cap the migration's bandwidth, or audit while the hosts are quieter",
     ),
-    Ground.TOO_LITTLE: (
+    Defect.TOO_LITTLE: (
         "the connections that began with the move carried {sent}, too little for the {least} "
         "that had to cross",
         "close any tunnel or shared SSH connection that the move used, so that its handshake is "
         "seen; a move by RDMA cannot be captured",
     ),
-    Ground.UNRECOGNIZED: (
+    Defect.UNRECOGNIZED: (
         "{stream} began with the move, and is not recognized as encrypted",
         "find out what uses that port; if it is not the move, pause it and audit again",
     ),
-    Ground.UNATTRIBUTED: (
+    Defect.UNATTRIBUTED: (
         "{stream} carried part of a VM in the clear, which may have been this one",
         "find out whose move that was, and audit again while no other VM moves",
     ),
-    Ground.CIPHER_UNSEEN: (
+    Defect.CIPHER_UNSEEN: (
         "{stream} does not show its cipher, so the policy cannot be applied",
         "take the cipher from the tunnel's own settings",
     ),
-    Ground.FILE_CHANGED: ("the file planted in the VM's {place} has changed", _INSPECT),
-    Ground.FILE_UNREAD: ("the file planted in the VM's {place} could not be read", _INSPECT),
-    Ground.WEAK: (
+    Defect.FILE_CHANGED: ("the file planted in the VM's {place} has changed", _INSPECT),
+    Defect.FILE_UNREAD: ("the file planted in the VM's {place} could not be read", _INSPECT),
+    Defect.WEAK: (
         "{stream} is weak, since {weakness}",
         "use AES-GCM in SSH or in TLS 1.2 or later, with a certificate or key at both ends",
     ),
@@ -58,8 +58,8 @@ _WORDS = {
 
 
 def reason(judgement: Judgement, observation: MoveObservation) -> str:
-    """Gives the objections that decide the verdict, or says how the move was encrypted."""
-    if not judgement.objections:
+    """Gives the defects that decide the verdict, or says how the move was encrypted."""
+    if not judgement.defects:
         ways = dict.fromkeys(map(_encryption, judgement.judged))
         indirect = [each for each in judgement.judged if each.outgoing and not each.between_hosts]
         relays = {each.sender for each in indirect}
@@ -67,9 +67,9 @@ def reason(judgement: Judgement, observation: MoveObservation) -> str:
         unseen = "".join(f"; it passed through {relay}, which was not watched" for relay in relays)
         sent = show_size(judgement.sent_bytes)
         return f"{sent} crossed in {' and '.join(ways)}, with no marker{unseen}"
-    deciding = [each for each in judgement.objections if each.ground.verdict is judgement.verdict]
-    if judgement.grounds & {Ground.STAYED, Ground.NOT_LOCATED}:
-        deciding = [each for each in deciding if each.ground is not Ground.TOO_LITTLE]
+    deciding = [each for each in judgement.defects if each.kind.verdict is judgement.verdict]
+    if judgement.kinds & {Defect.STAYED, Defect.NOT_LOCATED}:
+        deciding = [each for each in deciding if each.kind is not Defect.TOO_LITTLE]
     reasons = [sentence(each, judgement, observation) for each in deciding[:MOST_REASONS]]
     if len(deciding) > MOST_REASONS:
         reasons.append(f"and {len(deciding) - MOST_REASONS} more")
@@ -77,13 +77,13 @@ def reason(judgement: Judgement, observation: MoveObservation) -> str:
 
 
 def fix(judgement: Judgement) -> str | None:
-    return _WORDS[judgement.objections[0].ground][1] if judgement.objections else None
+    return _WORDS[judgement.defects[0].kind][1] if judgement.defects else None
 
 
-def sentence(objection: Objection, judgement: Judgement, observation: MoveObservation) -> str:
-    stream, status = objection.stream, observation.exit_status
+def sentence(defect: SeenDefect, judgement: Judgement, observation: MoveObservation) -> str:
+    stream, status = defect.stream, observation.exit_status
     markers = (stream.markers or stream.earlier_markers) if stream else {}
-    return _WORDS[objection.ground][0].format(
+    return _WORDS[defect.kind][0].format(
         stream=stream and _name(stream),
         markers=" and ".join(f"{markers[place]:,} {place} markers" for place in sorted(markers)),
         ending="had not returned by the deadline, and was ended"
@@ -91,8 +91,8 @@ def sentence(objection: Objection, judgement: Judgement, observation: MoveObserv
         else f"exited with status {status}",
         sent=show_size(judgement.sent_bytes),
         least=show_size(sum(observation.least_bytes.values())),
-        place=objection.place,
-        weakness=objection.weakness and MEANINGS[objection.weakness],
+        place=defect.place,
+        weakness=defect.weakness and MEANINGS[defect.weakness],
     )
 
 

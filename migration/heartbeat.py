@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from ipaddress import IPv4Interface
 from pathlib import Path, PurePosixPath
 
-from secmig.audit.vm import Vm
+from secmig.audit.vm import OwnVm
 from secmig.hosts.host import START_TIMEOUT_S, Host
 from secmig.hosts.images.bootable import GUEST_PROGRAMS
 from secmig.hosts.images.programs import Program
@@ -91,7 +91,7 @@ def listen(guest: Guest, move: Move, testbed: Testbed, counters: Command) -> Ite
 
 
 @contextmanager
-def listen_over_ssh(vm: Vm, programs: PurePosixPath, counters: Command) -> Iterator[Heartbeat]:
+def listen_over_ssh(vm: OwnVm, programs: PurePosixPath, counters: Command) -> Iterator[Heartbeat]:
     """Receives the heartbeat of the operator's VM, and stamps it with this machine's clock."""
     heartbeat = Heartbeat(SILENCE_TIMEOUT_S)
 

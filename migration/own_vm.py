@@ -8,7 +8,7 @@ from secmig.audit.markers import PLANTED_BYTES
 from secmig.audit.move import ObservedMove, SiteMove, prepared
 from secmig.audit.observation import MEMORY
 from secmig.audit.record import verified
-from secmig.audit.verdict import Ground, judge
+from secmig.audit.verdict import Defect, judge
 from secmig.hosts import machine_load
 from secmig.migration.client import ClientView
 from secmig.migration.description import Windows
@@ -21,7 +21,7 @@ from secmig.workloads.contract import Site
 from secmig.workloads.load import Load, LoadCheck
 
 LOAD_TIMEOUT_S = 300
-_NOT_MOVED = (Ground.COMMAND_FAILED, Ground.STAYED, Ground.NOT_LOCATED)
+_NOT_MOVED = (Defect.COMMAND_FAILED, Defect.STAYED, Defect.NOT_LOCATED)
 
 
 @dataclass(frozen=True)
@@ -77,17 +77,17 @@ def checked_columns(moved: LoadedMove) -> Columns:
     observed, own = moved.observed, moved.load_check
     judgement, intact = judge(observed.observation), verified(observed, MEMORY)
     unknown = judgement.verdict is Secrecy.UNKNOWN
-    unchecked = _reason(observed, *_NOT_MOVED, Ground.FILE_CHANGED, Ground.FILE_UNREAD)
+    unchecked = _reason(observed, *_NOT_MOVED, Defect.FILE_CHANGED, Defect.FILE_UNREAD)
     columns: Columns = {
         "memory_verified": False if own.damage else intact,
         "memory_checked_bytes": PLANTED_BYTES + own.checked_bytes if intact else None,
         "memory_reason": own.damage or (None if intact else unchecked),
         "plaintext_seen": None if unknown else judgement.verdict is Secrecy.PLAINTEXT,
-        "weakness_seen": next(filter(None, (each.weakness for each in judgement.objections)), None),
+        "weakness_seen": next(filter(None, (each.weakness for each in judgement.defects)), None),
         "audit_reason": wording.reason(judgement, observed.observation) if unknown else None,
     }
     # The least protected stream speaks for the move.
-    if streams := [each.stream for each in judgement.objections if each.stream] or judgement.judged:
+    if streams := [each.stream for each in judgement.defects if each.stream] or judgement.judged:
         columns |= {
             "audit_bytes": sum(stream.bytes for stream in judgement.judged),
             "audit_markers": sum(stream.markers.get(MEMORY, 0) for stream in judgement.judged),
@@ -98,7 +98,7 @@ def checked_columns(moved: LoadedMove) -> Columns:
     return columns
 
 
-def _reason(observed: ObservedMove, *grounds: Ground) -> str | None:
+def _reason(observed: ObservedMove, *kinds: Defect) -> str | None:
     judgement = judge(observed.observation)
-    objection = next((each for each in judgement.objections if each.ground in grounds), None)
-    return wording.sentence(objection, judgement, observed.observation) if objection else None
+    defect = next((each for each in judgement.defects if each.kind in kinds), None)
+    return wording.sentence(defect, judgement, observed.observation) if defect else None

@@ -8,14 +8,14 @@ from secmig.audit import wording
 from secmig.audit.capture.traffic import Traffic
 from secmig.audit.capture.watch import CaptureError, capturing, handshake
 from secmig.audit.observation import DISK, MEMORY, HostRole, MoveObservation
-from secmig.audit.verdict import Ground, judge
+from secmig.audit.verdict import Defect, judge
 from secmig.hosts.route import Route, StreamPath
 from secmig.migration.result import Audit, GuestResult
 from secmig.tunnels.table import Tunnel
 
 #: To say that a marker was absent, the capture must have seen this share of the stream.
 ENOUGH = 0.9
-_BLIND = (Ground.PACKETS_LOST, Ground.TOO_LITTLE)
+_BLIND = (Defect.PACKETS_LOST, Defect.TOO_LITTLE)
 
 
 @contextmanager
@@ -114,8 +114,8 @@ def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
         {place: ENOUGH * sent_bytes},
     )
     judgement = judge(observation)
-    leaked = Ground.MARKERS in judgement.grounds
-    gap = next((each for each in judgement.objections if each.ground in _BLIND), None)
+    leaked = Defect.MARKERS in judgement.kinds
+    gap = next((each for each in judgement.defects if each.kind in _BLIND), None)
     blind = gap if not leaked else None
     largest = judgement.judged[0] if judgement.judged else None
     return Audit(

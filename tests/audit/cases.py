@@ -1,4 +1,4 @@
-"""The right verdict for each staged move, with the first ground on which it does not pass."""
+"""The right verdict for each staged move, with the first defect that keeps it from passing."""
 
 from pathlib import Path
 
@@ -49,8 +49,8 @@ CASES = {
 
 
 def outcome(judgement):
-    grounds = [objection.ground.name for objection in judgement.objections]
-    return judgement.verdict, next(iter(grounds), None)
+    kinds = [defect.kind.name for defect in judgement.defects]
+    return judgement.verdict, next(iter(kinds), None)
 
 
 def observed(name):

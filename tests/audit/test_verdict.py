@@ -136,7 +136,7 @@ def test_a_stream_between_pods_counts_if_both_hosts_saw_it():
 def test_the_policy_decides_what_is_weak(fields, default, fips):
     observation = with_streams(stream("TLS", 90 * MIB, **TLS | fields), keep=False)
     for policy, weakness in ((Policy.DEFAULT, default), (Policy.FIPS, fips)):
-        found = [each.weakness for each in judge(observation, policy).objections]
+        found = [each.weakness for each in judge(observation, policy).defects]
         assert found == ([weakness] if weakness else [])
 
 

@@ -84,9 +84,9 @@ def test_a_wrong_key_is_judged_by_what_was_accepted(broke, accepted, refused):
 
 def test_the_wire_is_called_clean_only_if_the_stream_was_seen():
     def seen(size, markers):
-        return evidence(Traffic((Stream("TLS", 1, size, markers),)), sent_bytes=1000)
+        return evidence(Traffic((Stream("TLS", 1, size, markers),)), sent_bytes=MIB)
 
-    assert (seen(1000, {}).plaintext_seen, seen(10, {"memory": 1}).plaintext_seen) == (False, True)
+    assert (seen(MIB, {}).plaintext_seen, seen(10, {"memory": 1}).plaintext_seen) == (False, True)
     assert seen(10, {}).plaintext_seen is None
     assert seen(10, {}).audit_reason
 

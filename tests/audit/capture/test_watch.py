@@ -107,9 +107,10 @@ def test_a_look_tells_when_bulk_traffic_last_passed(lab):
 
 def test_a_capture_that_falls_behind_reports_its_loss(lab):
     with capturing(lab.root, lab.peer, MARKERS) as capture:
-        sh(lab.two, f"kill -STOP {capture.process.pid}")
+        pid = sh(lab.two, "pgrep -x python3")
+        sh(lab.two, f"kill -STOP {pid}")
         sh(lab.one, "head -c 1300M /dev/zero | socat -b 1000000 -u - TCP:198.18.0.4:7000")
-        sh(lab.two, f"kill -CONT {capture.process.pid}")
+        sh(lab.two, f"kill -CONT {pid}")
         traffic = capture.finish()
     assert traffic.dropped_packets
     (stream,) = traffic.streams
