@@ -56,7 +56,16 @@ def report(
     ] = None,
     time_unit: TimeUnit = None,
 ) -> None:
-    """Print the results, and write an HTML report with its figures and Markdown."""
+    """Print the results, and write an HTML report with its figures and Markdown.
+
+    Audits and checks give one page of evidence instead.
+    """
+    from secmig.audit.pack.filed import files_in
+    from secmig.cli import pack
+
+    if any(map(files_in, sources)):
+        pack.report_evidence(sources, out or Path())
+        return
     home = sources[0] if len(sources) == 1 and sources[0].is_dir() else Path()
     _report(_read(sources, time_unit), out or home)
 

@@ -10,7 +10,8 @@ from secmig.records.units import MIB
 
 MOST_HOSTS = 1000
 _ENTRY = re.compile(
-    r"((?:ssh://)?(?:\w[\w.@+\\-]*@)?(?:[\w:][\w.:%-]*|\[[\da-fA-F:]+\](?::\d+)?))(?:=([\w.:-]+))?",
+    r"((?:ssh://)?(?:\w[\w.@+\\-]*@)?(?:[\w:][\w.:%-]*|\[[\da-fA-F:]+\](?::\d+)?))"
+    r"(?:[ \t]*=[ \t]*([\w.:-]+))?",
     re.ASCII,
 )
 

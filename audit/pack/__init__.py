@@ -42,7 +42,9 @@ def write(evidence: Sequence[FiledRecord], page: Path) -> list[coverage.HostCove
         evidence=evidence,
         hosts=hosts,
         checked=checked,
-        moves=[move for record in evidence for move in record.moves],
+        moves=filed.moves_of(evidence),
+        began=filed.began,
+        gaps=coverage.GAP_WORDS,
         rules=list(Rule),
         summary=summary,
     )

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from secmig.audit.check.targets import host_name
+from secmig.audit.pack import filed
 from secmig.audit.pack.filed import FiledRecord
-from secmig.records.check import HostCheck, RuleStatus
+from secmig.records.audit import AuditRecord, Secrecy
+from secmig.records.check import HostCheck, RuleStatus, printable
 from secmig.records.policy import Policy
 
 
@@ -17,6 +18,14 @@ class EvidenceGap(StrEnum):
     RECEIVING = "receiving"
 
 
+#: How each gap is worded, in the page and in the terminal.
+GAP_WORDS = {
+    EvidenceGap.CHECK: "no conclusive check",
+    EvidenceGap.SENDING: "not seen sending",
+    EvidenceGap.RECEIVING: "not seen receiving",
+}
+
+
 @dataclass
 class HostCoverage:
     name: str
@@ -24,42 +33,45 @@ class HostCoverage:
     check: HostCheck | None = None
     checked_at: datetime | None = None
     policy: Policy | None = None
-    #: The verdict of each audited move, with the oldest first.
-    sent: list[str] = field(default_factory=list)
-    received: list[str] = field(default_factory=list)
+    #: Both lists have the oldest move first.
+    sent: list[AuditRecord] = field(default_factory=list)
+    received: list[AuditRecord] = field(default_factory=list)
 
     @property
     def gaps(self) -> list[EvidenceGap]:
         """Lists the evidence that is missing. A verdict of unknown is no evidence."""
-        verdicts: dict[EvidenceGap, Sequence[str]] = {
-            EvidenceGap.CHECK: [self.check.verdict] if self.check else [],
-            EvidenceGap.SENDING: self.sent,
-            EvidenceGap.RECEIVING: self.received,
+        present = {
+            EvidenceGap.CHECK: bool(self.check and self.check.verdict is not RuleStatus.UNKNOWN),
+            EvidenceGap.SENDING: any(map(_is_conclusive, self.sent)),
+            EvidenceGap.RECEIVING: any(map(_is_conclusive, self.received)),
         }
-        return [gap for gap in verdicts if not set(verdicts[gap]) - {"unknown"}]
+        return [gap for gap in present if not present[gap]]
 
     @property
     def has_fault(self) -> bool:
         """Tells whether its newest check, or any of its moves, found a fault."""
+        verdicts = {move.verdict for move in (*self.sent, *self.received)}
         failed = bool(self.check and self.check.verdict is RuleStatus.FAIL)
-        return failed or bool({*self.sent, *self.received} - {"encrypted", "unknown"})
+        return failed or bool(verdicts & {Secrecy.WEAK, Secrecy.PLAINTEXT})
+
+
+def _is_conclusive(move: AuditRecord) -> bool:
+    return move.arrived and move.verdict is not Secrecy.UNKNOWN
 
 
 def of_hosts(evidence: Sequence[FiledRecord]) -> list[HostCoverage]:
-    """Takes ops@node1 and root@node1 for one host."""
+    """Takes ops@node1 and root@node1 for one host, and another port for another host."""
     hosts: dict[str, HostCoverage] = {}
 
     def coverage_of(destination: str) -> HostCoverage:
-        name = host_name(destination)
+        name = printable(destination.removeprefix("ssh://").rpartition("@")[2].lower())
         return hosts.setdefault(name, HostCoverage(name))
 
-    for record in evidence:
-        if record.check:
-            for checked in record.check.hosts:
-                host = coverage_of(checked.host)
-                host.check, host.checked_at = checked, record.started
-                host.policy = record.check.policy
-        for move in record.moves:
-            coverage_of(move.source.host).sent.append(move.verdict)
-            coverage_of(move.destination.host).received.append(move.verdict)
+    for check in (record.check for record in evidence if record.check):
+        for checked in check.hosts:
+            host = coverage_of(checked.host)
+            host.check, host.checked_at, host.policy = checked, check.started, check.policy
+    for move in filed.moves_of(evidence):
+        coverage_of(move.source.host).sent.append(move)
+        coverage_of(move.destination.host).received.append(move)
     return list(hosts.values())

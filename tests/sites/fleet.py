@@ -56,7 +56,7 @@ class Issuer:
         pem = self.sign(x509.Name.from_rfc4514_string(subject), key, extensions, False, days)
         return pem, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
 
-    def sign(self, subject, key, extensions, is_authority, days):
+    def sign(self, subject, key, extensions, is_authority, days, critical=True):
         until = datetime.datetime.now(datetime.UTC).replace(tzinfo=None) + days * DAY
         builder = x509.CertificateBuilder(
             self.name, subject, key.public_key(), x509.random_serial_number(), until - 4000 * DAY
@@ -64,7 +64,7 @@ class Issuer:
         if is_authority:
             extensions = [x509.KeyUsage(*[False] * 5, True, True, False, False)]
         for extension in (x509.BasicConstraints(is_authority, None), *extensions):
-            builder = builder.add_extension(extension, critical=True)
+            builder = builder.add_extension(extension, critical)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM).decode()
 
     def revocation_of(self, pem):
