@@ -1,19 +1,28 @@
 """One page of evidence for an auditor, from the JSON of audits, tours and checks."""
 
 import itertools
+import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from secmig import records
 from secmig.audit.check import summary
 from secmig.audit.pack import coverage, filed
 from secmig.audit.pack.filed import FiledRecord
+from secmig.records.audit import StreamRecord
 from secmig.records.check import CheckRecord, Rule
 from secmig.records.files import store
+
+_CREDENTIALS = {
+    "certificate": "client certificate",
+    "psk": "pre-shared key",
+    "none": "no client certificate",
+}
 
 
 def file_check(record: CheckRecord, folder: Path) -> Path:
@@ -36,6 +45,7 @@ def write(evidence: Sequence[FiledRecord], page: Path) -> list[coverage.HostCove
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.filters |= {"with_code": _with_code, "stream_line": _stream_line}
     html = templates.get_template("pack.html").render(
         now=datetime.now(UTC),
         version=version("secmig"),
@@ -51,3 +61,14 @@ def write(evidence: Sequence[FiledRecord], page: Path) -> list[coverage.HostCove
     page.parent.mkdir(parents=True, exist_ok=True)
     store(page, html)
     return hosts
+
+
+def _with_code(text: str) -> Markup:
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _stream_line(stream: StreamRecord) -> str:
+    protocol = None if (stream.version or "").startswith(stream.protocol) else stream.protocol
+    credential = _CREDENTIALS.get(stream.sender_credential or "")
+    parts = (protocol, stream.version, stream.cipher, stream.key_exchange, credential)
+    return ", ".join(filter(None, parts))

@@ -33,6 +33,8 @@ class HostCoverage:
     check: HostCheck | None = None
     checked_at: datetime | None = None
     policy: Policy | None = None
+    #: A check failed, and no later one that could read the host has passed.
+    check_failed: bool = False
     #: Both lists have the oldest move first.
     sent: list[AuditRecord] = field(default_factory=list)
     received: list[AuditRecord] = field(default_factory=list)
@@ -49,10 +51,9 @@ class HostCoverage:
 
     @property
     def has_fault(self) -> bool:
-        """Tells whether its newest check, or any of its moves, found a fault."""
+        """Tells whether a failed check still stands, or any of its moves found a fault."""
         verdicts = {move.verdict for move in (*self.sent, *self.received)}
-        failed = bool(self.check and self.check.verdict is RuleStatus.FAIL)
-        return failed or bool(verdicts & {Secrecy.WEAK, Secrecy.PLAINTEXT})
+        return self.check_failed or bool(verdicts & {Secrecy.WEAK, Secrecy.PLAINTEXT})
 
 
 def _is_conclusive(move: AuditRecord) -> bool:
@@ -71,6 +72,8 @@ def of_hosts(evidence: Sequence[FiledRecord]) -> list[HostCoverage]:
         for checked in check.hosts:
             host = coverage_of(checked.host)
             host.check, host.checked_at, host.policy = checked, check.started, check.policy
+            if checked.verdict is not RuleStatus.UNKNOWN:
+                host.check_failed = checked.verdict is RuleStatus.FAIL
     for move in filed.moves_of(evidence):
         coverage_of(move.source.host).sent.append(move)
         coverage_of(move.destination.host).received.append(move)

@@ -65,14 +65,15 @@ def test_a_host_that_only_an_audit_names_lacks_its_check(folder):
     assert gaps(folder(audit("node1", other), audit(other, "node1")))["node1:2222"] == ["check"]
 
 
-def test_the_newest_check_counts_and_a_plain_move_is_never_forgotten(folder):
+@pytest.mark.parametrize(("status", "still_faulty"), [("pass", []), ("unknown", ["node2"])])
+def test_only_a_pass_ends_a_failed_check_and_nothing_a_plain_move(folder, status, still_faulty):
     later = json.loads(CHECK.read_text()) | {"started": "2030-01-01T00:00:00Z"}
     for host in later["hosts"]:
-        host["observations"] = [each | {"status": "pass"} for each in host["observations"]]
+        host["observations"] = [each | {"status": status} for each in host["observations"]]
     path = folder(audit("node1", "node3", "plaintext"), audit("node1", "node3"))
     (path / "check-0.json").write_text(json.dumps(later))
     faulty = [host.name for host in coverage.of_hosts(filed.read([path])) if host.has_fault]
-    assert faulty == ["node1", "node3"]
+    assert faulty == ["node1", *still_faulty, "node3"]
 
 
 def test_a_move_counts_once_however_often_it_is_named(folder):
