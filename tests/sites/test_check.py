@@ -1,7 +1,9 @@
 """`secmig check` on stock libvirt, for the faults that show without a VM."""
 
 import json
+import re
 import time
+from pathlib import Path
 
 import pytest
 from cryptography import x509
@@ -265,3 +267,16 @@ def test_a_shared_fault_is_printed_once_and_an_early_stage_excuses_only_its_own(
     assert (early.status, early.document["verdict"]) == (0, "fail")
     certificate(days=-1)(fleet)
     assert fleet.check("--stage", "certificates").status == 1
+
+
+def test_the_manuals_timer_is_sound_and_its_command_runs(fleet, tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "check.md").read_text()
+    units = dict(re.findall(r"^```ini\n# (\S+)\n(.*?)^```", page, re.M | re.S))
+    program, _, *words = page.partition("ExecStart=")[2].partition("```")[0].replace("\\", "").split()
+    fleet.write(HOST, units)
+    fleet.write(HOST, {program: "#!/bin/sh\n"}, "755")
+    assert fleet.sh(HOST, 'systemd-analyze verify "$@" 2>&1', *units) == ""
+    paths = {word: tmp_path / Path(word).name for word in words if word.startswith("/")}
+    (tmp_path / "hosts.txt").write_text(f"node1\n{HOST}\n")
+    assert fleet.run(*(paths.get(word, word) for word in words)).returncode == 0
+    assert (tmp_path / "secmig.prom").exists()
