@@ -37,6 +37,8 @@ def gather(arguments: Sequence[str], file: Path | None) -> list[CheckTarget]:
     for target in (*map(_target, arguments), *(_from_file(file) if file else ())):
         if targets.setdefault(target.destination, target) != target:
             raise InputError(f"{target.destination} is named twice, with different addresses")
+    if file and not targets:
+        raise InputError(f"{file} names no host")
     if not targets:
         raise InputError("name the hosts to check, as arguments or in the file of --hosts")
     if len(targets) > MOST_HOSTS:

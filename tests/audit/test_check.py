@@ -42,7 +42,7 @@ def test_a_hosts_file_may_come_from_windows_and_have_comments(tmp_path):
         (b"a,b", "line 1"),
         (b"[computes]", "line 1"),
         (b"a=10.0.0.1\na=10.0.0.2", "twice"),
-        (b"# none", "name the hosts"),
+        (b"# none", "names no host"),
         ("a".encode("utf-16"), "UTF-8"),
         (b"a\n" * 600_000, "1 MiB"),
         (b"".join(b"n%d\n" % number for number in range(1001)), "1,000"),
