@@ -10,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from secmig.records.check import Rule
+from support.lab import secmig
 from tests.sites.fleet import DAEMON_CONF, PKI, QEMU_CONF, Issuer, sound_fleet
 from tests.sites.planted import HOST, PLANTED, certificate, setting
 
@@ -186,6 +187,29 @@ def test_fips_forbids_what_the_default_policy_allows(fleet):
     assert fleet.check("--policy", "fips").faults(HOST) == {}
 
 
+def test_the_rollouts_priority_string_meets_its_policy(fleet):
+    """This libvirt takes a priority only for its daemon, and ignores QEMU's."""
+    priority = re.search(r'"%s(:.*?)"', secmig("rollout", "--policy", "fips").stdout)[1]
+    fleet.sh(HOST, f"rm -r /etc/gnutls/config {PKI}")
+    fleet.listen_for_tls(HOST, f'tls_priority = "NORMAL{priority}"')
+    assert fleet.check("--policy", "fips", hosts=[HOST]).faults(HOST) == {}
+
+
+def test_a_priority_that_libvirt_ignores_is_not_believed(fleet):
+    setting('migrate_tls_priority = "NORMAL:-CIPHER-ALL:+AES-128-GCM"')(fleet)
+    outcome = fleet.check()
+    assert outcome.faults(HOST) == {"cipher-policy": "warn"}
+    assert "aes256-gcm" in outcome.hosts[HOST]["ciphers"][0]["ciphers"]
+
+
+def test_a_daemon_in_a_container_is_not_judged_by_the_hosts_files(fleet):
+    fleet.sh(HOST, "kill $(cat /run/libvirtd.pid); mkdir -p /run/box")
+    mounts = "mount -t tmpfs box /run/box; cd /run/box; mkdir usr; mount --bind /usr usr"
+    inside = "ln -s usr/lib usr/lib64 .; cp /usr/bin/sleep libvirtd; exec chroot . /libvirtd 60"
+    fleet.background(HOST, f"exec unshare --mount sh -ec '{mounts}; {inside}'")
+    assert fleet.check().faults(HOST) == BLIND
+
+
 def test_an_ordinary_user_gets_unknown_and_then_a_pass_from_the_printed_sudo_rules(fleet):
     fleet.add_user(HOST)
     hosts, rules, rounds = ["node1", ops := f"ops@{HOST}"], set(), 0
@@ -272,7 +296,9 @@ def test_a_shared_fault_is_printed_once_and_an_early_stage_excuses_only_its_own(
 def test_the_manuals_timer_is_sound_and_its_command_runs(fleet, tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "check.md").read_text()
     units = dict(re.findall(r"^```ini\n# (\S+)\n(.*?)^```", page, re.M | re.S))
-    program, _, *words = page.partition("ExecStart=")[2].partition("```")[0].replace("\\", "").split()
+    program, _, *words = (
+        page.partition("ExecStart=")[2].partition("```")[0].replace("\\", "").split()
+    )
     fleet.write(HOST, units)
     fleet.write(HOST, {program: "#!/bin/sh\n"}, "755")
     assert fleet.sh(HOST, 'systemd-analyze verify "$@" 2>&1', *units) == ""

@@ -95,6 +95,16 @@ def test_nova_needs_a_restart_and_libvirts_listener(fleet):
     assert outcome.faults("node1") == {"peers-trusted": "fail"}
 
 
+@pytest.mark.parametrize("path", [NOVA_CONF, "/etc/pve/datacenter.cfg"])
+def test_a_file_that_the_login_cannot_read_is_unknown(fleet, path):
+    fleet.add_user(HOST)
+    fleet.write(HOST, {path: "# secret\n"}, "600")
+    fleet.sh(HOST, "chmod 644 /etc/libvirt/qemu.conf")
+    outcome = fleet.check(hosts=[ops := f"ops@{HOST}"])
+    assert outcome.faults(ops)["encryption-required"] == "unknown"
+    assert any(rule.endswith(path) for rule in outcome.sudo_rules(ops))
+
+
 def know_each_other(fleet, path_for):
     for name in fleet.addresses:
         key = fleet.sh(name, "cat /etc/ssh/ssh_host_ed25519_key.pub")
@@ -163,6 +173,19 @@ def test_roots_ssh_connects_where_the_check_says(fleet, plant, connects, found):
     fleet.sh("node1", plant)
     assert fleet.check().faults("node1") == ({found: "fail"} if found else {})
     assert logs_in(fleet) == connects
+
+
+def test_sshd_is_judged_by_what_it_has_loaded(tmp_path):
+    reload = """touch /run/asked; kill -HUP $(cat /run/sshd.pid)
+        until [ -n "$(find /run/sshd.pid -newer /run/asked)" ]; do sleep 0.05; done"""
+    with sound_fleet(tmp_path) as fleet:
+        make_cluster(fleet)
+        fleet.write(HOST, {(conf := "/etc/ssh/sshd_config.d/a.conf"): "PermitRootLogin yes\n"})
+        assert fleet.check().faults(HOST)["settings-in-effect"] == "fail"
+        fleet.sh(HOST, reload)
+        assert fleet.check().faults(HOST) == {"peer-verified": "warn"}
+        fleet.sh(HOST, f"echo PermitEmptyPasswords yes >>{conf}; {reload}")
+        assert fleet.check().faults(HOST) == {"peer-verified": "fail", "control-channel": "fail"}
 
 
 def test_xl_is_judged_by_roots_ssh_and_a_plain_receiver_is_found(fleet):
