@@ -30,7 +30,6 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "pause": migration.pause,
     "pace": pace.second_run,
     "audit": audit.measure,
-    "check": check.measure,
     "hosts": hosts.measure,
     "crypto": guests.ciphers,
     "iperf": guests.iperf,
@@ -42,6 +41,7 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "records": advice.public_records,
     "fleet": advice_speed.fleet,
     "import": advice_speed.imports,
+    "check": check.measure,
 }
 ON_REQUEST = {"soak": soak.measure}
 
