@@ -1,4 +1,4 @@
-"""Run folders and CSV files in, and one typed DataFrame out. Old records are upgraded only here."""
+"""Turns run folders, CSV files and audits into one typed DataFrame, and upgrades old records."""
 
 import warnings
 from os import PathLike

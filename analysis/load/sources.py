@@ -1,4 +1,4 @@
-"""Reads run folders and CSV files into one DataFrame, with what is known of their runs."""
+"""Reads run folders, CSV files and audits into one DataFrame, with what is known of their runs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from secmig.analysis.load import frames, sheet, upgrades
+from secmig.analysis.load import audits, frames, sheet, upgrades
 from secmig.analysis.load.frames import Row, among, numbers
 from secmig.records import columns
 from secmig.records.errors import InputError
@@ -33,6 +33,7 @@ class Sources:
     #: The latest attempt at each trial. `earlier_failed_proofs` keeps what others failed.
     trials: pd.DataFrame
     runs: list[Run]
+    #: These are the sources that are no run folders.
     sheets: list[Path]
     warnings: list[str]
     #: The `run` of each source that holds one only, by its resolved path.
@@ -72,15 +73,19 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
     if not paths:
         raise InputError("give at least one run folder or CSV file")
     paths = list({path.resolve(): path for path in paths}.values())
-    sheets = [path for path in paths if not path.is_dir()]
+    sheets = [path for path in paths if not path.is_dir() or audits.files_at(path)]
     parts, runs, warnings, run_at = [], [], [], {}
     seen: set[tuple[object, ...]] = set()
     for path in paths:
         if path in sheets:
             alone = sum(other.stem == path.stem for other in sheets) == 1
-            part, remarks = sheet.read(path, path.stem if alone else str(path), time_unit)
-            part = upgrades.upgraded_sheet(part)
-            warnings += remarks
+            name = path.stem if alone and path.stem else str(path)
+            if filed := audits.files_at(path):
+                part = audits.read(filed, name)
+            else:
+                part, remarks = sheet.read(path, name, time_unit)
+                part = upgrades.upgraded_sheet(part)
+                warnings += remarks
         else:
             part, run = _read_folder(path)
             runs.append(run)

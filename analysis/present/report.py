@@ -101,7 +101,7 @@ def _here(name: str, study: str, result: ClaimResult) -> str:
 
 def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[ReportTable]:
     runs = [_run(run) for run in sources.runs]
-    runs += [[sheet.name, "CSV file", NOTHING, NOTHING, NOTHING] for sheet in sources.sheets]
+    runs += [[sheet.name, "a file", NOTHING, NOTHING, NOTHING] for sheet in sources.sheets]
     hosts: dict[str, Rows] = {}
     for run in sources.runs:
         rows = hosts.setdefault(f"run {run.manifest.run}" if len(sources.runs) > 1 else "", [])

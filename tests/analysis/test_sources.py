@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -136,3 +137,20 @@ def test_no_row_is_lost_between_load_and_export(tmp_path_factory, rows):
     times = [row["total_time_s"] for row in json.loads(out.getvalue())]
     assert len(times) + sum("line" in each for each in loaded.warnings) == len(rows)
     assert times == [time for tunnel, _, time in rows if tunnel in ("none", "relay")]
+
+
+def test_an_audit_loads_as_one_move_and_is_encrypted_only_if_the_vm_was_seen_to_arrive(tmp_path):
+    filed = Path(__file__).parents[1] / "fixtures" / "audit-1"
+    old = list(frames.rows(load(filed), ["route", "plaintext_seen", "cipher_seen"]))
+    assert [list(row.values()) for row in old] == [
+        ["node1->node2", None, "aes256-gcm"],
+        ["node2->node1", True, None],
+    ]
+    record = json.loads(min(filed.iterdir()).read_text())
+    record["located"] = {"before": "node1", "after": "node2"}
+    (path := tmp_path / "audit.json").write_text(json.dumps(record))
+    (row,) = frames.rows(load(path))
+    assert (row["plaintext_seen"], row["total_time_s"]) == (False, record["total_time_s"])
+    path.write_text("[]")
+    with pytest.raises(InputError, match="no audit"):
+        load(path)
