@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -10,10 +11,12 @@ from secmig.records.errors import InputError
 from secmig.records.files import naming, warn
 from secmig.records.trial import Trial
 
+_LINE_END = re.compile(rb"\r\n?|\n")
+
 
 def read(path: Path) -> list[Trial]:
     """Returns each attempt once. Skips an unfinished last line, which is being written or torn."""
-    *lines, last = (path.read_bytes() if path.exists() else b"").split(b"\n")
+    *lines, last = _LINE_END.split(path.read_bytes() if path.exists() else b"")
     attempts: dict[tuple[str, int], Trial] = {}
     for number, line in enumerate([*lines, last] if _is_whole(last) else lines, start=1):
         if not _bare(line):
@@ -21,7 +24,8 @@ def read(path: Path) -> list[Trial]:
         try:
             trial = Trial.model_validate_json(_bare(line))
         except ValidationError as error:
-            problem = error.errors()[0]["msg"]
+            first = error.errors()[0]
+            problem = ": ".join([*map(str, first["loc"][:2]), first["msg"]])
             raise InputError(
                 f"{path}, line {number}, is damaged: {problem}. Mend that line, or delete it and "
                 "resume to run its trial again"
@@ -35,7 +39,7 @@ def read(path: Path) -> list[Trial]:
 def finish_last_line(path: Path) -> None:
     """Prepares the file for appending: ends a whole last record, and drops a torn one."""
     content = path.read_bytes()
-    last = content.rpartition(b"\n")[2]
+    last = _LINE_END.split(content)[-1]
     if _is_whole(last):
         _append(path, b"\n")
     elif last:

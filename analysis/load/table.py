@@ -20,7 +20,8 @@ SUMMARIES = ("total", "totals", "grand_total", "sum", "average", "avg", "mean")
 BLANK = ("", "-", "–", "\u2014", "na", "n/a", "#n/a", "null", "none")
 
 _HEADER_WITHIN = 40
-_END = "\0"
+#: No text holds this, since Unicode keeps it for such use.
+_END = "\uffff"
 _CLOCK_HEADING = re.compile(r"(?i)[\s_(\[]+(h+[:_])?m+[:_]s+[)\]]?$")
 
 #: The line on which a row starts, and its cells.

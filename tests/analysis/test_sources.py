@@ -154,3 +154,10 @@ def test_an_audit_loads_as_one_move_and_is_encrypted_only_if_the_vm_was_seen_to_
     path.write_text("[]")
     with pytest.raises(InputError, match="no audit"):
         load(path)
+
+
+@pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
+def test_records_that_an_editor_gave_other_line_ends_all_load(tmp_path, ending):
+    path = synthetic.folder(tmp_path, synthetic.migrations()[:3]) / "trials.jsonl"
+    path.write_bytes(path.read_bytes().replace(b"\n", ending))
+    assert len(load(tmp_path)) == 3
