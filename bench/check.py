@@ -27,7 +27,7 @@ def measure() -> list[Row]:
         fleet.write(NAMES[0], {"/usr/local/bin/stat": "#!/bin/sh\nexec sleep 600\n"}, "755")
         fleet.site.hosts[NAMES[1]].run(["ip", "link", "set", "eth0", "down"])
         lossy_s, lossy = _timed(fleet)
-    expected = ["pass"] * HOSTS * REPEATS + (["unknown"] * 2 + ["pass"] * (HOSTS - 2)) * REPEATS
+    expected = ["pass"] * (HOSTS * REPEATS) + (["unknown"] * 2 + ["pass"] * (HOSTS - 2)) * REPEATS
     right = sum(seen == wanted for seen, wanted in zip(sound + lossy, expected, strict=True))
     return [
         judged(f"`secmig check` of {HOSTS} lab hosts", mean(sound_s), at_most(30), ".1f", "s"),
