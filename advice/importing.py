@@ -1,4 +1,4 @@
-"""Turns the platforms' logs into exported rows. It holds one line, and the unfinished moves."""
+"""Turns the platforms' logs into exported rows. It holds one block, and the unfinished moves."""
 
 import csv
 import gzip
@@ -6,7 +6,6 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
-from functools import partial
 from operator import attrgetter
 from pathlib import Path
 from typing import TextIO
@@ -19,8 +18,8 @@ from secmig.tunnels.table import tunnel
 
 _COLUMNS = [field.name for field in fields(LoggedMigration) if field.name != "auto_converge"]
 _FLAGS = {True: "true", False: "false", None: ""}
-#: No line about a migration is longer. A longer one is read in parts of this many characters.
-_LONGEST_LINE = 8192
+#: Both count characters. No line about a migration is longer, so the rest of a line is not read.
+_BLOCK, _LONGEST_LINE = 1 << 20, 8192
 
 
 def tunnel_name(typed: str | None) -> str:
@@ -47,16 +46,18 @@ def write(paths: Sequence[Path], tunnel_used: str, out: TextIO) -> dict[Path, Co
 
 
 def read(path: Path) -> Iterator[LoggedMigration]:
-    """Every reader sees every line, so a file may mix formats, and needs no name for its own."""
+    """Each reader starts where its format first shows, so a file may mix formats."""
     readers = [make() for make in LOG_READERS]
-    reads = [reader.read for reader in readers]
+    started = set()
     opener = gzip.open if path.suffix == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as log:
-            for line in iter(partial(log.readline, _LONGEST_LINE), ""):
-                for read_line in reads:
-                    if migration := read_line(line):
-                        yield migration
+            while block := log.read(_BLOCK) + log.readline(_LONGEST_LINE):
+                lines = [line[:_LONGEST_LINE] for line in block.split("\n")]
+                for reader in readers:
+                    if reader in started or any(mark in block for mark in reader.marks):
+                        started.add(reader)
+                        yield from filter(None, map(reader.read, lines))
         for reader in readers:
             yield from reader.finish()
     except (OSError, EOFError, zlib.error, ValueError, OverflowError) as error:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import ClassVar
 
 from secmig.platforms.logs import LoggedMigration
 from secmig.records.trial import Outcome
@@ -31,6 +32,8 @@ class _Lines:
 
 class LauncherLogReader:
     """Holds each VM's migration until its next, as the last figures may follow the last word."""
+
+    marks: ClassVar[tuple[str, ...]] = ("Migration info for",)
 
     def __init__(self) -> None:
         self._by_vm: dict[str | None, _Lines] = {}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 from secmig.records.trial import Outcome
 
@@ -64,6 +64,9 @@ class LoggedMigration:
 
 class LogReader(Protocol):
     """Follows the migrations in one file. It keeps only those that have not yet ended."""
+
+    #: A file in its format holds one of these no later than its first migration.
+    marks: ClassVar[tuple[str, ...]]
 
     def read(self, line: str) -> LoggedMigration | None:
         """Returns the migration that this line ends. Most lines of a log are about other things."""

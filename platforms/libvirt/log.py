@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import ClassVar
 
 from secmig.platforms.logs import SIZE, LoggedMigration, logged_bytes
 from secmig.records.trial import Outcome
@@ -17,6 +18,8 @@ _FIELDS = {
 
 
 class JobInfoReader:
+    marks: ClassVar[tuple[str, ...]] = ("Job type:", "domjobinfo")
+
     def __init__(self) -> None:
         self._named: str | None = None
         self._fields: dict[str, str] = {}

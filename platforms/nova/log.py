@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import ClassVar
 
 from secmig.platforms.logs import LoggedMigration, logged_time_s
 from secmig.records.trial import Outcome
@@ -26,6 +27,8 @@ _Events = dict[str, re.Match[str]]
 
 
 class ComputeLogReader:
+    marks: ClassVar[tuple[str, ...]] = (_INSTANCE,)
+
     def __init__(self) -> None:
         self._open: dict[str, _Events] = {}
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import ClassVar
 
 from secmig.platforms.logs import SIZE, LoggedMigration, logged_bytes, logged_time_s
 from secmig.records.trial import Outcome
@@ -22,6 +23,8 @@ _DISK = re.compile(rf"((?:drive|mirror)-\w+): transferred {SIZE} of ({SIZE})")
 
 
 class TaskLogReader:
+    marks: ClassVar[tuple[str, ...]] = ("starting migration of",)
+
     def __init__(self) -> None:
         self._task: _Task | None = None
 

@@ -152,3 +152,8 @@ def test_lines_that_are_cut_or_out_of_order_give_outcomes_and_no_negative_time(l
         for migration in filter(None, [*found, *reader.finish()]):
             assert migration.outcome
             assert 0 <= (migration.platform_time_s or 0) <= (migration.total_time_s or 0)
+
+
+def test_moves_are_found_across_the_blocks_of_a_long_file(rows):
+    found = rows(NOISE * 13_000 + (TASK + JOB) * 2000, "total_time_s", "platform_time_s")
+    assert (len(found), set(found)) == (4000, {("18", "9.0"), ("16.737", "5.351")})
