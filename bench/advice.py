@@ -16,7 +16,7 @@ from statistics import median
 import pandas as pd
 
 from bench import targets
-from bench.targets import Row, at_least, at_most, exact, judged
+from bench.targets import Row, Status, at_least, at_most, exact, judged
 from bench.trials import temporary_folder
 from secmig.advice import vm_list
 from secmig.advice.dirtying import DirtyReading, measured
@@ -50,6 +50,7 @@ def held_out(folder: Path | None = None) -> list[Row]:
             errors_pct.append(_error_pct(span, took_s))
             inside += _holds(span, took_s)
             widths.append(_width_pct(span))
+    drains = [_drain(folder, path) for path in sorted(folder.glob("drain-*.json"))]
     timed, unbounded = len(errors_pct), widths.count(math.inf)
     return [
         exact(
@@ -73,7 +74,7 @@ def held_out(folder: Path | None = None) -> list[Row]:
             ".0%",
             note=f"the median range spans {median(widths):.0f}%, and {unbounded} have no end",
         ),
-        *(_drain(folder, path) for path in sorted(folder.glob("drain-*.json"))),
+        *(drains or [Row("Error of a drain", "≤ 15 %", "not measured", Status.UNDECIDED)]),
     ]
 
 
