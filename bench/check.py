@@ -10,14 +10,14 @@ HOSTS, REPEATS = 40, 3
 NAMES = [f"node{number}" for number in range(1, HOSTS + 1)]
 
 
-def _timed(fleet: LabFleet) -> tuple[list[float], list[str]]:
+def _timed(fleet: LabFleet) -> tuple[list[float], list[tuple[str, str]]]:
     """Returns the time of each check, and the verdicts of all their hosts."""
     times_s, verdicts = [], []
     for _ in range(REPEATS):
         started_at = time.monotonic()
         hosts = fleet.check().hosts
         times_s.append(time.monotonic() - started_at)
-        verdicts += [host["verdict"] for host in hosts.values()]
+        verdicts += [(name, host["verdict"]) for name, host in hosts.items()]
     return times_s, verdicts
 
 
@@ -27,15 +27,17 @@ def measure() -> list[Row]:
         fleet.write(NAMES[0], {"/usr/local/bin/stat": "#!/bin/sh\nexec sleep 600\n"}, "755")
         fleet.site.hosts[NAMES[1]].run(["ip", "link", "set", "eth0", "down"])
         lossy_s, lossy = _timed(fleet)
-    expected = ["pass"] * (HOSTS * REPEATS) + (["unknown"] * 2 + ["pass"] * (HOSTS - 2)) * REPEATS
-    right = sum(seen == wanted for seen, wanted in zip(sound + lossy, expected, strict=True))
+    expected = dict.fromkeys(NAMES, "pass") | dict.fromkeys(NAMES[:2], "unknown")
+    right = sum(verdict == "pass" for _, verdict in sound)
+    right += sum(verdict == expected[name] for name, verdict in lossy)
+    count = 2 * REPEATS * HOSTS
     return [
         judged(f"`secmig check` of {HOSTS} lab hosts", mean(sound_s), at_most(30), ".1f", "s"),
         judged("The same, with one dead and one hanging", mean(lossy_s), at_most(30), ".1f", "s"),
         exact(
             "Right verdicts in those checks: `unknown` for those two, and otherwise `pass`",
             "all",
-            f"{right} of {len(expected)}",
-            right == len(expected),
+            f"{right} of {count}",
+            right == count,
         ),
     ]

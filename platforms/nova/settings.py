@@ -28,16 +28,23 @@ def read_settings(host: HostReader) -> HostSettings | None:
         process = processes[0] if processes else None
         if process and process.in_container:
             raise UnreadableError("in-container", daemon=_DAEMON)
-        paths = _config_files(host, process)
+        sources = _config_sources(host, process)
+        paths = [
+            file
+            for kind, path in sources
+            for file in (host.conf_files(path) if kind == "dir" else [path])
+        ]
         _note_migration(settings, _options(host, paths), paths, ports)
         if process:
-            files.note_loaded(host, settings, _DAEMON, process.started_at, paths, _RULES[:2])
+            # A folder's own time shows that a file was removed.
+            loaded = [*paths, *(path for _, path in sources)]
+            files.note_loaded(host, settings, _DAEMON, process.started_at, loaded, _RULES[:2])
         else:
             settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.WARN, "not-running", daemon=_DAEMON)
     return settings
 
 
-def _config_files(host: HostReader, process: HostProcess | None) -> list[str]:
+def _config_sources(host: HostReader, process: HostProcess | None) -> list[tuple[str, str]]:
     """Lists the default files, then the default folders, and then the arguments in their order."""
     words = " ".join(process.arguments if process else [])
     given = re.findall(r" --config-(file|dir)[ =](\S+)", words)
@@ -49,11 +56,7 @@ def _config_files(host: HostReader, process: HostProcess | None) -> list[str]:
         candidates = (f"{folder}/{name}{ending}" for folder in folders)
         if kind not in dict(given) and (path := next(filter(host.status, candidates), None)):
             defaults.append((kind, path))
-    return [
-        file
-        for kind, path in (*defaults, *given)
-        for file in (host.conf_files(path) if kind == "dir" else [path])
-    ]
+    return [*defaults, *given]
 
 
 def _options(host: HostReader, paths: list[str]) -> Mapping[str, str]:

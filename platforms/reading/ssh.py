@@ -64,7 +64,9 @@ def _note_loaded(
     # A reload keeps the process, and writes its pid file again.
     pid_file = host.status(server["pidfile"][0])
     loaded_at = max(listener.started_at, pid_file.changed_at if pid_file else 0)
-    paths = [config or "/etc/ssh/sshd_config", *host.conf_files("/etc/ssh/sshd_config.d")]
+    # The folder's own time shows that a file was removed.
+    folder = "/etc/ssh/sshd_config.d"
+    paths = [config or "/etc/ssh/sshd_config", folder, *host.conf_files(folder)]
     resting = (Rule.PEER_VERIFIED, Rule.CONTROL_CHANNEL, Rule.CIPHER_POLICY)
     files.note_loaded(host, settings, "sshd", loaded_at, paths, resting)
 

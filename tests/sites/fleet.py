@@ -36,6 +36,8 @@ done
 rm -rf /run/planted /home/ops /usr/local/bin/* /etc/pki /etc/nova
 rm -rf /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
 tar -xf /run/sound.tar -C /"""
+RELOAD_SSHD = """touch /run/asked; sleep 0.02; kill -HUP $(cat /run/sshd.pid)
+until [ -n "$(find /run/sshd.pid -newer /run/asked)" ]; do sleep 0.05; done"""
 DAY = datetime.timedelta(days=1)
 
 
@@ -177,6 +179,7 @@ def sound_fleet(out, names=NAMES, root=images.HOST_ROOT):
             fleet.certify(name)
             fleet.write(name, {"/etc/gnutls/config": MODERN_ONLY})
             fleet.configure(name, "migrate_tls_force = 1")
+            fleet.sh(name, f"rm /etc/ssh/sshd_config.d/weak.conf; {RELOAD_SSHD}")
             kept = "pki gnutls libvirt sasl2 passwd shadow group gshadow"
             fleet.sh(name, f"cd /etc; tar -cf /run/sound.tar -P $(realpath {kept}) /root/.ssh")
         fleet.restore()

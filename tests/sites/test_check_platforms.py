@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.sites.fleet import sound_fleet
+from tests.sites.fleet import RELOAD_SSHD, sound_fleet
 from tests.sites.planted import HOST
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
@@ -84,6 +84,13 @@ def test_nova_reads_the_files_in_the_order_of_its_arguments(fleet):
     fleet.restore()
     start_nova(fleet, off, f"--config-file {NOVA_CONF} --config-file={other}")
     assert fleet.check().faults(HOST) == PLAIN
+
+
+def test_nova_keeps_the_settings_of_a_file_that_was_removed(fleet):
+    off = {f"{NOVA_CONF}.d/off.conf": "[libvirt]\nlive_migration_with_native_tls = false\n"}
+    start_nova(fleet, off)
+    fleet.sh(HOST, 'sleep 0.2; rm "$1"', *off)
+    assert fleet.check().faults(HOST)["encryption-required"] == "unknown"
 
 
 def test_nova_needs_a_restart_and_libvirts_listener(fleet):
@@ -176,16 +183,16 @@ def test_roots_ssh_connects_where_the_check_says(fleet, plant, connects, found):
 
 
 def test_sshd_is_judged_by_what_it_has_loaded(tmp_path):
-    reload = """touch /run/asked; kill -HUP $(cat /run/sshd.pid)
-        until [ -n "$(find /run/sshd.pid -newer /run/asked)" ]; do sleep 0.05; done"""
     with sound_fleet(tmp_path) as fleet:
         make_cluster(fleet)
         fleet.write(HOST, {(conf := "/etc/ssh/sshd_config.d/a.conf"): "PermitRootLogin yes\n"})
         assert fleet.check().faults(HOST)["settings-in-effect"] == "fail"
-        fleet.sh(HOST, reload)
+        fleet.sh(HOST, RELOAD_SSHD)
         assert fleet.check().faults(HOST) == {"peer-verified": "warn"}
-        fleet.sh(HOST, f"echo PermitEmptyPasswords yes >>{conf}; {reload}")
+        fleet.sh(HOST, f"echo PermitEmptyPasswords yes >>{conf}; {RELOAD_SSHD}")
         assert fleet.check().faults(HOST) == {"peer-verified": "fail", "control-channel": "fail"}
+        fleet.sh(HOST, f"rm {conf}")
+        assert fleet.check().faults(HOST)["peer-verified"] == "unknown"
 
 
 def test_xl_is_judged_by_roots_ssh_and_a_plain_receiver_is_found(fleet):

@@ -14,4 +14,5 @@ namespaces = []
 stdio_handler = "file"
 END
 libvirtd --daemon
-exec /usr/sbin/sshd -D -e -oCiphers=+3des-cbc
+echo "Ciphers +3des-cbc" >/etc/ssh/sshd_config.d/weak.conf
+exec /usr/sbin/sshd -D -e
