@@ -51,7 +51,7 @@ class Auditor:
         machines = [self._host(name) for name in names]
         with ThreadPoolExecutor() as pool:
             keys = pool.map(host_key, [SshProfile(name, request.ssh_config) for name in names])
-            described = list(pool.map(Host.provenance, machines))
+            described = list(pool.map(Host.provenance, machines, (True, True, False)))
         host_keys = {name: key for name, key in zip(names, keys, strict=True) if key}
         places = {"from": source, "to": destination}
         places |= {f"{place}_name": _without_user(name) for place, name in places.items()}
@@ -72,6 +72,7 @@ class Auditor:
         user = os.environ.get("SUDO_USER") or getpass.getuser()
         return AuditRecord(
             policy=request.policy,
+            storage_judged=request.disk,
             started=started,
             run_by=f"{user}@{socket.gethostname()}",
             secmig_version=version("secmig"),

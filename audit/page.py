@@ -58,7 +58,7 @@ def facts(record: AuditRecord) -> dict[str, str]:
         "Storage traffic": _STORAGE[record.storage_in_clear],
         "Not judged": f"{show_size(record.unjudged_bytes or 0)} of other traffic on the two hosts",
         "Total time": "unknown" if time_s is None else f"{time_s:.1f} s",
-        "Longest wait for the VM": "unknown" if wait_ms is None else f"{wait_ms:,.0f} ms",
+        "Longest silence": "unknown" if wait_ms is None else f"{wait_ms:,.0f} ms, over SSH",
     }
 
 

@@ -1,6 +1,7 @@
 """`secmig audit`."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -124,7 +125,7 @@ def _require_writable(folder: Path) -> None:
         ) from None
 
 
-def _print_table(headings: tuple[str, ...], rows: list[list[str]]) -> None:
+def _print_table(headings: Sequence[str], rows: list[list[str]]) -> None:
     from rich.table import Table
 
     table = Table(*headings, box=None, pad_edge=False, padding=(0, 1, 0, 0))
@@ -140,7 +141,9 @@ def _show(record: "AuditRecord") -> None:
 
     if record.streams:
         rows = [page.stream_cells(stream) for stream in record.streams[:_MOST_STREAMS]]
-        _print_table(page.STREAM_HEADINGS, rows)
+        # The key exchange would not fit in 80 columns, and is on the page.
+        headings, *rows = ([*row[:5], row[6]] for row in (page.STREAM_HEADINGS, *rows))
+        _print_table(headings, rows)
     if (more := len(record.streams) - _MOST_STREAMS) > 0:
         print(f"The JSON lists {more} smaller streams too.")
     print("", *(f"{name}: {fact}" for name, fact in page.facts(record).items()), sep="\n")

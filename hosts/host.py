@@ -245,8 +245,9 @@ class Host(Shell):
     def free_disk_bytes(self) -> int:
         return int(self.run(["df", "-B1", "--output=avail", self.folder]).split()[-1])
 
-    def provenance(self) -> Provenance:
-        lines = self.lines(script(SCRIPTS / "describe.sh", self.find(*self.qemu_paths) or ""))
+    def provenance(self, with_versions: bool = True) -> Provenance:
+        qemu = [self.find(*self.qemu_paths) or ""] if with_versions else []
+        lines = self.lines(script(SCRIPTS / "describe.sh", *qemu))
         facts = dict(line.split("=", 1) for line in lines if "=" in line)
         return Provenance(
             host=self.name,

@@ -78,6 +78,7 @@ class SshHost(Host):
                     self._profile.address or self.run(["printenv", "SSH_CONNECTION"]).split()[2]
                 )
                 yield
+                self._master.tell("end")
             finally:
                 done.set()
 

@@ -76,6 +76,8 @@ class AuditRecord(Record):
     other_traffic: list[StreamRecord] = Field(default_factory=list)
     #: Markers crossed the network before the command. It is null if none was planted on a disk.
     storage_in_clear: bool | None = None
+    #: The audit was given `--disk`, so storage traffic in the clear is `plaintext`.
+    storage_judged: bool = False
     memory_verified: bool | None
     disk_verified: bool | None
     #: These are null if the VM did not arrive, or the controller stood still.

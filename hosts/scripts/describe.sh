@@ -1,8 +1,10 @@
-# Print what a host is, one `key=value` a line. The argument is its QEMU, or empty.
+# Print what a host is, one `key=value` a line. With an argument, which is its QEMU or
+# empty, print its programs' versions too.
 echo "cpu=$(sed -n 's/^model name[^:]*: //p' /proc/cpuinfo | head -n 1)"
 echo "cores=$(nproc)"
 echo "memory_kib=$(sed -n 's/^MemTotal: *\([0-9]*\).*/\1/p' /proc/meminfo)"
 echo "kernel=$(uname -r)"
+[ $# -gt 0 ] || exit 0
 version() {
     name=$1
     shift
