@@ -70,9 +70,9 @@ def reason(judgement: Judgement, observation: MoveObservation) -> str:
     deciding = [each for each in judgement.defects if each.kind.verdict is judgement.verdict]
     if judgement.kinds & {Defect.STAYED, Defect.NOT_LOCATED}:
         deciding = [each for each in deciding if each.kind is not Defect.TOO_LITTLE]
-    reasons = [sentence(each, judgement, observation) for each in deciding[:MOST_REASONS]]
-    if len(deciding) > MOST_REASONS:
-        reasons.append(f"and {len(deciding) - MOST_REASONS} more")
+    reasons = list(dict.fromkeys(sentence(each, judgement, observation) for each in deciding))
+    if len(reasons) > MOST_REASONS:
+        reasons[MOST_REASONS:] = [f"and {len(reasons) - MOST_REASONS} more"]
     return "; ".join(reasons)
 
 
