@@ -161,7 +161,7 @@ def test_each_page_gives_a_command_before_its_first_section():
     command = re.compile(r"^(\$ )?(sudo )?(\S*/)?(secmig|make) ", re.M)
     openings = {page.name: text.partition("\n## ")[0] for page, text in WRITTEN.items()}
     lacking = {name for name, opening in openings.items() if not command.search(opening)}
-    assert lacking <= {"walkthrough.md"}
+    assert lacking == set()
 
 
 def test_the_readme_links_to_every_page():

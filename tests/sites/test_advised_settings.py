@@ -1,4 +1,4 @@
-"""The manual's walkthrough, and the settings that `advise` prints, on stock Debian hosts."""
+"""From a ceiling and a survey to the settings that `advise` prints, on stock Debian hosts."""
 
 import json
 import os
@@ -17,14 +17,27 @@ from tests.sites.site import NAMES, SECMIG, VM, on_nested_hosts
 
 pytestmark = pytest.mark.site
 
-PAGE = (Path(__file__).parents[2] / "docs" / "walkthrough.md").read_text()
-#: All that differs from the page. An emulated host sends a few MiB a second.
-SMALLER = {
-    '"4GiB"': '"32MiB"',
-    "repeats = 3": "repeats = 1",
-    "[1, 2, 4, 8]": "[1, 2]",
-    "500ms": "5s",
-}
+#: An emulated host sends a few MiB a second.
+CEILING = """
+kind = "throughput"
+repeats = 1
+hosts = { node1 = { ssh = "node1" }, node2 = { ssh = "node2" } }
+
+[matrix]
+route = "node1->node2"
+tunnel = ["none", "tls:aes256-gcm"]
+channels = [1, 2]
+size = "32MiB"
+"""
+PLANNING = """
+secmig doctor ceiling.toml
+secmig run ceiling.toml --out ceiling
+secmig survey qemu+ssh://node1/system qemu+ssh://node2/system --out vms.csv
+secmig advise ceiling --vms vms.csv --link 10GbE --downtime 5s --for libvirt >plan.txt
+"""
+AUDITING = """
+secmig audit --vm canary --from node1 --to node2 --disk --out audit -- ssh node1 sh move.sh
+"""
 #: A network that neither SSH nor the hosts' names lead to.
 ADDRESSES = {"node1": "198.19.1.1", "node2": "198.19.1.2"}
 VARIABLES = (
@@ -58,24 +71,15 @@ def workstation(site, tmp_path):
     return typed
 
 
-def blocks(language):
-    page = PAGE
-    for printed, smaller in SMALLER.items():
-        page = page.replace(printed, smaller)
-    return re.findall(rf"^```{language}\n(.*?)^```", page, re.M | re.S)
-
-
 def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tmp_path):
-    (study,), (*planning, auditing) = blocks("toml"), blocks("sh")
-    (tmp_path / "ceiling.toml").write_text(study)
+    (tmp_path / "ceiling.toml").write_text(CEILING)
     (tmp_path / "hosts.txt").write_text("".join(f"root@{n}={a}\n" for n, a in ADDRESSES.items()))
     with site.libvirt_vm(with_disk=True):
         source, destination = site.hosts.values()
         source.run(["sh", "-c", 'virsh dumpxml --inactive "$0" >vm.xml; virsh define vm.xml', VM])
-        for lines in planning:
-            workstation(lines)
+        workstation(PLANNING)
         plan = (tmp_path / "plan.txt").read_text()
-        assert re.search(rf"^{VM}\b", plan, re.M), plan
+        assert re.search(rf"^node1 +{VM}\b", plan, re.M), plan
 
         *steps, (_, move) = re.findall(
             r"^# \d+\. On (each host|the \w+|your workstation)(.*?)(?=^# \d+\. On |\Z)",
@@ -91,7 +95,7 @@ def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tm
                 done = site.run(name, "sh", "-ec", lines)
                 assert done.returncode == 0, f"{lines}\n{done.stderr}"
         source.write(PurePosixPath("/root/move.sh"), f"{VARIABLES}#{move}")
-        workstation(auditing)
+        workstation(AUDITING)
 
         (record,) = (tmp_path / "audit").glob("*.json")
         found = json.loads(record.read_text())
