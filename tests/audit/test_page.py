@@ -1,6 +1,9 @@
 """Stored audits, and the page that is filed with each."""
 
 import json
+import os
+import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -31,3 +34,21 @@ def test_text_stays_text_and_no_earlier_page_is_replaced(tmp_path):
     pages = {page.write(record, tmp_path) for _ in range(2)}
     assert len(pages) == 2
     assert "<script>" not in pages.pop().read_text()
+
+
+@pytest.mark.parametrize("altered", [None, "*.json", "*.html", "SHA256SUMS"])
+def test_the_manuals_signature_holds_only_for_unaltered_evidence(tmp_path, altered):
+    manual = (FIXTURES.parents[1] / "docs" / "audit.md").read_text()
+    sign, verify = re.findall(r"```sh\n([^`]*ssh-keygen -Y[^`]*)```", manual)
+    page.write(AuditRecord.model_validate_json(STORED[-1].read_text()), tmp_path / "evidence")
+
+    def typed(lines, folder):
+        environment = os.environ | {"HOME": str(tmp_path)}
+        return subprocess.run(["sh", "-ec", lines], cwd=folder, env=environment).returncode
+
+    key = "mkdir .ssh; ssh-keygen -q -N '' -t ed25519 -f .ssh/id_ed25519"
+    assert typed(f"{key}; cp .ssh/id_ed25519.pub evidence/ops.pub\n{sign}", tmp_path) == 0
+    if altered:
+        path = next((tmp_path / "evidence").glob(altered))
+        path.write_text(path.read_text() + "\n")
+    assert (typed(verify, tmp_path / "evidence") == 0) == (altered is None)
