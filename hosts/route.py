@@ -57,6 +57,7 @@ class StreamPath:
     dial: Endpoint
     listen: Endpoint
     carrier: Carrier = Carrier.STREAM
+    #: With these the hypervisor speaks TLS itself. A tunnel that has its own TLS leaves them out.
     credentials: Credentials | None = None
     #: The tunnel's own process at each end.
     source_process: Process | None = None
