@@ -9,32 +9,46 @@ from itertools import permutations
 import pytest
 from cryptography import x509
 
-from secmig.platforms.steps import printed
+from secmig.platforms.steps import Step, printed
 from support.lab import secmig
 from tests.sites.fleet import Issuer
 
 HOSTS = {"node1": "192.0.2.1", "node2": "192.0.2.2", "node3": "192.0.2.3"}
 STAND_INS = {
-    "ssh": """[ "$1" = -n ] && shift; host=${1#root@}; shift
-        sh -c "$(printf '%s\\n' "$*" | sed "s|/etc/|$SITE/$host/etc/|g")" """,
+    "ssh": """login=${1%@*} moved="s|/etc/|$SITE/${1#*@}/etc/|g"; shift
+        command=$(printf '%s\\n' "$*" | sed "$moved")
+        export ROOT_PATH=$PATH
+        if [ "$login" = root ]; then path=$SITE/root:$PATH; else path=$SITE/$login; fi
+        sed "$moved" | PATH=$path /bin/sh -c "$command" """,
     "virsh": """case $3 in
-        capabilities) echo "  <baselabel type='kvm'>+$(id -u):+$(id -g)</baselabel>" ;;
+        capabilities) echo "  <baselabel type='kvm'>+$(command -p id -u):+0</baselabel>" ;;
         version) printf 'Using API: QEMU 12.0.0\\nRunning against daemon: %s\\n' "$LIBVIRT" ;;
         esac""",
     "systemctl": """[ "$1" != is-active ] || exit "$MONOLITHIC"
         echo systemctl "$@" >>"$SITE/calls" """,
     "secmig": 'echo secmig "$@" >>"$SITE/calls"',
+    # Root has no sudo that works, and ops can run nothing without it.
+    "../root/id": "echo 0",
+    "../root/sudo": "exit 127",
+    "../ops/id": "echo 1000",
+    "../ops/sudo": '[ "$1" = -n ] && shift && PATH=$ROOT_PATH && exec "$@"',
 }
 
 
-def rollout(**changes):
+def printed_rollout(**changes):
     usual = {"native": True, "daemons": False, "nova": False, "policy": "default"}
-    return printed("libvirt/rollout.txt", **usual | {"tls_cipher": None} | changes).steps
+    return printed("libvirt/rollout.txt", **usual | {"tls_cipher": None} | changes)
+
+
+def rollout(**changes):
+    return printed_rollout(**changes).steps
 
 
 @pytest.fixture
 def follow(tmp_path):
-    (programs := tmp_path / "bin").mkdir()
+    programs = tmp_path / "bin"
+    for name in ("bin", "root", "ops"):
+        (tmp_path / name).mkdir()
     for name, text in STAND_INS.items():
         (programs / name).write_text(f"#!/bin/sh\n{text}\n")
         (programs / name).chmod(0o755)
@@ -108,6 +122,21 @@ def test_each_certificate_names_its_own_host_and_no_other(follow, tmp_path):
     assert keys == ["ca-key.pem"]
 
 
+@pytest.mark.parametrize("login", ["root", "ops"])
+def test_the_steps_and_their_loop_work_as_root_or_through_sudo(follow, tmp_path, login):
+    (hosts := tmp_path / "hosts.txt").write_text(hosts.read_text().replace("root@", f"{login}@"))
+    whole = printed_rollout(daemons=True)
+    loop = re.search(r"^#   \$ (.*)", whole.text, re.M)[1]
+    for step in whole.steps:
+        (tmp_path / "step.sh").write_text("\n".join([*step.commands, ""]))
+        follow([Step("workstation", step.title, [loop]) if step.where == "each host" else step])
+    assert_every_pair_connects(tmp_path)
+    for host in HOSTS:
+        conf = (tmp_path / host / "etc/libvirt/qemu.conf").read_text()
+        assert re.findall(r"force = (\d)", conf) == ["1"]
+        assert qemus(tmp_path, host, "server")[2].stat().st_mode & 0o777 == 0o600
+
+
 def test_plaintext_is_refused_only_after_two_checks(follow, tmp_path):
     *earlier, requiring, last = rollout(policy="fips")
     checks = [call for call in follow(earlier) if call.startswith("secmig")]
@@ -115,7 +144,7 @@ def test_plaintext_is_refused_only_after_two_checks(follow, tmp_path):
     assert checks == [f"{command} --stage certificates", f"{command} --stage tls"]
     conf = tmp_path / "node3/etc/libvirt/qemu.conf"
     assert re.findall(r"force = (\d)", conf.read_text()) == ["0"]
-    assert follow([requiring, last])[-1] == command
+    assert follow([requiring, last])[-1] == f"{command} --out evidence"
     assert re.findall(r"force = (\d)", conf.read_text()) == ["1"]
 
 
