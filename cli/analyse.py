@@ -47,7 +47,13 @@ def export(
 
 
 def report(
-    sources: SourcePaths,
+    sources: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Run folders and CSV files; or the JSON of audits and checks, or their folders.",
+        ),
+    ],
     out: Annotated[
         Path | None,
         typer.Option(
@@ -58,7 +64,7 @@ def report(
 ) -> None:
     """Print the results, and write an HTML report with its figures and Markdown.
 
-    Audits and checks give one page of evidence instead.
+    Audits and checks give one page of evidence instead, by default evidence.html.
     """
     from secmig.audit.pack.filed import files_in
     from secmig.cli import pack

@@ -14,13 +14,15 @@ from secmig.records.policy import Policy
 
 class EvidenceGap(StrEnum):
     CHECK = "check"
+    CONCLUSION = "conclusion"
     SENDING = "sending"
     RECEIVING = "receiving"
 
 
 #: How each gap is worded, in the page and in the terminal.
 GAP_WORDS = {
-    EvidenceGap.CHECK: "no conclusive check",
+    EvidenceGap.CHECK: "not checked",
+    EvidenceGap.CONCLUSION: "newest check inconclusive",
     EvidenceGap.SENDING: "not seen sending",
     EvidenceGap.RECEIVING: "not seen receiving",
 }
@@ -43,7 +45,8 @@ class HostCoverage:
     def gaps(self) -> list[EvidenceGap]:
         """Lists the evidence that is missing. A verdict of unknown is no evidence."""
         present = {
-            EvidenceGap.CHECK: bool(self.check and self.check.verdict is not RuleStatus.UNKNOWN),
+            EvidenceGap.CHECK: bool(self.check),
+            EvidenceGap.CONCLUSION: not self.check or self.check.verdict is not RuleStatus.UNKNOWN,
             EvidenceGap.SENDING: any(map(_is_conclusive, self.sent)),
             EvidenceGap.RECEIVING: any(map(_is_conclusive, self.received)),
         }
