@@ -35,15 +35,6 @@ def stream_cells(stream: StreamRecord) -> list[str]:
     return [str(cell or "–") for cell in (protocol, *cells, stream.sender_credential)]
 
 
-def stream_secrecy(stream: StreamRecord) -> Secrecy:
-    """A marker that could be read outweighs whatever the protocol claims."""
-    if stream.markers or stream.earlier_markers or stream.encrypted is False:
-        return Secrecy.PLAINTEXT
-    if not stream.encrypted:
-        return Secrecy.UNKNOWN
-    return Secrecy.WEAK if stream.weak else Secrecy.ENCRYPTED
-
-
 def facts(record: AuditRecord) -> dict[str, str]:
     if not record.located.before:
         return {}
@@ -85,7 +76,6 @@ def write(record: AuditRecord, folder: Path) -> Path:
         sha256=hashlib.sha256(content).hexdigest(),
         headings=STREAM_HEADINGS,
         cells=stream_cells,
-        secrecy=stream_secrecy,
         size=show_size,
     )
     store(page := path.with_suffix(".html"), html)

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
+from pathlib import Path
 
 from pydantic import Field
 
+from secmig.records.errors import InputError
 from secmig.records.policy import Policy
 from secmig.records.run_folder import Provenance
 from secmig.records.trial import Record
@@ -47,6 +49,15 @@ class StreamRecord(Record):
     duration_s: float
     sender: str
     receiver: str
+
+    @property
+    def secrecy(self) -> Secrecy:
+        """Lets a marker that could be read outweigh whatever the protocol claims."""
+        if self.markers or self.earlier_markers or self.encrypted is False:
+            return Secrecy.PLAINTEXT
+        if not self.encrypted:
+            return Secrecy.UNKNOWN
+        return Secrecy.WEAK if self.weak else Secrecy.ENCRYPTED
 
 
 class Located(Record):
@@ -111,6 +122,23 @@ class AuditRecord(Record):
     def standing(self) -> Secrecy:
         """Gives the verdict that the record supports, since a move that was not seen is no pass."""
         return self.verdict if self.arrived else Secrecy.worst([self.verdict, Secrecy.UNKNOWN])
+
+    def require_consistent(self, path: Path) -> None:
+        if not self._is_consistent():
+            raise InputError(
+                f"{path} contradicts itself: its verdict is better than what it observed. "
+                "Restore the file, or audit that move again"
+            )
+
+    def _is_consistent(self) -> bool:
+        """Allows the first audits their weak `encrypted`, since none of them stands as a pass."""
+        if any(stream.markers for stream in (*self.streams, *self.other_traffic)):
+            return self.verdict is Secrecy.PLAINTEXT
+        if self.standing in (Secrecy.UNKNOWN, Secrecy.PLAINTEXT):
+            return True
+        intact = self.memory_verified and (self.disk_verified or not self.disk_planted)
+        seen = Secrecy.worst([self.verdict, *(stream.secrecy for stream in self.streams)])
+        return bool(self.streams and intact) and seen is self.verdict
 
 
 class TourRecord(Record):

@@ -30,7 +30,9 @@ def _record(path: Path) -> AuditRecord:
     try:
         if path.stat().st_size > MOST_AUDIT_BYTES:
             raise InputError(f"{path} is over the limit of {show_size(MOST_AUDIT_BYTES)} of JSON")
-        return AuditRecord.model_validate_json(path.read_bytes())
+        record = AuditRecord.model_validate_json(path.read_bytes())
+        record.require_consistent(path)
+        return record
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except ValidationError:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from secmig.audit.page import stream_secrecy
 from secmig.records.audit import AuditRecord, Secrecy, TourRecord
 from secmig.records.check import CheckRecord
 from secmig.records.errors import InputError
@@ -76,23 +75,9 @@ def opened(path: Path) -> FiledRecord:
             kind, moves, verdicts = "tour", tour.moves, [tour.verdict]
         else:
             kind, moves, verdicts = "audit", [AuditRecord.model_validate(document)], []
-        if not all(map(_is_consistent, moves)):
-            raise InputError(
-                f"{path} contradicts itself: its verdict is better than what it observed. "
-                "Restore the file, or audit that move again"
-            )
+        for move in moves:
+            move.require_consistent(path)
         verdict = Secrecy.worst([*verdicts, *(move.standing for move in moves)])
         return FiledRecord(path, digest, kind, min(map(began, moves)), verdict, moves=moves)
     except (ValueError, TypeError, RecursionError):
         raise InputError(f"{path} is not the JSON of an audit, a tour or a check") from None
-
-
-def _is_consistent(move: AuditRecord) -> bool:
-    """The first audits called a weak cipher `encrypted`, but none of them stands as a pass."""
-    if any(stream.markers for stream in (*move.streams, *move.other_traffic)):
-        return move.verdict is Secrecy.PLAINTEXT
-    if move.standing in (Secrecy.UNKNOWN, Secrecy.PLAINTEXT):
-        return True
-    intact = move.memory_verified and (move.disk_verified or not move.disk_planted)
-    seen = Secrecy.worst([move.verdict, *map(stream_secrecy, move.streams)])
-    return bool(move.streams and intact) and seen is move.verdict

@@ -10,6 +10,7 @@ import pytest
 
 from secmig.audit import page
 from secmig.records.audit import AuditRecord
+from support.lab import secmig
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = sorted(FIXTURES.glob("audit-*/*.json"))
@@ -26,6 +27,12 @@ def test_an_audit_that_did_not_locate_the_vm_stands_as_no_pass():
     first = [AuditRecord.model_validate_json(path.read_text()) for path in STORED[:2]]
     found = [(each.verdict, each.arrived, each.standing) for each in first]
     assert found == [("encrypted", False, "unknown"), ("plaintext", False, "plaintext")]
+
+
+def test_a_verdict_that_was_edited_to_pass_is_not_exported(tmp_path):
+    edited = json.loads(STORED[1].read_text()) | {"verdict": "encrypted"}
+    (path := tmp_path / "audit-1.json").write_text(json.dumps(edited))
+    assert (secmig("export", STORED[1]).returncode, secmig("export", path).returncode) == (0, 2)
 
 
 def test_text_stays_text_and_no_earlier_page_is_replaced(tmp_path):
