@@ -58,10 +58,11 @@ class Drain:
         #: How many streams can run at their full rate, which is never less than one.
         self._streams = Ends(*(max(x / alone, 1) for x, alone in zip(rates, fit.rate, strict=True)))
 
-    def schedule(self, jobs: Sequence[QueuedVm]) -> Schedule | None:
+    def schedule(self, jobs: Sequence[QueuedVm], window_s: float | None) -> Schedule | None:
         """Starts the longest first, and the fewest at once that come within a tie of the quickest.
 
-        It never runs so many that a VM is throttled harder, or may no longer converge.
+        It never runs so many that a VM is throttled harder, or may no longer converge. Nor does
+        it take a worse slow end than one at a time has, unless fewer would likely miss the window.
         """
         timed = [(course, job) for job in jobs if (course := job.predictor.course(job.vm))]
         if not timed:
@@ -84,10 +85,14 @@ class Drain:
         quickest_s = min(map(_end_s, timelines.values()))
         count = min(n for n, slots in timelines.items() if _end_s(slots) <= TIE * quickest_s)
         slowest_s = self.total_s(jobs, WORST, count)
-        if slowest_s is None and count > 1 and self.total_s(jobs, WORST, 1):
-            while slowest_s is None:
-                count, held_back = count - 1, True
-                slowest_s = self.total_s(jobs, WORST, count)
+        serial_s = self.total_s(jobs, WORST, 1) if count > 1 else slowest_s
+        while serial_s and (slowest_s or math.inf) > TIE * serial_s:
+            if slowest_s and _end_s(timelines[count]) <= (window_s or 0) < _end_s(
+                timelines[count - 1]
+            ):
+                break
+            count, held_back = count - 1, True
+            slowest_s = self.total_s(jobs, WORST, count)
         slots = timelines[count]
         total_s = Span.of(_end_s(slots), self.total_s(jobs, BEST, count), slowest_s)
         crowded = count >= (1 - MARGIN) * self._streams.likely
@@ -97,9 +102,12 @@ class Drain:
         return Schedule(count, slots, total_s, self._cause(jobs, alone, crowded, held_back))
 
     def total_s(self, jobs: Sequence[QueuedVm], end: int, count: int) -> float | None:
+        """Returns None if a migration would not end, or if the others would force its end."""
         alone = self._courses(jobs, end, 1)
         shared = self._courses(jobs, end, count) if alone and count > self._streams[end] else alone
-        return _end_s(self._timeline(jobs, alone, shared, end, count)) if shared else None
+        if not shared or any(x.converges > y.converges for x, y in zip(alone, shared, strict=True)):
+            return None
+        return _end_s(self._timeline(jobs, alone, shared, end, count))
 
     def _courses(self, jobs: Sequence[QueuedVm], end: int, count: int) -> list[Course]:
         """Returns none if any of the migrations would not end."""

@@ -37,6 +37,12 @@ class Outlook:
     def never_ends(self) -> bool:
         return self.prediction is not None and not self.prediction.ends
 
+    def overpauses(self, question: Question, slow_end: bool = False) -> bool:
+        """Tells whether it ends with a longer pause than `--downtime` allows."""
+        span = self.prediction.downtime_ms if self.prediction else Span()
+        pause_ms = (slow_end and span.high) or span.value or 0
+        return round(pause_ms) > (question.pause_ms or math.inf)
+
 
 @dataclass(frozen=True)
 class HostPlan:
@@ -60,11 +66,16 @@ class HostPlan:
         whole = all(each.prediction for each in self.outlooks) and not self.reason
         return schedule.total_time_s if whole else replace(schedule.total_time_s, high=None)
 
-    def fits(self, window_s: float) -> bool | None:
-        """It fits if the slow end of its range does, and does not if its likely time does not."""
-        total_s = self.total_time_s(self.schedule)
-        if any(each.never_ends for each in self.outlooks) or (total_s.value or 0) > window_s:
+    def is_blocked(self, question: Question) -> bool:
+        return any(each.never_ends or each.overpauses(question) for each in self.outlooks)
+
+    def fits(self, question: Question) -> bool | None:
+        """It fits if the slow ends of its time and pauses do, and not if a likely one does not."""
+        total_s, window_s = self.total_time_s(self.schedule), question.window_s or math.inf
+        if self.is_blocked(question) or (total_s.value or 0) > window_s:
             return False
+        if any(each.overpauses(question, slow_end=True) for each in self.outlooks):
+            return None
         return True if total_s.high is not None and total_s.high <= window_s else None
 
 
@@ -92,7 +103,7 @@ class DrainPlan:
 
     @property
     def fits(self) -> bool | None:
-        verdicts = {host.fits(self.question.window_s or math.inf) for host in self.hosts}
+        verdicts = {host.fits(self.question) for host in self.hosts}
         return False if False in verdicts else None if None in verdicts else True
 
     @property
@@ -189,7 +200,8 @@ def _drained(host: HostPlan, *ways: tuple[Predictor, Drain] | None) -> HostPlan:
                 jobs.append(QueuedVm(each.vm, predictor))
             elif each.remedies and (limit_ms := each.remedies.sure_limit_ms):
                 jobs.append(QueuedVm(each.vm, predictor.with_settings(downtime_limit_ms=limit_ms)))
-        return drain.schedule(jobs)
+        question = predictor.question
+        return drain.schedule(jobs, None if host.is_blocked(question) else question.window_s)
 
     encrypted, plain = (schedule(*way) if way else None for way in ways)
     return replace(host, schedule=encrypted, plain_schedule=plain)

@@ -10,7 +10,7 @@ from secmig.advice import rounds
 from secmig.advice.dirtying import Curve
 from secmig.advice.fit import ASSUMED_SCAN, MARGIN, Ends, Fit
 from secmig.advice.moves import BYTES_PER_MBIT, QEMU_LIMIT_MS, USUAL_SWITCHOVER_S, Evidence
-from secmig.advice.question import Question
+from secmig.advice.question import MOST_LIMIT_MS, Question
 from secmig.advice.vm import PastMove, Vm
 from secmig.platforms.contract import Platform
 from secmig.platforms.switchover import MigrationSettings, SwitchoverRules
@@ -25,6 +25,8 @@ _EXPOSED = Ends(1, 0.5, 1)
 _ZERO_PAGE_WIRE_BYTES = 9
 #: libxl suspends the guest after five rounds, whatever is left.
 _XEN = SwitchoverRules((0,), most_rounds=5)
+#: Each downtime limit that is tried is this much longer than the last.
+_LIMIT_STEP = 1.25
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +67,17 @@ class Prediction:
     total_time_s: Span
     downtime_ms: Span
     sent_bytes: Span
-    #: The least downtime limit with which even the slow end of the range converges.
+    #: A downtime limit with which even the slow end of the range converges.
     sure_downtime_ms: int
     throttle_pct: int
 
     @property
     def ends(self) -> bool:
         return self.total_time_s.value is not None
+
+    @property
+    def surely_ends(self) -> bool:
+        return self.total_time_s.high is not None
 
 
 class _LikeMoves(NamedTuple):
@@ -155,18 +161,28 @@ class Predictor:
         return observed._replace(total_s=total_s, converges=shared.converges or not alone.converges)
 
     def limit_that_does_ms(self, vm: Vm, end: int) -> int:
-        """Returns the least limit that needs no throttle, rounded as an operator would set it."""
+        """Returns the least limit that needs no throttle, rounded as an operator would set it.
+
+        A platform may double the limit or give up before then, so its rules have to bear it out.
+        """
         needed_s = self._curve(vm, end).settles_at_s(self.fit.rate[end])
         if self.fit.fixed_rounds and (forced := self.course(vm, end)):
             needed_s = forced.pause_s - self.switchover_s[end]
-        needed_ms = math.floor(1000 * needed_s) + 1
-        step_ms: int = 10 ** max(len(str(needed_ms)) - 2, 0)
-        rounded_ms = (math.ceil if end == WORST else round)(needed_ms / step_ms) * step_ms
+        limit_ms = _round_limit_above(1000 * needed_s)
         own = [move for move in vm.past if move.name == self._name]
         unaided = [move for move in own if not (move.postcopy or move.auto_converge)]
         if all(move.completed for move in own):
-            return min([rounded_ms, *(math.ceil(x.limit_ms) for x in unaided if x.limit_ms > 0)])
-        return rounded_ms
+            limit_ms = min([limit_ms, *(math.ceil(x.limit_ms) for x in unaided if x.limit_ms > 0)])
+        if min(self.rules.doubling_rises, self.rules.timeout_s_per_gib) == math.inf:
+            return limit_ms
+        limit_ms = max(limit_ms, self.settings.downtime_limit_ms)
+        while limit_ms <= MOST_LIMIT_MS:
+            tried = self.with_settings(downtime_limit_ms=limit_ms)
+            courses = (tried.course(vm, each) for each in (ENDS if end == WORST else [end]))
+            if all(each and each.converges for each in courses):
+                break
+            limit_ms = _round_limit_above(_LIMIT_STEP * limit_ms)
+        return limit_ms
 
     def timeout_s(self, vm: Vm) -> float | None:
         """Returns the time after which the platform gives up, if it ever does."""
@@ -281,3 +297,9 @@ class Predictor:
             or (move.auto_converge and not self.rules.auto_converge)
             or (move.postcopy and not settings.postcopy)
         )
+
+
+def _round_limit_above(milliseconds: float) -> int:
+    needed_ms = math.floor(milliseconds) + 1
+    step_ms: int = 10 ** max(len(str(needed_ms)) - 2, 0)
+    return math.ceil(needed_ms / step_ms) * step_ms

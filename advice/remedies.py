@@ -15,7 +15,7 @@ from secmig.records.qemu_limits import MOST_CHANNELS, REKEY_BYTES
 
 @dataclass(frozen=True, slots=True)
 class Remedies:
-    """None is a remedy that would not do, or that cannot be set."""
+    """None is a remedy that would not do, that gains nothing, or that cannot be set."""
 
     channels: int | None
     #: The downtime limits that would probably do, and that would do even at the slow end.
@@ -37,7 +37,7 @@ def remedies(
 ) -> Remedies:
     """`tried` are the measured options that have this tunnel and more channels."""
     settings, platform, fit = predictor.settings, predictor.platform, predictor.fit
-    likely_ms, sure_ms = predictor.limit_that_does_ms(vm, LIKELY), prediction.sure_downtime_ms
+    likely_ms, sure_ms = _limits_ms(vm, prediction, predictor)
     throttled = postcopy = None
     rekeys = False
     if not (prediction.converges or fit.fixed_rounds or fit.configuration.is_command):
@@ -52,12 +52,27 @@ def remedies(
             rekeys = unsafe and (not worst or worst.sent_bytes >= REKEY_BYTES)
     return Remedies(
         _channels(vm, predictor, tried) if prediction.rests_on is not Evidence.OWN_MOVES else None,
-        likely_ms if likely_ms <= MOST_LIMIT_MS else None,
-        sure_ms if sure_ms <= MOST_LIMIT_MS else None,
+        likely_ms,
+        sure_ms,
         throttled,
         None if rekeys else postcopy,
         rekeys,
     )
+
+
+def _limits_ms(
+    vm: Vm, prediction: Prediction, predictor: Predictor
+) -> tuple[int | None, int | None]:
+    """A longer limit never shortens a pause. It can only end a migration, or spare a throttle."""
+    set_ms, sure_ms = predictor.settings.downtime_limit_ms, prediction.sure_downtime_ms
+    if not set_ms < sure_ms <= MOST_LIMIT_MS:
+        return None, None
+    if prediction.surely_ends:
+        after = predictor.with_settings(downtime_limit_ms=sure_ms).course(vm)
+        spared = prediction.converges and after and after.throttle_pct < prediction.throttle_pct
+        return None, sure_ms if spared else None
+    likely_ms = predictor.limit_that_does_ms(vm, LIKELY)
+    return likely_ms if set_ms < likely_ms < sure_ms else None, sure_ms
 
 
 def _channels(vm: Vm, predictor: Predictor, tried: Sequence[Option]) -> int | None:

@@ -125,7 +125,7 @@ def _host(host: HostPlan, plan: DrainPlan) -> Document:
     ]
     return {
         "host": host.host,
-        **({"fits": host.fits(window_s)} if window_s else {}),
+        **({"fits": host.fits(plan.question)} if window_s else {}),
         "concurrent": schedule and schedule.concurrent,
         "order": [slot.vm for slot in schedule.slots] if schedule else [],
         "total_time_s": host.total_time_s(schedule),

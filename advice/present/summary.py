@@ -1,5 +1,6 @@
 """States a plan's answer, its reasons, and what an operator must know before acting on it."""
 
+import math
 from collections.abc import Iterator
 
 from secmig.advice.choice import Option, outlasts_a_key
@@ -23,21 +24,35 @@ def is_recommended(option: Option | None) -> bool:
 
 def answer(plan: DrainPlan) -> str | None:
     """Returns the first line of a drain plan: go or no-go, or else how long the drain takes."""
-    window_s, hosts = plan.question.window_s, plan.hosts
+    question, window_s, hosts = plan.question, plan.question.window_s, plan.hosts
     never = sum(each.never_ends for each in plan.outlooks)
     forced = sum(wording.finishes(each.prediction) == "forced" for each in plan.outlooks)
     rest = f" {counted(never, 'VM')} will not finish." if never else ""
-    if forced:
+    if question.pause_ms:
+        will = sum(each.overpauses(question) for each in plan.outlooks)
+        may = sum(each.overpauses(question, slow_end=True) for each in plan.outlooks)
+        if may:
+            who = f"{counted(will or may, 'VM')} {'will' if will else 'may'}"
+            rest += f" {who} pause for longer than {limit(question.pause_ms)}."
+    elif forced:
         rest += f" {counted(forced, 'VM')} will pause for longer than the limit."
     if window_s is None:
         times_s = [host.total_time_s(host.schedule).value for host in hosts]
         if never or not any(times_s):
             return rest.strip() or None
         return f"The slowest host drains in about {duration(max(filter(None, times_s)))}.{rest}"
-    fits = [host.fits(window_s) for host in hosts]
+    fits = plan.fits
+    count = sum(host.fits(question) is fits for host in hosts)
+    will_drain = {True: "will drain", False: "will not drain", None: "may or may not drain"}[fits]
+    slowest_s = max(host.total_time_s(host.schedule).high or math.inf for host in hosts)
+    if fits is None and window_s < slowest_s < math.inf:
+        rest += f" Allow {math.ceil(slowest_s / 60):,} min to cover the slow end."
+    bounds = duration(window_s)
+    if question.pause_ms and not fits:
+        bounds += f" with pauses of at most {limit(question.pause_ms)}"
     return (
-        f"{wording.FITS[plan.fits].upper()}: {fits.count(True):,} of {counted(len(hosts), 'host')} "
-        f"will drain within {duration(window_s)}.{rest}"
+        f"{wording.FITS[fits].upper()}: {count:,} of {counted(len(hosts), 'host')} "
+        f"{will_drain} within {bounds}.{rest}"
     )
 
 
@@ -56,8 +71,11 @@ def verdict(plan: DrainPlan) -> str:
     name = wording.name(chosen.predictor)
     text = f"Recommended: {name}."
     if not chosen.prediction.converges:
-        whom = f" for {plan.hardest.name}" if plan.hardest.name else ""
-        text = f"Nothing safe converges{whom} at the speeds measured. Build on {name}."
+        whom = plan.hardest.name or "the VM"
+        text = (
+            f"Use {name}, and first choose one of the remedies for {whom}, which converges through "
+            "no safe tunnel at the speeds measured."
+        )
     if chosen.fit.configuration.is_command:
         return f"{text} It is your own command, so there are no settings to print."
     if platform:
@@ -84,6 +102,8 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
         f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} (n = {len(fit.moves):,}). "
         f"A stream carries {show_size(round(fit.rate.likely))}/s of {size}{fixed}."
     )
+    if fit.configuration.driver == "proxmox" and not fit.by_size:
+        yield "The average speed in Proxmox's log differs, as it divides the VM's size by the time."
     if settings.channels != fit.configuration.channels:
         yield (
             f"The settings use two channels, since a VM may send over {REKEY_SIZE}, and GnuTLS "
@@ -201,9 +221,12 @@ def _of_fit(chosen: Option, plan: DrainPlan) -> Iterator[str]:
     if chosen.prediction.rests_on is not Evidence.OWN_MOVES:
         yield from (f"Extrapolation for {name}: {each}." for each in extrapolations(chosen, plan))
     schedules = [host.schedule for host in plan.hosts if host.schedule]
-    together = any(each.concurrent > 1 and each.limit is not Limit.LINK for each in schedules)
+    together = any(each.slots[1:] and each.limit is not Limit.LINK for each in schedules)
     if together and fit.limit is not Limit.LINK and fit.moves.cpu_bytes_per_s.isna().all():
-        yield "Nothing measured CPU, so the likely times assume a free core for each migration."
+        yield (
+            "Nothing measured CPU, so the likely times assume a free core for each migration, and "
+            "the slow ends assume that all share one stream's rate."
+        )
     if any(vm.local_disk_bytes for vm in plan.vm_list.vms):
         yield "A local disk is assumed to be read as fast as one channel sends, and seldom written."
     if fit.fixed_rounds and not plan.hardest.zero_bytes:

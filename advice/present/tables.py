@@ -12,10 +12,9 @@ Rows = list[Sequence[str]]
 
 
 def hosts_by_urgency(plan: DrainPlan) -> list[HostPlan]:
-    window_s = plan.question.window_s
     ordered = sorted(plan.hosts, key=lambda host: host.urgency, reverse=True)
-    if window_s:
-        ordered.sort(key=lambda host: (False, None, True).index(host.fits(window_s)))
+    if plan.question.window_s:
+        ordered.sort(key=lambda host: (False, None, True).index(host.fits(plan.question)))
     return ordered
 
 
@@ -38,7 +37,7 @@ def hosts(plan: DrainPlan, most: int) -> Rows:
         rows.append(
             (
                 host.host or "(unnamed)",
-                wording.FITS[host.fits(window_s)] if window_s else "",
+                wording.FITS[host.fits(plan.question)] if window_s else "",
                 f"{len(host.outlooks):,}",
                 str(schedule.concurrent) if schedule else "",
                 time,

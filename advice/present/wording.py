@@ -22,7 +22,7 @@ EVIDENCE = {
 }
 LIMITS = {
     Limit.LINK: "the link",
-    Limit.TUNNEL: "one stream's CPU",
+    Limit.TUNNEL: "one stream's rate",
     Limit.CPU: "the hosts' CPU",
     Limit.DIRTYING: "dirtying",
     Limit.FIXED_TIME: "fixed time",
@@ -171,13 +171,13 @@ def _remedies(outlook: Outlook, plan: DrainPlan) -> Iterator[str]:
         yield "It converges at one end of its range only."
     if remedies.channels:
         yield f"Use about {remedies.channels} channels, each with a free core on both hosts."
-    if remedies.likely_limit_ms and remedies.sure_limit_ms and not predictor.fit.fixed_rounds:
-        likely = f" About {limit(remedies.likely_limit_ms)} would probably do."
-        enough = remedies.likely_limit_ms <= predictor.settings.downtime_limit_ms
-        sure = f"A downtime limit of {limit(remedies.sure_limit_ms)} is sure to do."
-        yield sure if enough else sure + likely
-    elif not remedies.sure_limit_ms:
-        yield "No downtime limit is sure to do: move it at a quieter time, or on a faster path."
+    if sure_ms := remedies.sure_limit_ms:
+        gain = "would slow it less" if prediction.surely_ends else "is sure to do"
+        likely_ms = remedies.likely_limit_ms
+        likely = f" About {limit(likely_ms)} would probably do." if likely_ms else ""
+        yield f"A downtime limit of {limit(sure_ms)} {gain}.{likely}"
+    elif prediction.marginal or not prediction.converges:
+        yield "Move it at a quieter time, or on a faster path: raising the limit is no sure help."
     if throttled := remedies.auto_converge:
         yield (
             f"Auto-converge would end it in {duration(throttled.total_s)}, and slow it by up to "

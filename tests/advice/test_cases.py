@@ -119,6 +119,6 @@ def test_a_nova_move_that_never_ended_gives_the_pause_that_would_do(advise, impo
     assert (vm["converges"], vm["sure_downtime_ms"]) == (False, 7700)
     assert found["predictions"][0]["timeout_s"] == 12800
     for said in (vm["needs"], advise(f"{moves} {CALM}")["warnings"]):
-        assert "6.9 s" in " ".join(said)
+        assert "About 7 s" in " ".join(said)
         assert "12,800 s" in " ".join(said)
     assert advise(f"{moves} --link 10Gbit --downtime 8s")["vms"][0]["converges"]
