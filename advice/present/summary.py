@@ -112,7 +112,7 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
     if settings.auto_converge and not settings.as_today:
         yield "The settings turn on auto-converge, since a VM may not converge without it."
     if not fit.fixed_rounds:
-        source = "as measured" if fit.switchover_s else "by assumption"
+        source = "judging by the observed pauses" if fit.switchover_s else "by assumption"
         yield (
             f"The downtime limit is {limit(settings.downtime_limit_ms)}. The switchover adds up to "
             f"{wording.pause(1000 * predictor.switchover_s.worst)}, {source}."
