@@ -12,7 +12,7 @@ PACKAGES := debian-archive-keyring e2fsprogs gcc iproute2 libc6-dev libvirt-dev 
 TEST_PACKAGES := libnettle8 sudo $(if $(shell grep -x ID=debian /etc/os-release),chromium)
 
 # About half of the time of `make test-full`. These run beside the rest, one half on each core.
-HALF := tests/hosts tests/sites tests/study tests/tunnels
+HALF := tests/hosts tests/sites
 
 # As variables of the shell, paths with spaces or quotes stay one word.
 export STUDY REPEATS OUT HOSTS
@@ -80,7 +80,8 @@ test-install: $(BIN)/pytest
 	$(PYTEST) -m install
 
 test-site: $(BIN)/pytest
-	$(PYTEST) -m site -k 'not xen' & $(PYTEST) -m site -k xen; xen=$$?; wait $$! && exit $$xen
+	$(PYTEST) -m site -k 'not (xen or staged or advised)' & \
+	    $(PYTEST) -m site -k 'xen or staged or advised'; rest=$$?; wait $$! && exit $$rest
 
 test-simulation: $(BIN)/pytest
 	$(BIN)/pytest -s -m simulation

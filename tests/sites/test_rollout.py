@@ -114,7 +114,7 @@ def roll_out(operator, renewal_options):
 
 
 @pytest.mark.lab
-@pytest.mark.full
+@pytest.mark.site
 def test_on_lab_hosts(tmp_path):
     with on_lab_hosts(NAMES) as site:
         for host in site.hosts.values():

@@ -11,7 +11,7 @@ from tests.sites.images import FILES
 from tests.sites.site import DISK, VM, VM_ADDRESS, on_lab_hosts
 from tests.sites.stage import CERTIFICATE, FORWARDED, IN_TLS, OTHER, THREE, Stage, detached, in_vm
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.site]
 
 WITH_DISK = f"{IN_TLS} --copy-storage-all"
 ABORT = (
