@@ -1,13 +1,10 @@
 """Presents an audit, for the terminal and as a dated page with its JSON."""
 
 import hashlib
-import itertools
 from datetime import datetime
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from secmig import records
+from secmig.audit.filing import page_templates, store_record
 from secmig.records.audit import AuditRecord, Secrecy, StreamRecord
 from secmig.records.files import store
 from secmig.records.units import show_size
@@ -56,24 +53,15 @@ def facts(record: AuditRecord) -> dict[str, str]:
 def write(record: AuditRecord, folder: Path) -> Path:
     """Stores the JSON beside the page, and never replaces an earlier audit's files."""
     started = datetime.fromisoformat(record.started)
-    stem = f"audit-{started:%Y%m%d-%H%M%S}"
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    path = next(folder / f"{each}.json" for each in stems if not any(folder.glob(f"{each}.*")))
-    store(path, content := (record.model_dump_json(indent=2) + "\n").encode())
-    templates = Environment(
-        loader=FileSystemLoader([Path(__file__).parent / "templates", *records.__path__]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    path = store_record(record, "audit", started, folder)
+    templates = page_templates(Path(__file__).parent / "templates")
     html = templates.get_template("audit.html").render(
         record=record,
         date=f"{started:%Y-%m-%d %H:%M:%S} UTC",
         headline=HEADLINES[record.verdict],
         facts=facts(record),
         json_name=path.name,
-        sha256=hashlib.sha256(content).hexdigest(),
+        sha256=hashlib.sha256(path.read_bytes()).hexdigest(),
         headings=STREAM_HEADINGS,
         cells=stream_cells,
         size=show_size,

@@ -100,11 +100,6 @@ def links(host: Host) -> list[Link]:
         ) from None
 
 
-def addresses(host: Host) -> list[str]:
-    """Lists every address at which another host might reach this one."""
-    return [address for link in links(host) for address in link.addresses]
-
-
 @contextmanager
 def capturing(
     host: Host,

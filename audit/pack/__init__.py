@@ -1,17 +1,15 @@
 """One page of evidence for an auditor, from the JSON of audits, tours and checks."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from secmig import records
 from secmig.audit.check import summary
+from secmig.audit.filing import page_templates, store_record
 from secmig.audit.pack import coverage, filed
 from secmig.audit.pack.filed import FiledRecord
 from secmig.records.audit import StreamRecord
@@ -27,10 +25,7 @@ _CREDENTIALS = {
 
 def file_check(record: CheckRecord, folder: Path) -> Path:
     """Stores a check's JSON and page beside any earlier ones, and returns the page."""
-    stem = f"check-{record.started:%Y%m%d-%H%M%S}"
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    path = next(path for each in stems if not (path := folder / f"{each}.json").exists())
-    store(path, record.model_dump_json(indent=2) + "\n")
+    path = store_record(record, "check", record.started, folder)
     write(filed.read([path]), page := path.with_suffix(".html"))
     return page
 
@@ -38,13 +33,7 @@ def file_check(record: CheckRecord, folder: Path) -> Path:
 def write(evidence: Sequence[FiledRecord], page: Path) -> list[coverage.HostCoverage]:
     hosts = coverage.of_hosts(evidence)
     checked = [host.check for host in hosts if host.check]
-    templates = Environment(
-        loader=FileSystemLoader([Path(__file__).parent, *records.__path__]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    templates = page_templates(Path(__file__).parent)
     templates.filters |= {"with_code": _with_code, "stream_line": _stream_line}
     html = templates.get_template("pack.html").render(
         now=datetime.now(UTC),

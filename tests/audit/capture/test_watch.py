@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from secmig.audit.capture.watch import CaptureError, addresses, capturing, handshake, sudo_rule
+from secmig.audit.capture.watch import CaptureError, capturing, handshake, links, sudo_rule
 from secmig.hosts.profiles import SshProfile
 from secmig.hosts.ssh import SshHost
 from support.lab import eventually
@@ -43,7 +43,8 @@ def lab():
         )
         for login in (root, ops):
             stack.enter_context(login.connected(site.config.parent))
-        yield SimpleNamespace(one=one, two=two, peer=addresses(one), root=root, ops=ops)
+        peer = [address for link in links(one) for address in link.addresses]
+        yield SimpleNamespace(one=one, two=two, peer=peer, root=root, ops=ops)
 
 
 def sh(host, script):
