@@ -232,7 +232,7 @@ _PLATFORM = (
     _against_native("xen-routing", "xen", _IPERF, Bounds(high=1, size=0.61)),
 )
 PAPERS = (
-    Paper("hu-migration", "migration", _HU, _hu_settings, ("tunnel", _CONTROLS)),
+    Paper("hu-findings", "migration", _HU, _hu_settings, ("tunnel", _CONTROLS)),
     Paper("abdulraheem-ciphers", "crypto", _XEN, _cipher_settings, ("hypervisor", ["kvm"])),
     Paper("abdel-karim-ciphers", "crypto", _HYPERV, _cipher_settings, ("hypervisor", ["kvm"])),
     Paper("salman-rpc", "rpc", _SALMAN, _salman_settings),

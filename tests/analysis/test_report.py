@@ -328,7 +328,7 @@ def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
     found = compose(read([tmp_path]))
     assert (len(glance(found).groups), len(glance(found))) == (6, 20)
     assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
-    assert all("hu-migration" in row[2] for row in block(found, "findings").rows)
+    assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
 
 
 def test_a_streams_cost_is_against_plaintext_on_as_many_channels(report):
