@@ -9,19 +9,21 @@ from secmig.records.units import MIB, show_size
 from secmig.study.kinds.typed import typed
 from secmig.workloads.contract import Place, Site
 from secmig.workloads.crypto.benchmark import CryptoBenchmark
+from secmig.workloads.crypto.guest.cipher import CHUNK_BYTES
 from secmig.workloads.crypto.guest.media import WINDOW_CHUNKS
 
-SPEED_PAIRS = 8
+SPEED_PAIRS = 24
 MEMORY_PAIRS = 4
 PHASE_S = 1
-BUFFER_BYTES = WINDOW_CHUNKS * MIB
+BUFFER_BYTES = WINDOW_CHUNKS * CHUNK_BYTES
 TIMEOUT_S = 300
 #: Two runs of one size differ by up to this much, as the allocator lays them out.
 MEMORY_NOISE_BYTES = MIB // 2
 
 _BARE_SETUP = (
     "import os; from Cryptodome.Cipher import AES",
-    f"source, target = bytearray(os.urandom({BUFFER_BYTES})), bytearray({BUFFER_BYTES})",
+    f"chunks = [(bytearray(os.urandom({CHUNK_BYTES})), bytearray({CHUNK_BYTES}))"
+    f" for _ in range({WINDOW_CHUNKS})]",
     "cipher = AES.new(os.urandom(16), AES.MODE_CBC); cipher.encrypt(bytes(4096))",
 )
 
@@ -63,13 +65,13 @@ def _size_for(bytes_per_s: float) -> int:
 def _bare_call(site: Site, size_bytes: int) -> float:
     setup = [word for line in _BARE_SETUP for word in ("--setup", line)]
     once = ["--repeat", "1", "--number", str(size_bytes // BUFFER_BYTES), "--unit", "sec"]
-    call = "cipher.encrypt(source, output=target)"
+    call = "for source, target in chunks: cipher.encrypt(source, output=target)"
     report = site.shell.run(["python3", "-m", "timeit", *setup, *once, call], TIMEOUT_S)
     return BUFFER_BYTES / float(report.partition("best of 1:")[2].split()[0])
 
 
 def _openssl_speed(site: Site) -> float:
-    options = f"-elapsed -mr -seconds {PHASE_S} -bytes 16384 -evp aes-128-cbc".split()
+    options = f"-elapsed -mr -seconds {PHASE_S} -bytes {CHUNK_BYTES} -evp aes-128-cbc".split()
     lines = site.shell.run(["openssl", "speed", *options], TIMEOUT_S).splitlines()
     return next(float(line.rpartition(":")[2]) for line in lines if line.startswith("+F:"))
 

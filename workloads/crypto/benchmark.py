@@ -17,7 +17,7 @@ from secmig.workloads.crypto.factors import DATA_FACTORS, data_file, settled_siz
 from secmig.workloads.crypto.guest.cipher import Blocks
 from secmig.workloads.crypto.guest.protocol import TrialJob
 from secmig.workloads.crypto.program import PROGRAM, events
-from secmig.workloads.crypto.readings import PAUSE_S, HostCount, read_trial
+from secmig.workloads.crypto.readings import HostCount, read_trial
 from secmig.workloads.crypto.storage import LUKS_HEADER_BYTES, filesystem_bytes, trial_folder
 
 _OWN_GUEST_BECAUSE = {
@@ -77,7 +77,7 @@ class CryptoBenchmark(CipherLevels, Benchmark):
             disk_s = _DISK_PASSES * size / speeds.disk_bytes_per_s(storage)
         if not emulated:
             cpu_s, disk_s = cpu_s / speeds.EMULATION_FACTOR, disk_s / 4
-        return cpu_s + disk_s + 4 * PAUSE_S
+        return cpu_s + disk_s
 
     def measure(self, site: Site, timeout_s: float) -> Mapping[str, Scalar]:
         storage, size = self.storage, self.size_bytes
@@ -94,7 +94,7 @@ class CryptoBenchmark(CipherLevels, Benchmark):
                 threads=self.threads or 1,
                 # Elsewhere the other tasks are someone else's.
                 whole_guest=bool(site.disk or host),
-                pause_s=PAUSE_S if host else 0,
+                pause_s=host.pause_s if host else 0,
             )
             return read_trial(events(site, self.spec, job, timeout_s), size, host)
 

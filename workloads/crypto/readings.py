@@ -11,8 +11,9 @@ from secmig.workloads.crypto.program import Event
 
 log = logging.getLogger(__name__)
 
-#: The program idles for this long after each marker, so the host's count holds the phase alone.
-PAUSE_S = 0.3
+#: The program idles after each marker, so that the host's count holds the phase alone. The pause
+#: is kept short, because an emulated CPU that has idled for 0.3 s is about a tenth slower after it.
+SHORTEST_PAUSE_S = 0.04
 
 _MOST_ERROR_SHARE = 0.05
 
@@ -26,23 +27,24 @@ class HostCount:
         self._read = read
         self._step_s = step_s
         self._clock = clock
-        self._before = self._overrun_s = 0.0
+        self._before = self._before_s = 0.0
+        self.pause_s = SHORTEST_PAUSE_S + 2 * self._timed()[1]
 
     def begin(self) -> None:
-        self._before, self._overrun_s = self._timed()
+        self._before, self._before_s = self._timed()
 
     def end(self, time_s: float) -> float | None:
         """Null if the phase was too short, or a reading so slow that it outlasted the pause."""
         if time_s < max(SHORTEST_FOR_HOST_S, self._step_s / _MOST_ERROR_SHARE):
             return None
-        after, overrun_s = self._timed()
-        blurred = self._overrun_s + overrun_s > _MOST_ERROR_SHARE * time_s
-        return None if blurred else after - self._before
+        after, after_s = self._timed()
+        overrun_s = sum(max(taken_s - self.pause_s, 0) for taken_s in (self._before_s, after_s))
+        return None if overrun_s > _MOST_ERROR_SHARE * time_s else after - self._before
 
     def _timed(self) -> tuple[float, float]:
-        asked = self._clock()
-        used = self._read()
-        return used, max(0.0, self._clock() - asked - PAUSE_S)
+        """Returns the host's count, and how long it took to read."""
+        asked_at = self._clock()
+        return self._read(), self._clock() - asked_at
 
 
 def read_trial(

@@ -21,9 +21,16 @@ def one_phase(time_s):
     ]
 
 
-def host(reading_takes_s, step_s=0.01):
-    counts, times = iter([10.0, 13.0]), iter([0, reading_takes_s, 9, 9 + reading_takes_s])
+def host(reading_takes_s, step_s=0.01, first_takes_s=0.1):
+    counts = iter([9.0, 10.0, 13.0])
+    times = iter([0, first_takes_s, 1, 1 + reading_takes_s, 9, 9 + reading_takes_s])
     return HostCount(lambda: next(counts), step_s, lambda: next(times))
+
+
+def test_the_guest_idles_only_for_as_long_as_its_host_needs_to_count():
+    assert host(0, first_takes_s=0.001).pause_s < 0.05
+    slow = host(0.9, first_takes_s=0.6)
+    assert read_trial(one_phase(2.0), 1000, slow)["encrypt_host_cpu_pct"] == 75
 
 
 def test_both_counts_are_a_share_of_the_whole_guest():
