@@ -12,6 +12,7 @@ from secmig.hosts.images.programs import Program
 from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Carrier, StreamPath
 from secmig.hosts.shell import Shell
+from secmig.records.qemu_limits import MULTIFD_COMPRESSIONS
 
 HOST_CPU, HOST_CPU_WITHOUT_AES = "host", "host-no-aes"
 USERFAULTFD_FIX = "give this user access to /dev/userfaultfd, or set vm.unprivileged_userfaultfd=1"
@@ -53,7 +54,6 @@ class MoveSettings:
     #: For hosts whose link secmig does not limit itself.
     cap_mbit_s: float | None = None
     channels: int = 1
-    #: zstd or xbzrle.
     compression: str | None = None
     auto_converge: bool = False
     #: Pages that the guest waits for get a connection of their own.
@@ -61,8 +61,7 @@ class MoveSettings:
 
     @property
     def multifd(self) -> bool:
-        """QEMU compresses with zstd only in multifd channels, so that takes at least one."""
-        return self.channels > 1 or self.compression == "zstd"
+        return self.channels > 1 or self.compression in MULTIFD_COMPRESSIONS
 
     @property
     def connections(self) -> int:
@@ -94,6 +93,8 @@ class MoveStatus:
     zero_pages: int | None = None
     dirty_pages: int | None = None
     dirty_pages_per_s: float | None = None
+    #: These distinct pages were written, where the stream shows it.
+    pages_dirtied: int | None = None
     downtime_expected_ms: float | None = None
     downtime_ms: float | None = None
     #: The hypervisor's own total, once it has finished.

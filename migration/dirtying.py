@@ -1,7 +1,8 @@
 """Counts the pages that a guest dirtied while it moved, by comparing a sample before and after.
 
 A hypervisor counts only the pages that it must send again, and in post-copy there are none.
-Comparing content works in both modes, and sets no trap in the guest.
+Comparing content works in both modes, and sets no trap in the guest. Xen has only pre-copy, and
+its stream names each dirtied page.
 """
 
 import math
@@ -40,6 +41,10 @@ class PageSampler:
         self._before = self._sample(SOURCE)
 
     def since(self, status: MoveStatus) -> Dirtied:
+        if status.pages_dirtied is not None:
+            if status.finished_at:
+                return Dirtied(status.pages_dirtied)
+            return Dirtied(None, "the stream was stopped before it had sent each page again")
         if status.switched and not status.finished_at:
             return Dirtied(None, "post-copy was stopped, so neither host held all of the guest")
         after = self._before and self._sample(DESTINATION if status.finished_at else SOURCE)

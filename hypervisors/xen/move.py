@@ -107,6 +107,7 @@ class XlMove(Move):
             pages_sent=counts["pages"],
             zero_pages=counts["zero_pages"],
             dirty_pages=counts["pages"] - counts["first_round_pages"],
+            pages_dirtied=counts["pages_dirtied"],
         )
         if str(counts["event"]) == "end":
             self._moments["end"] = time.monotonic()

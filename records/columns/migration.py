@@ -97,7 +97,8 @@ STREAM = (
         "pages",
         Better.NEITHER,
         "Pages dirtied",
-        "Distinct guest pages whose content changed during the migration, estimated from a sample.",
+        "Distinct guest pages that changed during the migration. On QEMU they are estimated from "
+        "a sample, and on Xen they are counted in the stream.",
         Join.SUM,
     ),
     note(
@@ -112,7 +113,8 @@ STREAM = (
         "rounds",
         Better.LOWER,
         "Rounds",
-        "Passes over memory, the last one with the guest stopped.",
+        "Each round sends the pages that the hypervisor last found dirty, and the last one has the "
+        "guest stopped. Under `auto_converge`, QEMU 9.2 and later also begin one by a 5 s timer.",
         Join.WORST,
     ),
     note(

@@ -29,10 +29,8 @@ def test_a_guest_arrives_whole_through_an_encrypted_tunnel(nested):
     assert row.downtime_reported_ms / 2 < row.downtime_observed_ms < 1000 * row.total_time_s + 5000
     if hypervisor == "xen":
         # Xen always makes several rounds, and the writer dirties 64 pages a second.
-        assert row.dirty_pages > 64
-        assert "no process" in row.pages_dirtied_reason
-    else:
-        assert 64 < row.pages_dirtied < row.memory_bytes / 4096 / 4
+        assert row.dirty_pages > row.pages_dirtied
+    assert 64 < row.pages_dirtied < row.memory_bytes / 4096 / 4
     assert all(
         ("xen" in host.provenance().versions) == (hypervisor == "xen") for host in rig.fleet.used
     )

@@ -131,6 +131,7 @@ def test_both_directions_pass_unchanged_and_close_apart(bench, family):
         "pages": 1027,
         "first_round_pages": 1024,
         "zero_pages": 1,
+        "pages_dirtied": 3,
     }
     assert not bench.path.exists()
 

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 from secmig.hypervisors.xen.meter.parser import Counts, MeterError, Parser
 from support.xen_streams import DATA, GO, LIBXC, LIBXL, PAGES, SAMPLE, ZERO, page_record, stream
 
-SAMPLE_COUNTS = Counts(round=3, bytes=len(SAMPLE), pages=7, first_round_pages=4, zero_pages=3)
+SAMPLE_COUNTS = Counts(
+    round=3, bytes=len(SAMPLE), pages=7, first_round_pages=4, zero_pages=3, pages_dirtied=2
+)
 
 
 def parse(data, cuts=()):
@@ -52,11 +54,18 @@ def test_any_chunking_gives_the_counts_of_what_was_sent(rounds, batch, cuts):
     starts, end = parse(data, cuts)
 
     zero = sum(pages.count(ZERO) for pages in sent)
-    assert end == Counts(len(rounds), len(data), sum(map(len, sent)), len(sent[0]), zero)
+    again = {number for pages in rounds[1:] for number, content in pages.items() if content}
+    assert end == (len(rounds), len(data), sum(map(len, sent)), len(sent[0]), zero, len(again))
     assert [(start.round, start.pages) for start in starts] == [
         (number + 1, sum(map(len, sent[:number]))) for number in range(len(rounds))
     ]
     assert starts == parse(data)[0]
+
+
+def test_a_round_that_lies_wholly_above_the_last_is_counted():
+    records = [[0, 1, 2], [3, 4, 5], [6], [1], [4, 5], [6]]
+    _, end = parse(stream(b"".join(page_record([(n, DATA) for n in each]) for each in records)))
+    assert (end.round, end.first_round_pages, end.pages_dirtied) == (4, 7, 4)
 
 
 def test_one_byte_at_a_time_gives_the_same_counts():

@@ -12,8 +12,9 @@ outer one in tools/xl/xl.h. Every architecture that Xen migrates is little-endia
 from __future__ import annotations
 
 import struct
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from enum import Enum, auto
+from itertools import compress
 from typing import NamedTuple
 
 PAGE_SHIFT = 12
@@ -39,6 +40,7 @@ _FRAME_MASK = (1 << 52) - 1
 # A page's type is the high nibble of the last byte of its entry.
 _TYPES_WITH_DATA = bytes([*range(0x00, 0x50), *range(0x90, 0xD0)])
 _TYPES_WITHOUT_DATA = bytes(range(0xD0, 0x100))
+_HAS_DATA = bytes(kind in _TYPES_WITH_DATA for kind in range(0x100))
 
 
 class Malformed(Exception):
@@ -48,6 +50,8 @@ class Malformed(Exception):
 class Action(Enum):
     #: Send the bytes back to the grammar. Only the grammar's own constants size this step.
     READ = auto()
+    #: As READ, for the entries of a page list.
+    LIST = auto()
     SKIP = auto()
     #: Whole guest pages.
     PAGES = auto()
@@ -69,6 +73,13 @@ def migration() -> Steps:
     yield from _libxl_stream()
     message = yield ParseStep(Action.READ, len(_PERMISSION_TO_GO), "xl's permission to go")
     _require(message == _PERMISSION_TO_GO, "this is some other message")
+
+
+def frames_with_data(entries: bytes) -> Iterator[int]:
+    """Returns the page numbers of a page list. No bytecode runs for each page."""
+    untyped = bytearray(entries)
+    untyped[7::8] = bytes(len(entries) // 8)
+    return compress(memoryview(untyped).cast("Q"), entries[7::8].translate(_HAS_DATA))
 
 
 def _xl_header() -> Steps:
@@ -116,7 +127,9 @@ def _libxc_headers() -> Steps:
 
 
 def _libxc_records() -> Steps:
+    """Xen sends each round in rising order, in records of one size and then a shorter one."""
     previous: int | None = None
+    full_count = 0
     while True:
         kind, length = yield from _record_header("libxc", _LIBXC_RECORDS)
         if kind == _END:
@@ -124,16 +137,16 @@ def _libxc_records() -> Steps:
         if kind != _PAGE_DATA:
             yield ParseStep(Action.SKIP, _padded(length), f"a libxc record of type {kind:#x}")
             continue
-        first, last, pages = yield from _page_list(length)
-        # Xen sends each round in rising order and ends a record with it, so the ends suffice.
+        first, last, count, pages = yield from _page_list(length)
         if previous is None or first <= previous:
             yield ParseStep(Action.ROUND, 0, "a new round")
-        previous = last
+        full_count = full_count or count
+        previous = last if count >= full_count else None
         yield ParseStep(Action.PAGES, pages * PAGE_BYTES, "page data")
 
 
-def _page_list(length: int) -> Generator[ParseStep, bytes, tuple[int, int, int]]:
-    """A page record's first and last page numbers, and how many of its pages have data."""
+def _page_list(length: int) -> Generator[ParseStep, bytes, tuple[int, int, int, int]]:
+    """Returns a record's first and last page numbers, its pages, and those that have data."""
     _require(length >= 8, f"a page record of {length} bytes is too short")
     (count,) = struct.unpack("<I4x", (yield ParseStep(Action.READ, 8, "a page record's count")))
     data_bytes = length - 8 - 8 * count
@@ -141,7 +154,7 @@ def _page_list(length: int) -> Generator[ParseStep, bytes, tuple[int, int, int]]
     first = last = pages = 0
     for done in range(0, count, _ENTRIES_AT_ONCE):
         entries = yield ParseStep(
-            Action.READ, 8 * min(count - done, _ENTRIES_AT_ONCE), "a page list"
+            Action.LIST, 8 * min(count - done, _ENTRIES_AT_ONCE), "a page list"
         )
         types = entries[7::8].translate(None, _TYPES_WITHOUT_DATA)
         _require(not types.translate(None, _TYPES_WITH_DATA), "a page has a reserved type")
@@ -153,7 +166,7 @@ def _page_list(length: int) -> Generator[ParseStep, bytes, tuple[int, int, int]]
         data_bytes == pages * PAGE_BYTES,
         f"{pages} pages have data, but the record holds {data_bytes} bytes for them",
     )
-    return first, last, pages
+    return first, last, count, pages
 
 
 def _record_header(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import repeat
 from typing import NamedTuple
 
-from .grammar import PAGE_BYTES, Action, Malformed, ParseStep, migration
+from .grammar import PAGE_BYTES, Action, Malformed, ParseStep, frames_with_data, migration
 
 _ZERO_PAGE = bytes(PAGE_BYTES)
 
@@ -22,6 +22,8 @@ class Counts(NamedTuple):
     pages: int
     first_round_pages: int
     zero_pages: int
+    #: Xen sends again each page that was written since the start, so these are all of them.
+    pages_dirtied: int
 
 
 class Parser:
@@ -36,11 +38,14 @@ class Parser:
         self._first_round_pages = 0
         self._zero_pages = 0
         self._zero_so_far = True
+        self._listed: set[int] = set()
+        self._dirtied: set[int] = set()
 
     @property
     def counts(self) -> Counts:
         first_round = self._pages if self._round <= 1 else self._first_round_pages
-        return Counts(self._round, self._offset, self._pages, first_round, self._zero_pages)
+        pages = (self._pages, first_round, self._zero_pages, len(self._dirtied))
+        return Counts(self._round, self._offset, *pages)
 
     def feed(self, chunk: bytes | bytearray, size: int | None = None) -> list[Counts]:
         """Take the first `size` bytes of a chunk; give the counts at each round that it begins."""
@@ -50,7 +55,7 @@ class Parser:
             action, wanted, _ = self._step
             done = self._offset - self._step_offset
             taken = min(wanted - done, end - position)
-            if action is Action.READ:
+            if action in (Action.READ, Action.LIST):
                 self._held += chunk[position : position + taken]
             elif action is Action.PAGES:
                 self._count_pages(chunk, position, position + taken, done % PAGE_BYTES)
@@ -73,6 +78,13 @@ class Parser:
         return self.counts
 
     def _advance(self, finished: ParseStep) -> None:
+        # A record's round is known only after its list.
+        if finished.action is Action.LIST:
+            self._listed.update(frames_with_data(bytes(self._held)))
+        elif finished.action is Action.PAGES:
+            if self._round > 1:
+                self._dirtied |= self._listed
+            self._listed.clear()
         try:
             self._step = self._steps.send(bytes(self._held))
         except StopIteration:
