@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from bench.targets import Row, at_most, judged, paired_ratio
+from bench.targets import Row, at_most, judged, mean, paired_ratio
 from bench.trials import temporary_folder
 from secmig.migration import guest_cache
 from secmig.study import acceleration, preflight
@@ -28,13 +28,14 @@ def second_run() -> list[Row]:
         first.append(_run_s(study))
         second.append(_run_s(study))
     return [
+        judged("A study of one migration, run again", mean(second), at_most(10), ".1f", "s"),
         judged(
-            f"A study of one migration: its second run ÷ its first, {PAIRS} pairs",
+            f"That run ÷ its first, {PAIRS} pairs",
             paired_ratio(second, first),
             at_most(0.4),
             ".2f",
-            note=f"{sum(second) / PAIRS:.1f} s against {sum(first) / PAIRS:.1f} s",
-        )
+            note=f"the first took {sum(first) / PAIRS:.1f} s",
+        ),
     ]
 
 

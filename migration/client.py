@@ -21,8 +21,9 @@ class ClientView:
         self._heartbeat, self._load, self._windows = heartbeat, load, windows
         self._time_scale = time_scale
 
-    def window_before(self) -> Window:
-        first = self._edge(time.monotonic() + SETTLE_S)
+    def window_before(self, loaded_at: float) -> Window:
+        """Waits until the guest, which has had its load since `loaded_at`, has settled."""
+        first = self._edge(max(loaded_at + SETTLE_S, time.monotonic()))
         last = self._edge(time.monotonic() + self._windows.before_s)
         if self._load.unit and last.work <= first.work:
             last = self._next_step(lambda beat: beat.work > first.work)

@@ -1,5 +1,6 @@
 """Audits a move of the operator's VM under a load, and gives the columns of a migration study."""
 
+import time
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -39,7 +40,7 @@ def move(request: SiteMove, load: Load, windows: Windows, programs: PurePosixPat
         vm.end_with_session(load.process_ids(site))
         with load.running(site), listen_over_ssh(vm, programs, load.counters(site)) as heartbeat:
             view = ClientView(heartbeat, load, windows)
-            before = view.window_before()
+            before = view.window_before(time.monotonic())
             with machine_load.watching_machine() as machine:
                 run = ready.run_command()
             during = after = error = None

@@ -1,5 +1,6 @@
 """Watches a migration from outside: the client's view, the hosts' CPU and the guest's dirtying."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -51,9 +52,9 @@ def watch(
     if migration.method.windows is None:
         yield Probes()
         return
-    counters = migration.method.content.load.counters(site)
+    loaded_at, counters = time.monotonic(), migration.method.content.load.counters(site)
     with heartbeat.listen(guest, move, migration.testbed, counters) as beats:
-        yield _AllProbes(migration, paths, move, beats)
+        yield _AllProbes(migration, paths, move, beats, loaded_at)
 
 
 class _AllProbes(Probes):
@@ -63,16 +64,17 @@ class _AllProbes(Probes):
         paths: Sequence[StreamPath],
         move: Move,
         beats: heartbeat.Heartbeat,
+        loaded_at: float,
     ) -> None:
         assert migration.method.windows
         self._route, self._paths, self._move = migration.testbed.route, paths, move
-        self._memory_bytes = migration.method.memory_bytes
+        self._memory_bytes, self._loaded_at = migration.method.memory_bytes, loaded_at
         load, windows = migration.method.content.load, migration.method.windows
         self._client = ClientView(beats, load, windows, self._route.time_scale)
 
     def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         with watching_for_suspension() as suspended_s:
-            before = self._client.window_before()
+            before = self._client.window_before(self._loaded_at)
             barrier()
             sampler = PageSampler(self._route, self._move, self._memory_bytes)
             costs = Costs(self._route, self._paths, self._move)
