@@ -133,7 +133,7 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
     for matrix, unset in zip(study.matrices, study.unset, strict=True):
         for levels in itertools.product(*matrix.values()):
             written = Cell(dict(zip(matrix, levels, strict=True)))
-            written = kind.with_host_defaults(written, unset, study)
+            written = kind.with_defaults(written, unset, study)
             try:
                 cell = kind.of_cell(written).settle(written, study)
             except InputError:

@@ -29,7 +29,7 @@ def continued(plan: Plan, folder: RunFolder) -> Plan:
     manifest = folder.manifest()
     earlier = folder.design() or _design_from_text(plan, folder)
     if changes := _changes(plan, earlier, folder):
-        plan = make_plan(_with_lab_defaults(plan.study), plan.shard)
+        plan = make_plan(_with_plain_defaults(plan.study), plan.shard)
         if _changes(plan, earlier, folder):
             raise InputError(
                 f"{folder.path} holds a run of a different study: {'; '.join(changes)}. A study "
@@ -46,8 +46,8 @@ def _changes(plan: Plan, earlier: Design, folder: RunFolder) -> list[str]:
     return departures(earlier, plan.design, plan.study) or _lost_trials(plan, folder)
 
 
-def _with_lab_defaults(study: Study) -> Study:
-    """Earlier releases gave every host the lab's defaults, and a run that they began keeps them."""
+def _with_plain_defaults(study: Study) -> Study:
+    """Earlier releases gave every cell the same defaults, and a run that they began keeps them."""
     return dataclasses.replace(study, unset=tuple(frozenset() for _ in study.matrices))
 
 
@@ -55,7 +55,7 @@ def _design_from_text(plan: Plan, folder: RunFolder) -> Design:
     """Format 1 stored the study's text and no design."""
     try:
         return make_plan(
-            _with_lab_defaults(read_earlier_text(folder.study_path, plan.study))
+            _with_plain_defaults(read_earlier_text(folder.study_path, plan.study))
         ).design
     except (InputError, OSError) as error:
         raise InputError(

@@ -69,8 +69,8 @@ class Kind(ABC):
     @abstractmethod
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]: ...
 
-    def with_host_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
-        """Gives the factors that the study leaves unset the levels that suit the cell's hosts."""
+    def with_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
+        """Gives the factors that the study leaves unset the levels that suit the others."""
         return cell
 
     def of_cell(self, cell: Cell) -> "Kind":

@@ -104,6 +104,20 @@ def test_a_long_or_large_study_gets_a_warning():
 SSH_HOSTS = '[hosts.a]\nssh = "ops@a"\n[hosts.b]\nssh = "ops@b"\n'
 
 
+@pytest.mark.parametrize(
+    ("levels", "working_set_mib"),
+    [
+        ({}, 72),
+        ({"link": "100Mbit"}, 16),
+        ({"link": "10Gbit", "memory": "4GiB"}, 716),
+        ({"working_set": "8MiB"}, 8),
+    ],
+)
+def test_a_search_gets_a_working_set_that_outlasts_the_downtime_limit(levels, working_set_mib):
+    (planned,) = plan_of(toml(levels, kind="convergence")).cells
+    assert planned.cell["working_set_bytes"] == working_set_mib << 20
+
+
 @pytest.mark.parametrize("kind", ["migration", "convergence"])
 def test_ssh_hosts_have_no_cap_by_default_and_the_lab_has_one_gigabit(kind):
     plan = plan_of(toml({"route": ["a->b", "fast->slow"]}, SSH_HOSTS, kind=kind))

@@ -1,21 +1,26 @@
 """`kind = "convergence"`: the dirty rate at which pre-copy stops converging."""
 
 import dataclasses
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Set
 
 from secmig.hosts.profiles import Profile
 from secmig.migration.convergence import find_limit
 from secmig.migration.description import Migration
 from secmig.migration.outcome import Findings
 from secmig.records.factors import Cell, Factor
+from secmig.records.units import MIB
 from secmig.study.kinds import guests
 from secmig.study.kinds.contract import TimeEstimate
 from secmig.study.kinds.migration import factors
 from secmig.study.kinds.migration.kind import MigrationKind
 from secmig.study.rig import Rig
 from secmig.study.study import Study
+from secmig.workloads.load import room_bytes
 
 USUAL_MIGRATIONS = 7
+#: The default working set takes an unlimited link for this.
+UNLIMITED_MBIT_S = 10_000
 
 _FIXED = Cell(
     {"mode": "precopy", "workload": "memory-write", "fault": "none"}
@@ -28,6 +33,20 @@ _FIXED = Cell(
 class ConvergenceKind(MigrationKind):
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         return tuple(each for each in super().factors(hosts) if each.column not in _FIXED)
+
+    def with_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
+        """A working set that crosses the link within the downtime limit converges at any rate."""
+        cell = super().with_defaults(cell, unset, study)
+        if "working_set_bytes" not in unset:
+            return cell
+        link_mbit_s = cell.optional("link_mbit_s") or UNLIMITED_MBIT_S
+        crossing_bytes = link_mbit_s * 1e6 / 8 * cell.number("downtime_limit_ms") / 1000
+        wanted_bytes = max(
+            math.ceil(2 * crossing_bytes / MIB) * MIB, cell.integer("working_set_bytes")
+        )
+        return cell.but(
+            working_set_bytes=min(wanted_bytes, room_bytes(cell.integer("memory_bytes")))
+        )
 
     def settle(self, cell: Cell, study: Study) -> Cell:
         settled = super().settle(self._with_fixed(cell), study)

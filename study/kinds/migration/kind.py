@@ -24,7 +24,7 @@ class MigrationKind(Kind):
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         return factors.factors(hosts)
 
-    def with_host_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
+    def with_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
         # secmig cannot shape an SSH host's link, and QEMU lifts its own cap for the switchover.
         if "link_mbit_s" in unset and not any(host.owned for host in _hosts(cell, study).values()):
             cell = cell.but(link_mbit_s=None)
