@@ -42,7 +42,10 @@ def marker(guest: Shell) -> str:
 
 
 def verify(site: Site, load_check: LoadCheck | None, timeout_s: float) -> DataCheck:
-    """Checks the blocks that the workload left alone, and adds its check of those that it wrote."""
+    """Checks the blocks that the workload left alone, and adds its check of those that it wrote.
+
+    Only the first count as checked, since the workload goes on writing at the destination.
+    """
     assert site.local_disk
     if load_check is None or load_check.failure:
         return DataCheck(None, reason="the workload could not say what it had written to the disk")
@@ -58,11 +61,11 @@ def verify(site: Site, load_check: LoadCheck | None, timeout_s: float) -> DataCh
         wrong, blocks = map(int, site.shell.run(check, timeout_s).split())
     except SecmigError as error:
         if load_check.disk_damage:
-            return DataCheck(False, overwritten_bytes, load_check.disk_damage)
+            return DataCheck(False, 0, load_check.disk_damage)
         return DataCheck.unanswered("disk", error)
     damage = [
         f"{wrong} of the disk's {blocks} blocks are wrong" if wrong else None,
         load_check.disk_damage,
     ]
     reason = "; ".join(filter(None, damage)) or None
-    return DataCheck(not reason, blocks * BLOCK_BYTES + overwritten_bytes, reason)
+    return DataCheck(not reason, blocks * BLOCK_BYTES, reason)

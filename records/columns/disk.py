@@ -69,7 +69,7 @@ MOVED = (
         "disk_checked_bytes",
         Value.NUMBER,
         "Disk checked",
-        "How much of its disk the guest checked.",
+        "How much of its disk the guest checked, without the part that `disk-write` rewrites.",
         Join.SUM,
         unit="bytes",
     ),

@@ -177,7 +177,8 @@ def test_without_a_capture_the_disks_stream_is_unknown(migrate, monkeypatch):
 @full
 def test_fio_keeps_its_pace_and_its_writes_are_checked(migrate):
     row = migrate({"window_before": "2s"}, **WRITING, working_set="2MiB", dirty_rate="1MiB/s")
-    assert (row.outcome, row.disk_verified, row.disk_checked_bytes) == ("completed", True, SIZE)
+    assert (row.outcome, row.disk_verified) == ("completed", True)
+    assert row.disk_checked_bytes == SIZE - 2 * MIB
     assert row.workload_before_per_s == pytest.approx(MIB + 80 * KIB, rel=0.3)
 
 

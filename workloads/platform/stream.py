@@ -39,11 +39,12 @@ def measure(site: Site, array_bytes: int, timeout_s: float) -> dict[str, float]:
 
 
 def _require_fit(where: str, array_bytes: int, found: Room) -> None:
-    if array_bytes <= found.cache_bytes:
+    # The smallest kernel goes over two arrays, which must be four times the caches together.
+    if array_bytes < (least_bytes := 2 * found.cache_bytes):
         raise UnsupportedError(
-            f"an array of {show_size(array_bytes)} fits in the {show_size(found.cache_bytes)} of "
-            f"cache on {where}, so STREAM would not measure memory: raise `array`, "
-            f"best to {show_size(4 * found.cache_bytes)}"
+            f"too much of an array of {show_size(array_bytes)} fits in the "
+            f"{show_size(found.cache_bytes)} of cache on {where}, so STREAM would not measure "
+            f"memory: raise `array` to {show_size(least_bytes)} or more"
         )
     if ARRAYS * array_bytes > found.available_bytes:
         raise UnsupportedError(

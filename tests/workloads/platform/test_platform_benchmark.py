@@ -27,7 +27,7 @@ def site(tmp_path_factory):
 
 
 def beyond_the_caches(site):
-    return cell(benchmark="stream", array_bytes=stream.room(site, 60).cache_bytes + MIB)
+    return cell(benchmark="stream", array_bytes=2 * stream.room(site, 60).cache_bytes + MIB)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_faulty_stream_kernel_fails_the_trial(tmp_path, fault, complaint):
 
 
 def test_an_array_that_the_caches_would_hold_is_unsupported(site):
-    cached = cell(benchmark="stream", array_bytes=stream.room(site, 60).cache_bytes)
+    cached = cell(benchmark="stream", array_bytes=2 * stream.room(site, 60).cache_bytes - 8)
     with pytest.raises(UnsupportedError, match=r"fits in the .* of cache .* raise `array`"):
         cached.measure(site, 60)
 
