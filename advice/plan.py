@@ -18,11 +18,9 @@ from secmig.advice.safety import TunnelRecord
 from secmig.advice.vm import Vm
 from secmig.advice.vm_list import VmList, of_history
 from secmig.analysis.load.sources import Sources
+from secmig.analysis.stats.levels import PLAIN
 from secmig.platforms.steps import PrintedSteps, printed
 from secmig.records.errors import InputError
-
-#: The tunnels without a cipher, with the best for comparison first.
-_PLAIN = ("none", "relay", "stunnel:null")
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,7 +228,7 @@ def _plain(predictor: Predictor, options: Sequence[Option]) -> Predictor | None:
     fits = [
         each.fit
         for each in options
-        if (other := each.fit.configuration).tunnel in _PLAIN and other.tunnel != own.tunnel
+        if (other := each.fit.configuration).tunnel in PLAIN and other.tunnel != own.tunnel
         if (other.route, other.evidence) == (own.route, own.evidence)
         if each.fit.fixed_rounds == predictor.fit.fixed_rounds
     ]
@@ -238,7 +236,7 @@ def _plain(predictor: Predictor, options: Sequence[Option]) -> Predictor | None:
         fits,
         key=lambda each: (
             each.configuration.compression != own.compression,
-            _PLAIN.index(each.configuration.tunnel),
+            PLAIN.index(each.configuration.tunnel),
             abs(each.configuration.channels - own.channels),
             each.configuration.driver != own.driver,
         ),

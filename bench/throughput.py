@@ -1,9 +1,11 @@
 """Targets for a migration with no guest: it is as fast as a real one, and quick to run."""
 
-import dataclasses
+import json
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
 
@@ -18,9 +20,12 @@ from bench.targets import (
     mean,
     paired_ratio,
 )
-from bench.trials import measured, migration_of, plan_of, study_text, temporary_folder
+from bench.trials import migration_of, plan_of, study_text, temporary_folder
 from secmig.hypervisors.qemu import guestless
+from secmig.hypervisors.qemu.memory_move import MemoryMove
 from secmig.migration import outcome
+from secmig.migration.description import Migration
+from secmig.migration.guest import restored
 from secmig.migration.throughput.trial import Transfer, transfer
 from secmig.records.errors import SecmigError
 from secmig.records.factors import Cell
@@ -28,14 +33,22 @@ from secmig.records.trial import Outcome
 from secmig.study.kinds.throughput import transfer_of
 from secmig.study.rig import Rig, open_rig
 
-PAIRS = 6
+PAIRS, GUEST_PAIRS = 6, 16
 PATHS = ("none", "tls:aes128-gcm", "ssh:aes128-gcm")
 #: With its system, this guest holds about as much as `SIZE`.
-GUEST = {"memory": "768MiB", "fill": "560MiB", "workload": "idle"}
-SIZE = "640MiB"
+GUEST = {"memory": "1GiB", "fill": "880MiB", "workload": "idle"}
+SIZE = "928MiB"
 UNLIMITED = {"route": "local->local", "link": "unlimited"}
-#: The paths that spend least CPU, each with its channels.
-CHEAPEST = (("tls:aes128-gcm", 2), ("ssh:aes128-gcm", 1), ("stunnel:aes128-gcm", 1))
+#: These are the channels and the compression with which each tunnel spends least CPU.
+CHEAPEST = (
+    ("tls:aes128-gcm", 2, "zlib-0"),
+    ("ssh:aes128-gcm", 1, "none"),
+    ("stunnel:aes128-gcm", 1, "none"),
+)
+_TOUCH = """import mmap
+memory = mmap.mmap(-1, 2 << 30, mmap.MAP_PRIVATE)
+memory.madvise(mmap.MADV_HUGEPAGE)
+memory[::4096] = bytes(len(memory) // 4096)"""
 
 
 def rates() -> list[Row]:
@@ -45,20 +58,54 @@ def rates() -> list[Row]:
 
 def _against_a_guest(rig: Rig, tunnel: str) -> Row:
     real = migration_of({**GUEST, **UNLIMITED, "tunnel": tunnel}, rig)
-    real = dataclasses.replace(real, method=dataclasses.replace(real.method, windows=None))
     asked = transfer_for(rig, tunnel, size=SIZE)
     ours, theirs = interleaved(
-        PAIRS,
+        GUEST_PAIRS,
         lambda: _columns(asked).number("bandwidth_mbit_s"),
-        lambda: measured(real, rig).number("bandwidth_mbit_s"),
+        lambda: _paused_mbit_s(real, rig),
     )
     return judged(
-        f"Rate with no guest ÷ that of an idle, filled guest: `{tunnel}`, {PAIRS} pairs",
+        f"Rate with no guest ÷ that of a filled guest: `{tunnel}`, {GUEST_PAIRS} pairs",
         paired_ratio(ours, theirs),
         between(0.85, 1.15),
         ".2f",
         note=f"{fmean(ours):,.0f} against {fmean(theirs):,.0f} Mbit/s",
     )
+
+
+@contextmanager
+def _on_backed_memory() -> Iterator[None]:
+    """Touches and frees memory just before a move.
+
+    A virtual machine may hand its free pages back, and the move that draws those pays its
+    hypervisor's page faults. That would be the guest's, whose restore has used up the others.
+    """
+    subprocess.run([sys.executable, "-ISc", _TOUCH], check=True)
+    yield
+
+
+def _paused_mbit_s(real: Migration, rig: Rig) -> float:
+    """Pauses the guest, since its emulated CPU would take a core from the two ends."""
+    route = real.testbed.route
+    for host in (route.source, route.destination):
+        host.limit_link(None)
+    with (
+        real.method.tunnel.open(route) as path,
+        restored(real, 0, rig.saved_guests) as guest,
+        guest.moving(route.destination, path, real.settings) as move,
+    ):
+        guest.pause()
+        moving_s = _bare_s(move)
+        return move._source.execute("query-migrate")["ram"]["transferred"] * 8e-6 / moving_s
+
+
+def _bare_s(move: MemoryMove) -> float:
+    """Times a request, and a wait for the destination's event."""
+    with _on_backed_memory():
+        started_at = time.monotonic()
+        move.start()
+        move._destination.await_event("MIGRATION", "completed", 60)
+        return time.monotonic() - started_at
 
 
 def _against_bare_qmp(rig: Rig) -> list[Row]:
@@ -71,15 +118,11 @@ def _against_bare_qmp(rig: Rig) -> list[Row]:
         return moving_s
 
     def bare_s() -> float:
-        """A request, and a wait for the destination's event."""
         with (
             asked.tunnel.open(asked.route) as path,
             guestless.moving(asked.route, asked.memory, path, asked.settings) as move,
         ):
-            started_at = time.monotonic()
-            move.start()
-            move._destination.await_event("MIGRATION", "completed", 60)
-            return time.monotonic() - started_at
+            return _bare_s(move)
 
     ours, bare = interleaved(2 * PAIRS, trial_s, bare_s)
     return [
@@ -98,15 +141,17 @@ def cpu() -> list[Row]:
         return [_cpu_against_plaintext(rig, *path) for path in CHEAPEST]
 
 
-def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int) -> Row:
-    encrypted, plain = (transfer_for(rig, name, channels=channels) for name in (tunnel, "none"))
+def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int, compression: str) -> Row:
+    encrypted = transfer_for(rig, tunnel, channels=channels, compression=compression)
+    plain = transfer_for(rig, "none", channels=channels)
     ours, theirs = interleaved(
         PAIRS,
         lambda: _columns(encrypted).number("cpu_per_gib_s"),
         lambda: _columns(plain).number("cpu_per_gib_s"),
     )
     return judged(
-        f"CPU for each GiB ÷ plaintext's: `{tunnel}`, channels = {channels}, {PAIRS} pairs",
+        f"CPU for each GiB ÷ plaintext's: `{tunnel}`, channels = {channels}, "
+        f"compression = {compression}, {PAIRS} pairs",
         paired_ratio(ours, theirs),
         at_most(2),
         ".2f",
@@ -135,13 +180,14 @@ def study() -> list[Row]:
     ]
 
 
-def transfer_for(rig: Rig, tunnel: str, size: str = "1GiB", channels: int = 1) -> Transfer:
-    text = f'kind = "throughput"\n[matrix]\ntunnel = "{tunnel}"\nsize = "{size}"\n'
-    return transfer_of(plan_of(f"{text}channels = {channels}").cells[0].cell, rig)
+def transfer_for(rig: Rig, tunnel: str, **levels: object) -> Transfer:
+    keys = "".join(f"{name} = {json.dumps(level)}\n" for name, level in levels.items())
+    text = f'kind = "throughput"\n[matrix]\ntunnel = "{tunnel}"\n{keys}'
+    return transfer_of(plan_of(text).cells[0].cell, rig)
 
 
 def _columns(asked: Transfer) -> Cell:
-    found = outcome.of_transfer(transfer(asked))
+    found = outcome.of_transfer(transfer(asked, _on_backed_memory))
     if found.outcome is not Outcome.COMPLETED:
         raise SecmigError(f"a trial of the benchmark ended {found.outcome}: {found.reason}")
     return Cell(found.metrics)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from secmig.records.policy import Policy
+from secmig.records.qemu_limits import MULTIFD_COMPRESSIONS
 from secmig.records.units import GIB
 
 
@@ -34,8 +35,7 @@ class MigrationSettings:
 
     @property
     def multifd(self) -> bool:
-        """QEMU compresses with zstd only in multifd channels."""
-        return self.channels > 1 or self.compression == "zstd"
+        return self.channels > 1 or self.compression in MULTIFD_COMPRESSIONS
 
     @property
     def rekeys(self) -> bool:

@@ -12,6 +12,7 @@ from secmig.advice.present.wording import REKEY_SIZE, counted, duration, limit, 
 from secmig.advice.safety import Objection
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.platforms.table import PLATFORMS
+from secmig.records.qemu_limits import ZLIB_0
 from secmig.records.units import show_size
 
 #: A VM with this many times the data of any that was measured is an extrapolation.
@@ -131,7 +132,7 @@ def extrapolations(option: Option, plan: DrainPlan) -> list[str]:
         found.append("it was measured with no guest, and a busy guest takes CPU from the tunnel")
     elif plan.hardest.data_bytes > _FAR_LARGER * largest > 0:
         found.append(f"the largest guest measured held {show_size(largest)} of data")
-    if fit.configuration.compression != "none":
+    if fit.configuration.compression not in ("none", ZLIB_0):
         found.append(f"its data compressed {fit.compression_ratio:.1f} to 1, and yours may not")
     if fit.moves.postcopy.all():
         found.append("its throughput was measured only in post-copy")

@@ -43,7 +43,7 @@ class LibvirtDriver(QemuBased):
         if carrier is Carrier.LIBVIRT and settings.postcopy:
             return "libvirt refuses post-copy through its own tunnel"
         if carrier is Carrier.LIBVIRT and settings.multifd:
-            return "libvirt's own tunnel is one connection, so it has no channels and no zstd"
+            return "libvirt's own tunnel is one connection, so it has no channels, zstd or zlib"
         if carrier is Carrier.NATIVE_TLS and cipher != "default":
             return (
                 "libvirt 11.3 cannot choose QEMU's cipher: tls:default records the one negotiated"

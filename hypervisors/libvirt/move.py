@@ -26,6 +26,7 @@ from secmig.hypervisors.libvirt.daemon import (
 )
 from secmig.hypervisors.libvirt.domain import LibvirtDomain, reserve
 from secmig.hypervisors.qemu.options import UNCAPPED_MBIT_S, dirty_pages, passes
+from secmig.records.qemu_limits import ZLIB_0
 from secmig.records.units import MIB
 
 log = logging.getLogger("secmig.commands")
@@ -94,6 +95,8 @@ class LibvirtMove(Move):
         if settings.compression:
             self._flags |= libvirt.VIR_MIGRATE_COMPRESSED
             self._parameters["compression"] = settings.compression
+        if settings.compression == ZLIB_0:
+            self._parameters |= {"compression": "zlib", "compression.zlib.level": 0}
         self._disk = Mirrored() if disk_path else None
         if disk_path:
             self._flags |= libvirt.VIR_MIGRATE_NON_SHARED_DISK
@@ -137,6 +140,9 @@ class LibvirtMove(Move):
             self._accepted |= details == ("active",)
         elif kind == QEMU_MIGRATION:
             self._moments.setdefault("memory began", time.monotonic())
+            if details == ("completed",):
+                # libvirt ends this QEMU as soon as the destination runs.
+                self._usages[0] = end.usage() or self._usages[0]
         self._changed.set()
 
     def _on_lifecycle(self, end: LibvirtDomain, event: int, detail: int) -> None:
@@ -182,7 +188,6 @@ class LibvirtMove(Move):
             if self._switch_wanted and self._stats:
                 self._handle.migrateStartPostCopy()
                 self._switch_wanted = False
-        # libvirt ends the source's QEMU without notice, so its last reading has to do.
         self._usages[0] = self._source.usage() or self._usages[0]
         if self._disk and "disk_processed" in (stats := self._final or stats):
             ready_at = self._moments.get("memory began")

@@ -45,7 +45,7 @@ def start(file_bytes: int, count: int, content: str, marker: str, command: "list
                 os.write(descriptor, data[: file_bytes - place])
         os.ftruncate(descriptor, file_bytes)
     if count > 1 and not os.fork():
-        keep_freeing(files[:-1], file_bytes)
+        keep_freeing(files[1:], file_bytes)
     os.execvp(command[0], command)
 
 

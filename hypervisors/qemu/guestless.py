@@ -1,8 +1,8 @@
 """A paused QEMU with no guest, whose memory holds data. Nothing in it is emulated.
 
-Its memory modules all map one file, so it can send far more than its host has. Post-copy cannot
-place a page twice, so there the destination has a file for each module, and frees pages as they
-arrive, in all but the last.
+The source's memory modules all map one file, so it can send far more than its host has. The
+destination takes each page into fresh memory, as it would a guest's. If that would be more than
+`MOST_HELD_BYTES`, it has a file for each module, and frees all but the last as pages arrive.
 """
 
 import secrets
@@ -32,6 +32,7 @@ MODULE_STEP_BYTES = 2 * MIB
 BOARD_MIB = 2
 #: Two QEMUs, beside their files and page tables.
 OWN_BYTES = 64 * MIB
+MOST_HELD_BYTES = 2 * GIB
 ZEROS = "zeros"
 REQUEST_EVERY_S = 0.01
 
@@ -60,9 +61,15 @@ class GuestlessMemory:
         return self.modules * self.module_bytes
 
     @property
+    def held(self) -> bool:
+        """Tells whether the destination keeps every page."""
+        return self.size_bytes <= MOST_HELD_BYTES
+
+    @property
     def host_bytes(self) -> int:
-        """What one end really takes. Each page that it maps has an entry of 8 bytes."""
-        return self.module_bytes + self.size_bytes // PAGE_BYTES * 8 + OWN_BYTES
+        """Gives the most that one end takes. Each page that it maps has an entry of 8 bytes."""
+        data_bytes = self.size_bytes if self.held else self.module_bytes
+        return data_bytes + self.size_bytes // PAGE_BYTES * 8 + OWN_BYTES
 
 
 class GuestlessMove(MemoryMove):
@@ -78,10 +85,11 @@ class GuestlessMove(MemoryMove):
         self._memory, self._postcopy = memory, settings.postcopy
 
     def wrong_pages(self) -> tuple[int, int]:
-        """At the destination, and how many it has kept to check."""
+        """Returns the wrong pages in the destination's last module, and all its pages."""
         end, memory = self._ends[1], self._memory
-        last = filler.FIRST_DESCRIPTOR + (memory.modules - 1) * self._postcopy
-        kept = f"/proc/{end.process.pid}/fd/{last}"
+        kept = f"/proc/{end.process.pid}/fd/{filler.FIRST_DESCRIPTOR}"
+        if memory.held:
+            self._save(self._last_address(), memory.module_bytes, kept)
         command = end.host.python(_FILLER, "check", kept, memory.content, memory.marker)
         wrong, pages = end.host.run(command, end.host.copy_timeout_s(memory.module_bytes)).split()
         return int(wrong), int(pages)
@@ -92,8 +100,7 @@ class GuestlessMove(MemoryMove):
 
         The source goes on from each page that is asked for, so the reads go downwards.
         """
-        done, modules = threading.Event(), self._destination.execute("query-memory-devices")
-        last = max(module["data"]["addr"] for module in modules)
+        done, last = threading.Event(), self._last_address()
 
         def read() -> None:
             for offset in reversed(range(0, self._memory.module_bytes, PAGE_BYTES)):
@@ -103,9 +110,7 @@ class GuestlessMove(MemoryMove):
                     return
                 # A migration that breaks is reported by whoever polls it.
                 with suppress(SecmigError):
-                    self._destination.execute(
-                        "pmemsave", {"val": last + offset, "size": 1, "filename": "/dev/null"}
-                    )
+                    self._save(last + offset, 1, "/dev/null")
 
         if self._postcopy:
             threading.Thread(target=read, daemon=True).start()
@@ -113,6 +118,14 @@ class GuestlessMove(MemoryMove):
             yield
         finally:
             done.set()
+
+    def _last_address(self) -> int:
+        modules = self._destination.execute("query-memory-devices")
+        return int(max(module["data"]["addr"] for module in modules))
+
+    def _save(self, address: int, size_bytes: int, path: str) -> None:
+        arguments = {"val": address, "size": size_bytes, "filename": path}
+        self._destination.execute("pmemsave", arguments)
 
     def _receives_postcopy(self) -> bool:
         return self._destination.first("MIGRATION", "postcopy-active") is not None
@@ -123,18 +136,16 @@ def moving(
     route: Route, memory: GuestlessMemory, path: StreamPath, settings: MoveSettings
 ) -> Iterator[GuestlessMove]:
     board = machine_type(route.source, [route.destination])
-    files = memory.modules if settings.postcopy else 1
     with (
-        _started(route.source, memory, board, 1, incoming=False) as source,
-        _started(route.destination, memory, board, files, incoming=True) as destination,
+        _started(route.source, memory, board, incoming=False) as source,
+        _started(route.destination, memory, board, incoming=True) as destination,
     ):
         yield GuestlessMove(source, destination, path, settings, memory)
 
 
 @contextmanager
-def _started(
-    host: Host, memory: GuestlessMemory, board: str, files: int, incoming: bool
-) -> Iterator[Qemu]:
+def _started(host: Host, memory: GuestlessMemory, board: str, incoming: bool) -> Iterator[Qemu]:
+    files = memory.modules if incoming and not memory.held else 1
     most_gib = memory.size_bytes // GIB + 2
     command = [
         *(program(host), "-nodefaults", "-no-user-config", "-display", "none", "-S"),
@@ -144,9 +155,11 @@ def _started(
     ]
     for index in range(memory.modules):
         backend = "memory-backend-ram"
-        if memory.content != ZEROS:
-            path = f"/proc/self/fd/{filler.FIRST_DESCRIPTOR + index % files}"
+        if memory.content != ZEROS and not (incoming and memory.held):
+            path = f"/proc/self/fd/{filler.FIRST_DESCRIPTOR + (index + 1) % files}"
             backend = f"memory-backend-file,mem-path={path},share=on"
+            # A guest's pages are mapped before it moves, so its source takes no page faults.
+            backend += "" if incoming else ",prealloc=on"
         command += ["-object", f"{backend},id=m{index},size={memory.module_bytes}"]
         command += ["-device", f"pc-dimm,memdev=m{index}"]
     content = "empty" if incoming or memory.content == ZEROS else memory.content

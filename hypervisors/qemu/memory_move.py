@@ -15,6 +15,7 @@ from secmig.hypervisors.qemu.monitor import Monitor, NoAnswerError, RefusedError
 from secmig.hypervisors.qemu.options import dirty_pages, passes
 from secmig.hypervisors.qemu.process import Qemu
 from secmig.records.errors import CommandError, SecmigError, UnsupportedError
+from secmig.records.qemu_limits import ZLIB_0
 
 LAST_WORDS_S = 0.3
 CANCEL_TIMEOUT_S = 5
@@ -74,6 +75,8 @@ class MemoryMove(Move):
             parameters["multifd-channels"] = settings.channels
         if settings.compression == "zstd":
             parameters["multifd-compression"] = "zstd"
+        elif settings.compression == ZLIB_0:
+            parameters |= {"multifd-compression": "zlib", "multifd-zlib-level": 0}
         for monitor in (self._source, self._destination):
             enable(monitor, [name for name, state in wanted.items() if state])
             monitor.execute("migrate-set-parameters", parameters)

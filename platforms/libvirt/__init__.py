@@ -12,7 +12,7 @@ class Libvirt:
         ("tls", "libvirt"),
         "tls:aes256-gcm",
         usual_fixed_s=(1, 0.5, 6),
-        compressions=("zstd", "xbzrle"),
+        compressions=("zstd", "zlib-0", "xbzrle"),
         postcopy="give virsh --postcopy --postcopy-after-precopy in place of --auto-converge, and "
         "no --parallel before QEMU 10.1",
     )

@@ -39,7 +39,7 @@ class ThroughputKind(Kind):
             dataclasses.replace(shared["route"], default="local->local"),
             dataclasses.replace(guests.LINK, default="unlimited"),
             shared["channels"],
-            Factor("compression", "none", choice("none", "zstd")),
+            Factor("compression", "none", choice("none", "zstd", "zlib-0")),
             shared["fill_kind"],
             Factor("size", "1GiB", within(size_bytes, "16MiB", "512GiB"), "bytes"),
         )
@@ -126,7 +126,7 @@ def _settings(cell: Cell) -> MoveSettings:
 
 def _least_bytes(cell: Cell) -> int:
     """Nobody knows beforehand how far text shrinks."""
-    shrinks = cell["fill_kind"] == "text" and cell["compression"] != "none"
+    shrinks = cell["fill_kind"] == "text" and cell["compression"] == "zstd"
     return 0 if shrinks else cell.integer("size_bytes")
 
 

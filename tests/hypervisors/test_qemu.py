@@ -20,6 +20,7 @@ pytestmark = pytest.mark.lab
     [
         {"tunnel": "ssh:aes128-gcm", "channels": 2},
         {"tunnel": "tls:aes128-gcm", "channels": 2, "compression": "zstd"},
+        {"tunnel": "tls:default", "compression": "zlib-0", "driver": "libvirt"},
         {"compression": "xbzrle", "auto_converge": True},
         {"tunnel": "ssh:aes128-gcm", "mode": "postcopy", "postcopy_preempt": True},
     ],

@@ -8,7 +8,7 @@ import pytest
 
 from secmig.hosts.lab.host import LabHost
 from secmig.hosts.profiles import Virtualization
-from secmig.hypervisors.qemu import filler
+from secmig.hypervisors.qemu import filler, guestless
 from secmig.hypervisors.qemu.guestless import GuestlessMemory, GuestlessMove
 from secmig.migration.throughput.side_runs import GuestlessAudits
 from secmig.records.units import GIB, MIB
@@ -107,7 +107,8 @@ def test_a_row_is_real_and_proved(move, tunnel, channels):
 
 
 @lab
-def test_post_copy_asks_for_pages_and_frees_those_that_arrive(move, monkeypatch):
+@pytest.mark.parametrize("mode", ["precopy", "postcopy"])
+def test_a_large_stream_is_freed_as_it_arrives(move, monkeypatch, mode):
     held = []
 
     def look(moving):
@@ -115,20 +116,37 @@ def test_post_copy_asks_for_pages_and_frees_those_that_arrive(move, monkeypatch)
         files = f"/proc/{moving._ends[1].host.init_pid}/root/proc/{pid}/fd"
         held.append(sum(os.stat(f"{files}/{100 + n}").st_blocks for n in range(6)) * 512)  # noqa: PTH116
 
+    monkeypatch.setattr(guestless, "MOST_HELD_BYTES", 512 * MIB)
     around(monkeypatch, GuestlessMove, "wrong_pages", before=look)
-    row = move(mode="postcopy", size="768MiB", link="4Gbit")
+    row = move(mode=mode, size="768MiB", link="4Gbit")
     assert (row.outcome, row.reason, row.memory_verified) == ("completed", None, True)
-    assert row.network_faults > 10
+    assert mode == "precopy" or row.network_faults > 10
     assert 128 * MIB <= held[0] < 384 * MIB
+
+
+@lab
+@pytest.mark.parametrize("mode", ["precopy", "postcopy"])
+def test_the_destination_takes_each_page_into_fresh_memory(move, monkeypatch, mode):
+    held = []
+
+    def look(moving):
+        status = moving._ends[1].host.read(f"/proc/{moving.process_ids()[1]}/status")
+        held.append(int(status.partition("RssAnon:")[2].split()[0]) * 1024)
+
+    around(monkeypatch, GuestlessMove, "wrong_pages", before=look)
+    assert move(mode=mode, size="256MiB").memory_verified
+    assert held[0] > 256 * MIB
 
 
 @lab
 def test_a_damaged_page_fails_the_trial(move, monkeypatch):
     def damage(moving):
-        kept = f"of=/proc/{moving.process_ids()[1]}/fd/100"
-        moving._ends[1].host.run(["dd", "if=/dev/zero", kept, "seek=9", "count=1", "conv=notrunc"])
+        source = f"of=/proc/{moving.process_ids()[0]}/fd/100"
+        moving._ends[0].host.run(
+            ["dd", "if=/dev/zero", source, "seek=9", "count=1", "conv=notrunc"]
+        )
 
-    around(monkeypatch, GuestlessMove, "wrong_pages", before=damage)
+    around(monkeypatch, GuestlessMove, "start", before=damage)
     row = move()
     assert (row.outcome, row.memory_verified) == ("failed", False)
     assert row.reason == "1 of the 16384 pages that the destination kept are wrong"
@@ -185,6 +203,13 @@ def test_text_shrinks_under_zstd_and_random_data_does_not(move):
     sent = {kind: move(compression="zstd", fill_kind=kind) for kind in ("text", "random")}
     assert [row.memory_verified for row in sent.values()] == [True, True]
     assert 2 * sent["text"].bytes_sent < 64 * MIB < sent["random"].bytes_sent
+
+
+@lab
+def test_zlib_at_level_0_carries_text_at_its_full_size(move):
+    row = move(compression="zlib-0", fill_kind="text", tunnel="tls:aes128-gcm")
+    assert row.memory_verified
+    assert 64 * MIB < row.bytes_sent < 65 * MIB
 
 
 @lab

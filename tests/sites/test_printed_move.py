@@ -58,8 +58,8 @@ def surveyed_disks(site):
     return next(csv.DictReader(done.stdout.splitlines()))["local_disks"]
 
 
-def move(site, folder, disks, vms=VMS, edit=str):
-    (folder / "ceiling.csv").write_text(CEILING)
+def move(site, folder, disks, vms=VMS, edit=str, ceiling=CEILING):
+    (folder / "ceiling.csv").write_text(ceiling)
     (folder / "vms.csv").write_text(vms)
     options = ["--vms", folder / "vms.csv", "--link", "10Gbit", "--for", "libvirt", "--json"]
     advice = secmig("advise", folder / "ceiling.csv", *options)
@@ -108,3 +108,22 @@ def test_the_move_of_a_busy_vm_and_its_remedy_are_accepted(site, tmp_path, postc
         done = move(site, tmp_path, "vdb", vms, edit)
         assert done.returncode == 0, done.stderr
         assert site.hosts["node2"].run(["virsh", "domstate", VM]).strip() == "running"
+
+
+def test_zlib_is_advised_where_it_is_quicker_and_needs_a_recent_libvirt(site, tmp_path):
+    ceiling = (
+        "kind,tunnel,compression,repeat,total_time_s,bytes_sent,outcome\n"
+        "migration,tls:aes256-gcm,none,1,8,2000000000,completed\n"
+        "migration,tls:aes256-gcm,zlib-0,1,4,2000000000,completed\n"
+    )
+    recent = not site.hosts["node1"].run(["virsh", "--version"]).startswith("9.0")
+
+    def edit(commands):
+        assert "--comp-methods zlib --comp-zlib-level 0" in commands
+        return commands
+
+    with running(site, PurePosixPath(DISK)):
+        done = move(site, tmp_path, "vdb", edit=edit, ceiling=ceiling)
+        assert (done.returncode == 0) == recent, done.stderr
+        host = site.hosts["node2" if recent else "node1"]
+        assert host.run(["virsh", "domstate", VM]).strip() == "running"

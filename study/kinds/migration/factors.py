@@ -37,7 +37,7 @@ def factors(hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         guests.LINK,
         Factor("downtime_limit", "300ms", _downtime_ms, "ms"),
         Factor("channels", 1, whole(1, MOST_CHANNELS)),
-        Factor("compression", "none", choice("none", "zstd", "xbzrle")),
+        Factor("compression", "none", choice("none", "zstd", "zlib-0", "xbzrle")),
         Factor("auto_converge", False, flag),
         Factor("postcopy_preempt", False, flag),
         Factor("concurrent", 1, whole(1, 32)),
