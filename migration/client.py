@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from secmig.migration.beats import Beat, Window
 from secmig.migration.description import Windows
+from secmig.migration.drive import Ending, Stop
 from secmig.migration.heartbeat import SILENCE_TIMEOUT_S, Heartbeat
 from secmig.workloads.load import Load
 
@@ -36,6 +37,15 @@ class ClientView:
     def await_running(self, since: float) -> None:
         timeout_s = SILENCE_TIMEOUT_S * self._time_scale
         self._heartbeat.await_beat(lambda beat: beat.at >= since, timeout_s, "it to run again")
+
+    def window_unfinished(self, before: Window, ending: Ending) -> Window | None:
+        """Returns the window of a migration that was given up, and that still runs."""
+        if not self._load.whole_builds:
+            return self.window(ending.started_at, ending.ended_at)
+        # After a timeout the guest may stand still, and never end its build.
+        if ending.stop is Stop.TIMEOUT:
+            return None
+        return self.window(before.beats[-1].at, self._edge(ending.ended_at).at)
 
     def windows_since(self, before: Window, start: float, end: float) -> tuple[Window, Window]:
         """Returns the window of a migration from `start` to `end`, and the window after it."""

@@ -87,7 +87,8 @@ class _AllProbes(Probes):
                 cost_columns = costs.columns() | machine
                 start, end = ending.started_at, ending.ended_at
                 if ending.given_up:
-                    dirtied, during = sampler.since(ending.status), self._client.window(start, end)
+                    dirtied = sampler.since(ending.status)
+                    during = self._client.window_unfinished(before, ending)
                 else:
                     # Sampling takes CPU time, which must not lengthen a stall that is going on.
                     self._client.await_running(end)

@@ -127,7 +127,14 @@ def _tunnel(bounds: Bounds, tunnel: str, *metrics: str) -> _Measure:
 
 
 def _pace(bounds: Bounds) -> _Measure:
-    return _ratio(bounds, "mode", "postcopy", ["precopy"], "pace_pct")
+    """A workload's pace is measured whole even in a pre-copy that never converges."""
+    measure = _ratio(bounds, "mode", "postcopy", ["precopy"], "pace_pct")
+
+    def with_unconverged(trials: pd.DataFrame) -> ClaimResult:
+        outcomes = trials["outcome"].astype(object)
+        return measure(trials.assign(outcome=outcomes.replace("not-converged", "completed")))
+
+    return with_unconverged
 
 
 _DOWNTIMES = ("downtime_reported_ms", DOWNTIME)

@@ -48,8 +48,8 @@ class Qmp(QemuBased):
         board = machine_type(host, machine.moves_to)
         with launch(self, host, machine, board, incoming=True) as instance:
             enable(instance.monitor, ["events"])
-            # QEMU 7.2 has no file: transport.
-            reader = f"exec:cat {shlex.quote(str(saved))}"
+            reads_files = instance.monitor.version() >= (8, 2)
+            reader = f"file:{saved}" if reads_files else f"exec:cat {shlex.quote(str(saved))}"
             instance.monitor.execute("migrate-incoming", {"uri": reader})
             instance.monitor.await_migration("completed", host.copy_timeout_s(machine.memory_bytes))
             instance.monitor.execute("cont")

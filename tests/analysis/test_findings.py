@@ -69,6 +69,20 @@ def test_a_run_at_the_papers_settings_decides_its_findings():
     assert results["aes-fast-hosts"].estimate.value == pytest.approx(1 / 1.25, abs=0.02)
 
 
+def test_a_build_is_paced_even_if_pre_copy_never_ends():
+    def building(row):
+        stuck = (row["mode"], row["tunnel"]) == ("precopy", DES)
+        return {
+            "workload": "kernbench",
+            "outcome": "not-converged" if stuck else "completed",
+            "build_before_s": 30,
+            "build_during_s": (45 if stuck else 30) + row["repeat"] / 100,
+        }
+
+    result = as_hu(building)["kernbench"]
+    assert (result.verdict, result.estimate.value) == ("reproduced", pytest.approx(1.5, abs=0.01))
+
+
 @pytest.mark.parametrize(
     ("change", "departure"),
     [
