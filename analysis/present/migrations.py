@@ -34,7 +34,7 @@ from secmig.analysis.stats.cells import (
 from secmig.analysis.stats.comparison import Comparison, Contrast, compare
 from secmig.analysis.stats.costs import NEVER_POOLED
 from secmig.analysis.stats.derived import WINDOWS
-from secmig.analysis.stats.levels import DOWNTIME, ENDS, RATE, TIME, UNLIMITED, UNTUNED
+from secmig.analysis.stats.levels import DOWNTIME, ENDS, RATE, TIME, UNLIMITED, UNTUNED, WRITE_RATE
 from secmig.records.factors import Scalar
 from secmig.records.proofs import MEMORY, WRITES, is_command
 
@@ -84,6 +84,7 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
         "Time": [
             dots("total-time", [TIME, RATE]),
             swept("time-by-working-set", TIME),
+            figures.sweep("time-by-write-rate", trials, WRITE_RATE, TIME, palette),
             tables.of_ratios("tunnel-ratios", tunnel_ratios(usual, _PRINCIPAL), usual),
             tables.of_ratios("hypervisor-ratios", ratios(usual, "hypervisor", _PRINCIPAL), usual),
         ],

@@ -18,7 +18,7 @@ from secmig.analysis.stats.cells import ATTEMPTED, flagged, levels_of, only, pre
 from secmig.analysis.stats.claims import Agreement, ClaimResult
 from secmig.analysis.stats.comparison import metrics_in
 from secmig.analysis.stats.derived import with_derived
-from secmig.analysis.stats.levels import RATE, TIME
+from secmig.analysis.stats.levels import RATE, TIME, WRITE_RATE
 from secmig.analysis.stats.papers import PAPERS
 from secmig.records.columns import METRICS
 from secmig.records.factors import Scalar
@@ -96,7 +96,8 @@ def findings(kinds: dict[Scalar, pd.DataFrame]) -> ReportTable:
 
 def _here(name: str, study: str, result: ClaimResult) -> str:
     facts = {"what": WORDING["claims"][name][2], "ratio": tables.interval(result.estimate)}
-    return sentences("finding", result=result, study=study, **facts)[0]
+    rates = [labels.level(WRITE_RATE, each) for each in result.rates_bytes_per_s if each]
+    return sentences("finding", result=result, study=study, rates=rates, **facts)[0]
 
 
 def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[ReportTable]:

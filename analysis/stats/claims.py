@@ -38,6 +38,8 @@ class ClaimResult:
     estimate: Estimate | None = None
     #: A claim that is judged by counting has the cells that bear it out, and those that were tried.
     cells: tuple[int, int] | None = None
+    #: The cells that bear it out had these write rates.
+    rates_bytes_per_s: Sequence[Scalar] = ()
     gap: Gap | None = None
     #: The trials departed from the paper in these columns.
     departures: Sequence[str] = ()

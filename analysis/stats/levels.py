@@ -10,6 +10,7 @@ from secmig.records.proofs import is_command
 Levels = Mapping[str, Scalar]
 
 TIME, RATE, DOWNTIME = "total_time_s", "bandwidth_mbit_s", "downtime_observed_ms"
+WRITE_RATE = "dirty_rate_bytes_per_s"
 ENDS = ("source", "destination")
 #: A record holds null both for no limit and for a factor that does not apply. The analysis
 #: holds this for the first.

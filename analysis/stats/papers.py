@@ -15,6 +15,7 @@ from secmig.analysis.stats.cells import (
     ended,
     flagged,
     holds,
+    levels_of,
     ordinary,
     values,
     varying,
@@ -23,7 +24,7 @@ from secmig.analysis.stats.cells import (
 )
 from secmig.analysis.stats.claims import Agreement, Bounds, Claim, ClaimResult, Gap, Paper, first_of
 from secmig.analysis.stats.intervals import geometric_mean
-from secmig.analysis.stats.levels import DOWNTIME, RATE, TIME, UNLIMITED
+from secmig.analysis.stats.levels import DOWNTIME, RATE, TIME, UNLIMITED, WRITE_RATE
 from secmig.analysis.stats.pairing import pair
 from secmig.analysis.stats.ratios import between
 from secmig.records.errors import InputError
@@ -83,12 +84,13 @@ def _convergence(trials: pd.DataFrame) -> ClaimResult:
     finished, stuck = ended(both, COMPLETED), flagged(both, "outcome", "not-converged")
     tried = cells.any(des & ended(both, MEASURED)) & pairing.shared
     agree = always(des, stuck) & always(~des, finished)
-    full_speed = cells.count(flagged(both, "dirty_rate_bytes_per_s", None, UNLIMITED)) > 0
+    full_speed = cells.count(flagged(both, WRITE_RATE, None, UNLIMITED)) > 0
     counts = int(agree.sum()), int(tried.sum())
     if agree.any():
-        return ClaimResult(Agreement.REPRODUCED, cells=counts)
+        rates = levels_of(both[agree[cells.ids]], WRITE_RATE)
+        return ClaimResult(Agreement.REPRODUCED, cells=counts, rates_bytes_per_s=rates)
     if not (tried & full_speed).any():
-        departures = ["dirty_rate_bytes_per_s"] if tried.any() else []
+        departures = [WRITE_RATE] if tried.any() else []
         gap = Gap.SETTINGS if departures else Gap.CELLS
         return ClaimResult(Agreement.NOT_TESTED, gap=gap, departures=departures)
     refuted = (always(des, finished) | always(~des, stuck))[tried & full_speed].all()
@@ -122,6 +124,16 @@ def _network_faults(trials: pd.DataFrame) -> ClaimResult:
     return Bounds(low=1).judge(closest)
 
 
+def _reading(trials: pd.DataFrame) -> ClaimResult:
+    """The paper writes as fast as it can, so reads stand against the fastest writes that end."""
+    reads, writes = (where(trials, workload=f"memory-{way}") for way in ("read", "write"))
+    rates = reversed(levels_of(writes, WRITE_RATE))
+    ratios = (
+        between(reads, where(writes, **{WRITE_RATE: rate}), "workload", TIME) for rate in rates
+    )
+    return Bounds(high=1).judge(next(filter(None, (each.estimate for each in ratios)), None))
+
+
 def _tunnel(bounds: Bounds, tunnel: str, *metrics: str) -> _Measure:
     return _ratio(bounds, "tunnel", tunnel, _CONTROLS, *metrics)
 
@@ -147,11 +159,7 @@ _HU = (
     Claim("aes-slow-host", _tunnel(Bounds(high=1, size=0.87), _AES, RATE), {"route": [_DOWN, _UP]}),
     Claim("aes-direction", _direction, _POST | {"route": [_DOWN, _UP]}),
     Claim("network-faults", _network_faults, _POST),
-    Claim(
-        "reading",
-        _ratio(Bounds(high=1), "workload", "memory-read", ["memory-write"], TIME),
-        _PRE | {"workload": ["memory-read", "memory-write"]},
-    ),
+    Claim("reading", _reading, _PRE | {"workload": ["memory-read", "memory-write"]}),
     Claim("netperf", _pace(Bounds(high=1)), {"workload": ["netperf-in", "netperf-out"]}),
     Claim(
         "kernbench",

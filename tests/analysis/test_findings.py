@@ -128,6 +128,31 @@ def test_convergence_needs_3des_to_stop_where_aes_finishes(outcomes, rate, expec
     assert as_hu(change)["3des-convergence"].verdict == expected
 
 
+def test_convergence_names_the_write_rates_that_bear_it_out():
+    rates = {"fast->fast": 20 * MIB, "fast->slow": MIB, "slow->fast": 40 * MIB}
+
+    def change(row):
+        stuck = row["tunnel"] == DES and rates[row["route"]] > MIB
+        outcome = "not-converged" if stuck else "completed"
+        return {"outcome": outcome, "dirty_rate_bytes_per_s": rates[row["route"]]}
+
+    assert as_hu(change)["3des-convergence"].rates_bytes_per_s == [20 * MIB, 40 * MIB]
+
+
+def test_reading_stands_against_the_fastest_writes_that_converged():
+    (row, *_) = (record.row("r") for record in synthetic.migrations())
+    row |= {"mode": "precopy", "tunnel": "none", "memory_bytes": GIB, "downtime_limit_ms": 30.0}
+    row |= {"working_set_bytes": 128 * MIB}
+    loads = [("memory-read", None, 2), ("memory-write", MIB, 2), ("memory-write", 80 * MIB, 8)]
+    rows = (
+        row
+        | {"workload": name, "dirty_rate_bytes_per_s": rate, "repeat": n, "total_time_s": time_s}
+        for name, rate, time_s in loads
+        for n in (1, 2)
+    )
+    assert judged(synthetic.trials(*rows))["reading"].estimate.value == pytest.approx(0.25)
+
+
 @pytest.mark.parametrize(
     ("records", "claim", "expected"),
     [
