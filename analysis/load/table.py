@@ -22,6 +22,8 @@ BLANK = ("", "-", "–", "\u2014", "na", "n/a", "#n/a", "null", "none")
 _HEADER_WITHIN = 40
 #: No text holds this, since Unicode keeps it for such use.
 _END = "\uffff"
+#: This is a prefix that a space parts from its unit, as in `Mi B/s`.
+_SPLIT_PREFIX = re.compile(r"(?i)(?<![^\W_])([kmgt]i?)[\s_](?=b(?:its?|ytes?|ps)?(?![^\W_]))")
 _CLOCK_HEADING = re.compile(r"(?i)[\s_(\[]+(h+[:_])?m+[:_]s+[)\]]?$")
 
 #: The line on which a row starts, and its cells.
@@ -140,7 +142,7 @@ def split_heading(text: str) -> tuple[str, str | None]:
     """Returns a heading's stem, and the longest unit that ends it."""
     if _CLOCK_HEADING.search(text):
         return snake(_CLOCK_HEADING.sub("", text)), None
-    parts = re.findall(r"[^\W_]+|%", text.replace("/", " per "))
+    parts = re.findall(r"[^\W_]+|%", _SPLIT_PREFIX.sub(r"\1", text).replace("/", " per "))
     for start in range(max(1, len(parts) - 3), len(parts)):
         spelling = "/".join(parts[start:]).replace("/per/", "/").replace("per/", "/")
         # A lone letter is a unit only in brackets: `plan_b` is no size.

@@ -154,6 +154,8 @@ def test_bits_are_never_read_as_bytes(read, text):
         ("link", "1GbE", "link_mbit_s", 1000),
         ("Throughput (Gbit/s)", "20", "throughput_bytes_per_s", 2.5e9),
         ("Speed (MiB/s)", "2", "speed_bytes_per_s", 2 << 20),
+        ("Speed (Mi B/s)", "2", "speed_bytes_per_s", 2 << 20),
+        ("speed_M_bit_s", "2", "speed_mbit_s", 2),
         ("speed_gbit_s", "2", "speed_mbit_s", 2000),
         ("Speed", "25 Gb/s", "speed_mbit_s", 25_000),
         ("Ops/s", "7", "ops_per_s", 7),
