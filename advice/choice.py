@@ -156,7 +156,8 @@ def tuned(best: Option, vms: Sequence[Vm]) -> Predictor:
         return predictor
     measured = [vm for vm in vms if vm.dirtying]
     exposed = settings.rekeys and not settings.multifd
-    if best.may_rekey or (exposed and any(outlasts_a_key(predictor, vm) for vm in measured)):
+    risky = best.may_rekey or (exposed and any(outlasts_a_key(predictor, vm) for vm in measured))
+    if risky and predictor.platform.abilities.multifd:
         predictor = _on_two_channels(predictor)
     if predictor.rules.auto_converge:
         return predictor
