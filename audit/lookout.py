@@ -61,7 +61,7 @@ class Lookout:
 
     def locate(self) -> Glance:
         """Has the VM answer a request, and sees on which host the answer appears."""
-        glance = self.glance()
+        self._ask(Capture.forget)
         for _ in range(ATTEMPTS):
             if not self._vm.answers_after(time.monotonic(), ANSWER_TIMEOUT_S):
                 return Glance()

@@ -56,7 +56,12 @@ class Capture:
     def begin(self) -> None:
         """Marks the start of the command."""
         self.process.tell("begin")
-        self.await_reply("begun")
+        self.await_reply("begin")
+
+    def forget(self) -> None:
+        """Has the next look count only the VM's packets from now on."""
+        self.process.tell("forget")
+        self.await_reply("forget")
 
     def look(self) -> Look:
         asked_at = time.monotonic()
@@ -78,15 +83,19 @@ class Capture:
                 word, value = self._replies.get(timeout=0.2)
                 if word == wanted:
                     return value
-                problem = f"no right to capture on {name} ({' '.join(str(value).split())})"
-                raise CaptureError(problem, sudo_rule(self._host))
+                if word == "refused":
+                    problem = f"no right to capture on {name} ({' '.join(str(value).split())})"
+                    raise CaptureError(problem, sudo_rule(self._host))
+                continue
             if ended:
                 error = self.process.error("ended")
                 raise CaptureError(f"the capture, which needs Python 3.9, failed: {error}")
         raise CaptureError(f"the capture on {name} gave no answer in {REPLY_TIMEOUT_S} s")
 
     def _note_reply(self, line: str) -> bool:
-        if reply := re.search(r"secmig-(watching|refused|begun|seen|traffic) (.*)", line):
+        if reply := re.search(
+            r"secmig-(watching|refused|follow|begin|forget|look|seen|stop|traffic) (.*)", line
+        ):
             self._replies.put((reply[1], json.loads(reply[2])))
         return bool(reply)
 

@@ -1,7 +1,7 @@
 """Captures until its input says `stop`, or ends.
 
-Each line of input is an order. It is carried out when every packet before it has been counted.
-Each line of output is a word and a JSON value.
+Each line of input is an order. It is echoed at once, and carried out when every packet before it
+has been counted. Each line of output is a word and a JSON value.
 """
 
 from __future__ import annotations
@@ -17,6 +17,9 @@ from typing import Any
 from .ledger import Ledger
 from .links import LIST_LINKS, Link, LinkRole, parse_links
 from .sources import PacketSocket, Refused, Tcpdump
+
+#: When it was given, and its words. It has none if the input has ended.
+Order = tuple[float, list[str]]
 
 
 def main(settings: dict[str, Any]) -> None:
@@ -46,12 +49,18 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
     if port:
         # The import happens now, and not while a migration is being timed.
         from . import protocols  # noqa: F401
-    orders: deque[tuple[float, list[str]]] = deque()
-    threading.Thread(target=_read_orders, args=(orders,), daemon=True).start()
+    arrived: deque[Order] = deque()
+    orders: deque[Order] = deque()
+    threading.Thread(target=_read_orders, args=(arrived,), daemon=True).start()
     _say("watching", None)
     stopped = False
     while not stopped:
         packet = source.receive()
+        while arrived:
+            orders.append(arrived.popleft())
+            # Over SSH the echo is a packet newer than its order, so an idle host answers sooner.
+            if words := orders[-1][1]:
+                _say(words[0], None)
         now = packet[-1] if packet else time.time() - source.latency_s
         while orders and orders[0][0] < now and not stopped:
             stopped = _obey(*orders.popleft(), ledger)
@@ -82,26 +91,29 @@ def _links(settings: dict[str, Any]) -> dict[int, Link]:
     }
 
 
-def _read_orders(orders: deque[tuple[float, list[str]]]) -> None:
+def _read_orders(orders: deque[Order]) -> None:
     # Python aborts at exit if a thread still holds the lock of a buffered input.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
         for line in lines:
             orders.append((time.time(), line.decode().split()))
-    orders.append((time.time(), ["stop"]))
+    orders.append((time.time(), []))
 
 
 def _obey(given_at: float, words: list[str], ledger: Ledger) -> bool:
     """Carries out one order, and tells whether it ends the capture."""
+    if words in ([], ["stop"]):
+        return True
     if words[0] == "follow":
         ledger.locator.follow(*words[1:])
     elif words[0] == "begin":
         ledger.begin()
-        _say("begun", None)
+    elif words[0] == "forget":
+        ledger.locator.port = None
     elif words[0] == "look":
         idle_s = given_at - ledger.moving_at if ledger.moving_at else None
         _say("seen", [ledger.locator.port, idle_s])
         ledger.locator.port = None
-    return words[0] == "stop"
+    return False
 
 
 def _say(word: str, value: object) -> None:
