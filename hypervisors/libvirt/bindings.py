@@ -1,5 +1,6 @@
-"""libvirt's Python module."""
+"""libvirt's Python modules."""
 
+import importlib
 import threading
 from functools import cache
 from typing import Any
@@ -27,3 +28,7 @@ def bindings() -> Any:
     libvirt.virEventRegisterDefaultImpl()
     threading.Thread(target=deliver_events, daemon=True).start()
     return libvirt
+
+
+def qemu_bindings() -> Any:
+    return importlib.import_module("libvirt_qemu")

@@ -1,6 +1,5 @@
 """A private libvirtd on a host that secmig made, for as long as a guest there needs it."""
 
-import importlib
 import json
 import shlex
 import uuid
@@ -15,7 +14,7 @@ from secmig.hosts.host import Host
 from secmig.hosts.route import Tcp
 from secmig.hosts.shell import Command
 from secmig.hosts.templates import render, script
-from secmig.hypervisors.libvirt.bindings import bindings
+from secmig.hypervisors.libvirt.bindings import bindings, qemu_bindings
 from secmig.records.errors import SecmigError, UnsupportedError
 
 _HERE = Path(__file__).parent
@@ -117,7 +116,7 @@ def _started(
                 yield connection, folder / "pid"
             finally:
                 with suppress(libvirt.libvirtError):
-                    _qemu_bindings().qemuMonitorEventDeregister(connection, qemu_ticket)
+                    qemu_bindings().qemuMonitorEventDeregister(connection, qemu_ticket)
                     for ticket in tickets:
                         connection.domainEventDeregisterAny(ticket)
                 connection.close()
@@ -140,9 +139,5 @@ def _forward_from_qemu(connection: Any, listeners: Listeners) -> int:
         if listener := listeners.get(domain.name()):
             listener(kind, json.loads(data)["status"])
 
-    register = _qemu_bindings().qemuMonitorEventRegister
+    register = qemu_bindings().qemuMonitorEventRegister
     return int(register(connection, None, QEMU_MIGRATION, deliver, None))
-
-
-def _qemu_bindings() -> Any:
-    return importlib.import_module("libvirt_qemu")

@@ -1,6 +1,7 @@
 """One migration between two libvirt daemons."""
 
 import dataclasses
+import json
 import logging
 import secrets
 import threading
@@ -17,7 +18,7 @@ from secmig.hosts.route import Carrier, StreamPath, Tcp
 from secmig.hosts.shell import Shell
 from secmig.hosts.templates import script
 from secmig.hypervisors.contract import Machine, Mirrored, Move, MoveSettings, MoveStatus, Usage
-from secmig.hypervisors.libvirt.bindings import bindings
+from secmig.hypervisors.libvirt.bindings import bindings, qemu_bindings
 from secmig.hypervisors.libvirt.daemon import (
     CERTIFICATES,
     LINKS,
@@ -96,7 +97,10 @@ class LibvirtMove(Move):
             self._flags |= libvirt.VIR_MIGRATE_COMPRESSED
             self._parameters["compression"] = settings.compression
         if settings.compression == ZLIB_0:
-            self._parameters |= {"compression": "zlib", "compression.zlib.level": 0}
+            self._parameters["compression"] = "zlib"
+            # libvirt-python gives `compression.zlib.level` a type that the daemon refuses.
+            level = {"execute": "migrate-set-parameters", "arguments": {"multifd-zlib-level": 0}}
+            qemu_bindings().qemuMonitorCommand(self._handle, json.dumps(level), 0)
         self._disk = Mirrored() if disk_path else None
         if disk_path:
             self._flags |= libvirt.VIR_MIGRATE_NON_SHARED_DISK

@@ -20,7 +20,6 @@ pytestmark = pytest.mark.lab
     [
         {"tunnel": "ssh:aes128-gcm", "channels": 2},
         {"tunnel": "tls:aes128-gcm", "channels": 2, "compression": "zstd"},
-        {"tunnel": "tls:default", "compression": "zlib-0", "driver": "libvirt"},
         {"compression": "xbzrle", "auto_converge": True},
         {"tunnel": "ssh:aes128-gcm", "mode": "postcopy", "postcopy_preempt": True},
     ],
@@ -32,8 +31,11 @@ def test_a_tuned_migration_arrives_whole(migrate, levels):
 
 
 @pytest.mark.full
-def test_zstd_sends_less(migrate):
-    assert migrate(compression="zstd").bytes_sent < 0.8 * migrate().bytes_sent
+def test_zstd_sends_less_and_zlib_at_level_0_does_not(migrate):
+    whole = 0.8 * migrate().bytes_sent
+    stored = migrate(compression="zlib-0", tunnel="tls:default", driver="libvirt")
+    assert (stored.outcome, stored.reason, stored.memory_verified) == ("completed", None, True)
+    assert migrate(compression="zstd").bytes_sent < whole < stored.bytes_sent
 
 
 @pytest.mark.full
