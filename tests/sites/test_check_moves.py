@@ -6,15 +6,18 @@ from tests.sites import images
 from tests.sites.fleet import PKI, QEMU_CONF, sound_fleet
 from tests.sites.planted import HOST, PLANTED
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = pytest.mark.lab
 
 VM = "bare"
-ROOTS = {"9.0": images.DEBIAN_12_ROOT, "11": images.HOST_ROOT}
+ROOTS = [
+    pytest.param(images.DEBIAN_12_ROOT, id="9.0", marks=pytest.mark.site),
+    pytest.param(images.HOST_ROOT, id="11", marks=pytest.mark.full),
+]
 
 
 @pytest.fixture(scope="module", params=ROOTS)
 def sound(request, tmp_path_factory):
-    with sound_fleet(tmp_path_factory.mktemp("checks"), root=ROOTS[request.param]) as made:
+    with sound_fleet(tmp_path_factory.mktemp("checks"), root=request.param) as made:
         yield made
 
 
@@ -49,7 +52,10 @@ def arrives(fleet, way):
 def test_the_check_foretells_the_migration(fleet, name):
     planted = PLANTED[name]
     planted.plant(fleet)
-    assert fleet.check().faults(HOST) == planted.found
+    outcome = fleet.check()
+    assert outcome.faults(HOST) == planted.found
+    assert outcome.status == ("fail" in planted.found.values())
+    assert all(outcome.finding(HOST, rule)["fix"] for rule in planted.found)
     assert {way: arrives(fleet, way) for way in planted.arrives} == planted.arrives
 
 
