@@ -78,7 +78,13 @@ def _widths(table: ReportTable, room: int) -> list[int]:
         wider = max(0, min(spare, -(-len(name) // 2) + 2 - widths[index]))
         widths[index], spare = widths[index] + wider, spare - wider
     worded = [index for index, numeric in enumerate(table.numeric) if not numeric]
+    longest_word = [
+        max(map(cell_len, " ".join(column).split()), default=0)
+        for column in zip(table.columns, *table.rows, strict=True)
+    ]
     for _ in range(-spare):
-        widest = max(reversed(worded), key=widths.__getitem__)
+        widest = max(
+            reversed(worded), key=lambda at: (widths[at] > max(longest_word[at], 8), widths[at])
+        )
         widths[widest] = max(widths[widest] - 1, 8)
     return widths

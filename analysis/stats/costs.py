@@ -75,7 +75,8 @@ def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar
 def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cost | None]:
     """Holds each group against the baseline that shares its levels of `apart`.
 
-    A tuned group stands against the untuned baseline, unless only an equally tuned one ran.
+    A tuned group stands against the untuned baseline. If that did not run, it stands against an
+    equally tuned one, or else one that differs only in having no compression.
     """
     trials = narrowed(groups.trials, [*groups.factors, by, metric, "plaintext_seen", "driver"])
     results: list[Cost | None] = []
@@ -93,6 +94,10 @@ def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cos
             pairing = pair(ours, untuned[baseline], by, [*UNTUNED, "disk_tunnel"])
             if not pairing.shared.any():
                 pairing = pair(ours, sides[baseline], by, ["disk_tunnel"])
+            if not pairing.shared.any():
+                side = sides[baseline]
+                uncompressed = side[flagged(side, "compression", None, "none")]
+                pairing = pair(ours, uncompressed, by, ["disk_tunnel", "compression"])
             results.append(Cost(baseline, ratio(pairing, metric)))
     return results
 

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 from reference import disks, operations, own_vm, streams, synthetic
+from rich.console import Console
 from typer.testing import CliRunner
 
-from secmig.cli import analyse
+from secmig.analysis.present.blocks import ReportTable
+from secmig.cli import analyse, results_view
 from secmig.cli.main import app
 from secmig.records.errors import InputError
 from secmig.records.trial import Outcome
@@ -35,6 +37,13 @@ def week(folder, **options):
 
 def test_export_prints_one_array(tmp_path):
     assert len(json.loads(secmig("export", week(tmp_path), "--format", "json").stdout)) == 18
+
+
+def test_a_narrow_table_wraps_between_words_before_it_splits_a_name(capsys):
+    names = ["ssh:chacha20-poly1305", "stunnel:aes256-gcm"]
+    rows = [[name, "22/33 unconverged", "plaintext, intact", "1 of 3 timed out"] for name in names]
+    results_view._show(Console(width=60), ReportTable("t", "t", [*"abcd"], {"": rows}))
+    assert set(names) <= set(capsys.readouterr().out.split())
 
 
 def test_compare_json_has_the_promised_keys():
