@@ -53,7 +53,8 @@ memory[::4096] = bytes(len(memory) // 4096)"""
 
 def rates() -> list[Row]:
     with open_rig(plan_of(study_text({})).study) as rig:
-        return [*(_against_a_guest(rig, tunnel) for tunnel in PATHS), *_against_bare_qmp(rig)]
+        guests = [_against_a_guest(rig, tunnel) for tunnel in PATHS]
+        return [*guests, _against_bare_qmp(rig), _added_time(rig)]
 
 
 def _against_a_guest(rig: Rig, tunnel: str) -> Row:
@@ -108,14 +109,8 @@ def _bare_s(move: MemoryMove) -> float:
         return time.monotonic() - started_at
 
 
-def _against_bare_qmp(rig: Rig) -> list[Row]:
-    asked, added_s = transfer_for(rig, "none", size="2GiB"), []
-
-    def trial_s() -> float:
-        started_at = time.monotonic()
-        moving_s = _columns(asked).number("total_time_s")
-        added_s.append(time.monotonic() - started_at - moving_s)
-        return moving_s
+def _against_bare_qmp(rig: Rig) -> Row:
+    asked = transfer_for(rig, "none", size="2GiB")
 
     def bare_s() -> float:
         with (
@@ -124,16 +119,23 @@ def _against_bare_qmp(rig: Rig) -> list[Row]:
         ):
             return _bare_s(move)
 
-    ours, bare = interleaved(2 * PAIRS, trial_s, bare_s)
-    return [
-        judged(
-            f"Its rate ÷ a bare QMP migration's, {2 * PAIRS} pairs",
-            paired_ratio(bare, ours),
-            at_least(0.95),
-            ".2f",
-        ),
-        judged("Time that a trial adds to its transfer", mean(added_s), at_most(1.5), ".2f", "s"),
-    ]
+    ours, bare = interleaved(2 * PAIRS, lambda: _columns(asked).number("total_time_s"), bare_s)
+    return judged(
+        f"Its rate ÷ a bare QMP migration's, {2 * PAIRS} pairs",
+        paired_ratio(bare, ours),
+        at_least(0.95),
+        ".2f",
+    )
+
+
+def _added_time(rig: Rig) -> Row:
+    """Times trials as a study runs them, without the benchmark's touching of memory."""
+    asked, added_s = transfer_for(rig, "none", size="2GiB"), []
+    for _ in range(2 * PAIRS):
+        started_at = time.monotonic()
+        moving_s = Cell(outcome.of_transfer(transfer(asked)).metrics).number("total_time_s")
+        added_s.append(time.monotonic() - started_at - moving_s)
+    return judged("Time that a trial adds to its transfer", mean(added_s), at_most(1.5), ".2f", "s")
 
 
 def cpu() -> list[Row]:

@@ -138,6 +138,19 @@ def _tunnel(bounds: Bounds, tunnel: str, *metrics: str) -> _Measure:
     return _ratio(bounds, "tunnel", tunnel, _CONTROLS, *metrics)
 
 
+def _aes_bandwidth(bounds: Bounds) -> _Measure:
+    """The claim is made of both modes, so the mode that agrees less decides it."""
+
+    def measure(trials: pd.DataFrame) -> ClaimResult:
+        of_mode = _tunnel(bounds, _AES, RATE)
+        results = (of_mode(where(trials, mode=mode)) for mode in levels_of(trials, "mode"))
+        estimates = [result.estimate for result in results if result.estimate]
+        weaker = min if bounds.low > 0 else max
+        return bounds.judge(weaker(estimates, key=lambda each: each.value, default=None))
+
+    return measure
+
+
 def _pace(bounds: Bounds) -> _Measure:
     """A workload's pace is measured whole even in a pre-copy that never converges."""
     measure = _ratio(bounds, "mode", "postcopy", ["precopy"], "pace_pct")
@@ -155,8 +168,8 @@ _HU = (
     Claim("3des-precopy-downtime", _tunnel(Bounds(low=1, size=4), _DES, *_DOWNTIMES), _PRE),
     Claim("3des-postcopy-downtime", _tunnel(Bounds(high=2), _DES, *_DOWNTIMES), _POST),
     Claim("downtime-overrun", _overrun, _PRE | {"tunnel": [*_CONTROLS, _AES]}),
-    Claim("aes-fast-hosts", _tunnel(Bounds(low=0.95), _AES, RATE), {"route": [_LEVEL]}),
-    Claim("aes-slow-host", _tunnel(Bounds(high=1, size=0.87), _AES, RATE), {"route": [_DOWN, _UP]}),
+    Claim("aes-fast-hosts", _aes_bandwidth(Bounds(low=0.95)), {"route": [_LEVEL]}),
+    Claim("aes-slow-host", _aes_bandwidth(Bounds(high=1, size=0.87)), {"route": [_DOWN, _UP]}),
     Claim("aes-direction", _direction, _POST | {"route": [_DOWN, _UP]}),
     Claim("network-faults", _network_faults, _POST),
     Claim("reading", _reading, _PRE | {"workload": ["memory-read", "memory-write"]}),

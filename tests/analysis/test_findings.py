@@ -69,6 +69,17 @@ def test_a_run_at_the_papers_settings_decides_its_findings():
     assert results["aes-fast-hosts"].estimate.value == pytest.approx(1 / 1.25, abs=0.02)
 
 
+@pytest.mark.parametrize("free", ["precopy", "postcopy"])
+def test_a_claim_of_both_modes_is_decided_by_the_one_that_agrees_less(free):
+    def rates(row):
+        costs = row["tunnel"] == AES and row["mode"] != free
+        return {"bandwidth_mbit_s": 500.0 if costs else 1000.0}
+
+    results = as_hu(rates)
+    assert results["aes-fast-hosts"].estimate.value == pytest.approx(0.5)
+    assert results["aes-slow-host"].estimate.value == pytest.approx(1)
+
+
 def test_a_build_is_paced_even_if_pre_copy_never_ends():
     def building(row):
         stuck = (row["mode"], row["tunnel"]) == ("precopy", DES)

@@ -331,9 +331,31 @@ def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
     assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
 
 
+def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
+    root = Path(__file__).parents[2]
+    with tarfile.open(root / "bench" / "hu-findings.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    section = (
+        (root / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
+    )
+    manual = [line.split("|")[3:5] for line in section.splitlines() if line.startswith("| ")][1:]
+    rows = block(compose(read([tmp_path])), "findings").rows
+    assert [verdict.strip(" *") for _, verdict in manual] == [row[-1] for row in rows]
+    for (figure, _), row in zip(manual[1:], rows[1:], strict=True):
+        assert row[2].partition("×")[2] in figure
+
+
 def test_a_streams_cost_is_against_plaintext_on_as_many_channels(report):
     rows = glance(report(*streams.study())).groups["pre-copy, 8 channels"]
     assert [row[2] for row in rows] == ["baseline", "71.1", "8.00"]
+
+
+def test_a_compressed_streams_cost_is_against_uncompressed_plaintext(report):
+    stored = streams.stream("tls:aes128-gcm", 2, compression="zlib-0")
+    rows = glance(
+        report(streams.stream("none", 2), streams.stream("tls:aes128-gcm", 2), stored)
+    ).rows
+    assert rows[1][2] == rows[2][2] != "–"
 
 
 def test_a_command_that_crossed_in_the_clear_is_named_first(report):
