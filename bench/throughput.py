@@ -4,8 +4,8 @@ import json
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from statistics import fmean
 
@@ -133,7 +133,7 @@ def _added_time(rig: Rig) -> Row:
     asked, added_s = transfer_for(rig, "none", size="2GiB"), []
     for _ in range(2 * PAIRS):
         started_at = time.monotonic()
-        moving_s = Cell(outcome.of_transfer(transfer(asked)).metrics).number("total_time_s")
+        moving_s = _columns(asked, nullcontext).number("total_time_s")
         added_s.append(time.monotonic() - started_at - moving_s)
     return judged("Time that a trial adds to its transfer", mean(added_s), at_most(1.5), ".2f", "s")
 
@@ -188,8 +188,10 @@ def transfer_for(rig: Rig, tunnel: str, **levels: object) -> Transfer:
     return transfer_of(plan_of(text).cells[0].cell, rig)
 
 
-def _columns(asked: Transfer) -> Cell:
-    found = outcome.of_transfer(transfer(asked, _on_backed_memory))
+def _columns(
+    asked: Transfer, alongside: Callable[[], AbstractContextManager[object]] = _on_backed_memory
+) -> Cell:
+    found = outcome.of_transfer(transfer(asked, alongside))
     if found.outcome is not Outcome.COMPLETED:
         raise SecmigError(f"a trial of the benchmark ended {found.outcome}: {found.reason}")
     return Cell(found.metrics)

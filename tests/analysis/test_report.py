@@ -17,6 +17,7 @@ from secmig.records import columns
 from secmig.records.trial import Outcome, Series
 from secmig.records.units import GIB, MIB
 
+ROOT = Path(__file__).parents[2]
 BLIND = {"plaintext_seen": None, "stranger_refused": None, "audit_reason": "no capture"}
 FAILED = {"outcome": Outcome.FAILED, "reason": "it broke"}
 STUCK = {"outcome": Outcome.NOT_CONVERGED}
@@ -322,24 +323,25 @@ def test_neither_an_export_nor_the_order_of_its_rows_changes_a_table(tmp_path):
     assert tables(compose(read([sheet]))) == tables(compose(run))
 
 
+def stored_report(study, folder):
+    with tarfile.open(ROOT / "bench" / f"{study}.tar.xz") as packed:
+        packed.extractall(folder, filter="data")
+    return compose(read([folder]))
+
+
 def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
-    with tarfile.open(Path(__file__).parents[2] / "bench" / "migrate-matrix.tar.xz") as packed:
-        packed.extractall(tmp_path, filter="data")
-    found = compose(read([tmp_path]))
+    found = stored_report("migrate-matrix", tmp_path)
     assert (len(glance(found).groups), len(glance(found))) == (6, 20)
     assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
     assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
 
 
 def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
-    root = Path(__file__).parents[2]
-    with tarfile.open(root / "bench" / "hu-findings.tar.xz") as packed:
-        packed.extractall(tmp_path, filter="data")
     section = (
-        (root / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
+        (ROOT / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
     )
     manual = [line.split("|")[3:5] for line in section.splitlines() if line.startswith("| ")][1:]
-    rows = block(compose(read([tmp_path])), "findings").rows
+    rows = block(stored_report("hu-findings", tmp_path), "findings").rows
     assert [verdict.strip(" *") for _, verdict in manual] == [row[-1] for row in rows]
     for (figure, _), row in zip(manual[1:], rows[1:], strict=True):
         assert row[2].partition("×")[2] in figure
