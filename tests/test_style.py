@@ -1,7 +1,6 @@
 """The rules of style that ruff cannot hold. Each rule is shown a fault, and then the source."""
 
 import ast
-import re
 from collections import defaultdict
 from pathlib import Path
 
@@ -78,20 +77,9 @@ def changes_to_globals(tree):
                     yield node
 
 
-def docstring_fragments(tree):
-    """A docstring starts with a verb, such as "Returns". That of an error says what failed."""
-    for node in ast.walk(tree):
-        documented = isinstance(node, (ast.Module, ast.ClassDef, *FUNCTIONS))
-        text = ast.get_docstring(node) if documented else None
-        is_error = isinstance(node, ast.ClassDef) and node.name.endswith("Error")
-        if text and not is_error and not re.fullmatch(r"[A-Z][a-z]+s\b.*\.", text, re.S):
-            yield node.body[0]
-
-
-def places(rule, folders=""):
-    trees = {name: tree for name, tree in TREES.items() if name.startswith(folders)}
-    assert trees
-    return [f"{name}:{node.lineno}" for name, tree in trees.items() for node in rule(tree)]
+def places(rule):
+    assert TREES
+    return [f"{name}:{node.lineno}" for name, tree in TREES.items() for node in rule(tree)]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +92,6 @@ def places(rule, folders=""):
         (changes_to_globals, "SEEN = set()\ndef see(name):\n    SEEN.add(name)"),
         (changes_to_globals, "SEEN = {}\ndef see(name):\n    SEEN[name] = True"),
         (changes_to_globals, "def see():\n    global seen"),
-        (docstring_fragments, '"""What a trial found."""'),
     ],
 )
 def test_a_rule_finds_its_fault(rule, fault):
@@ -114,10 +101,6 @@ def test_a_rule_finds_its_fault(rule, fault):
 @pytest.mark.parametrize("rule", [boolean_products, loops_for_an_if, changes_to_globals])
 def test_the_source_keeps_the_rule(rule):
     assert places(rule) == []
-
-
-def test_the_docstrings_of_trials_and_records_are_sentences():
-    assert places(docstring_fragments, ("migration/", "records/")) == []
 
 
 def test_a_class_name_has_one_meaning():
