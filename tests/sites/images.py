@@ -11,7 +11,7 @@ HOST_ROOT = debian_root(
     "site-root",
     "systemd systemd-sysv udev dbus apparmor libvirt-daemon-system libvirt-clients qemu-system-x86 "
     "qemu-utils openssh-server openssh-client python3 iproute2 wireguard-tools socat tini "
-    "sudo tcpdump procps openssl e2fsprogs mount "
+    "sudo tcpdump procps openssl e2fsprogs mount python3-oslo.config "
     "linux-image-amd64 tiny-initramfs kmod busybox-static xz-utils zstd",
 )
 #: libvirt 9.0 and QEMU 7.2.
