@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import ClassVar, Protocol
 
+from secmig.records.columns.imported import Failure
 from secmig.records.trial import Outcome
 
 #: The tunnel of an imported migration, unless the user names it. No log does.
@@ -17,6 +18,16 @@ _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:\.\d+)?")
 _SYSLOG_TIME = re.compile(r"[A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d")
 #: A stopped migration counts as not converging once it has sent its memory this many times.
 _DIVERGED_PASSES = 2
+#: The error messages of libvirt, QEMU, GnuTLS, OpenSSH, Nova and Proxmox. The first match decides.
+_CAUSES = {
+    Failure.CANCELLED: r"cancell?ed|interrupted by signal|received interrupt",
+    Failure.TUNNEL: r"\btls|certificate|handshake|\bssh\b|tunnel|host key|broken pipe"
+    r"|connection (?:reset|refused|timed out|closed)|no route to host"
+    r"|(?:read from|write to|connect to) (?:the )?(?:socket|server|channel)",
+    Failure.REFUSED: r"unsafe|operation is not valid|unsupported|not supported|already exists"
+    r"|cpu (?:doesn't|does not|is incompatible)|cannot access storage|state change lock"
+    r"|cannot allocate memory|can(?:'t|not) (?:live )?migrate|non-migratable",
+}
 
 
 @dataclass(slots=True)
@@ -73,6 +84,12 @@ class LogReader(Protocol):
 
     def finish(self) -> Iterable[LoggedMigration]:
         """Returns the migrations that were left when the file ended."""
+
+
+def failure_in(message: str) -> Failure:
+    """Returns the code for a platform's error message."""
+    causes = (code for code, words in _CAUSES.items() if re.search(words, message.lower()))
+    return next(causes, Failure.UNEXPLAINED)
 
 
 def logged_bytes(size: str) -> int:

@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from secmig.analysis.load.frames import Row
 from secmig.records.audit import AuditRecord, Secrecy
+from secmig.records.columns.imported import RecordSource
 from secmig.records.errors import InputError
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB, show_size
@@ -47,6 +48,7 @@ def _row(record: AuditRecord, name: str, run: str) -> Row:
     return {
         "kind": "migration",
         "run": run,
+        "record_source": RecordSource.AUDIT.value,
         "tunnel": "command:audit",
         "guest": record.vm.host,
         "route": f"{record.source.host}->{record.destination.host}",

@@ -13,8 +13,10 @@ from pydantic import TypeAdapter
 
 from secmig.records import columns
 from secmig.records.columns import Column, Role
+from secmig.records.columns.imported import Failure
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar, nearest, squash
+from secmig.records.trial import Outcome
 
 Row = dict[str, Scalar]
 
@@ -82,6 +84,13 @@ def among(frame: pd.DataFrame, name: str, *levels: Scalar) -> pd.Series:
     values = column(frame, name)
     matches = values.isin([level for level in levels if level is not None]).astype(bool)
     return matches | values.isna() if None in levels else matches
+
+
+def tunnel_failed(frame: pd.DataFrame) -> pd.Series:
+    """Tells which rows failed because of their tunnel, with NA for a failure of unknown cause."""
+    no_cause = among(frame, "failure_code", None, Failure.UNEXPLAINED)
+    unexplained = among(frame, "outcome", Outcome.FAILED) & no_cause
+    return among(frame, "failure_code", Failure.TUNNEL).astype("boolean").mask(unexplained)
 
 
 def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Row]:

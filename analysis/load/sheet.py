@@ -12,6 +12,7 @@ from secmig.analysis.load.formulas import unguard
 from secmig.analysis.load.table import BLANK, Table, TableColumn, snake
 from secmig.records import columns, units
 from secmig.records.columns import Role, Value, describe, split_unit
+from secmig.records.columns.imported import Failure, RecordSource
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Scalar, choice, squash
 from secmig.records.trial import Outcome
@@ -25,6 +26,7 @@ _SQUASHED = ("hyperv", "cast128", "3des", "chacha20", "salsa20", "precopy", "pos
 _COUNTS = ("key_bits", "clients", "requests", "digits", "bytes_sent", "pages_sent", "repeat")
 #: No trial of one kind lacks these where another has them.
 _ALWAYS_SET = ("run", "tunnel", "hypervisor", "mode")
+_CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": Failure}
 _TIMES = ("s", "ms")
 
 
@@ -134,8 +136,8 @@ def _each(table: Table, column: TableColumn, parse: Callable[[str], Scalar]) -> 
 
 
 def _text_parser(name: str) -> Callable[[str], Scalar]:
-    if name == "outcome":
-        return choice(*(outcome.value for outcome in Outcome))
+    if name in _CODES:
+        return choice(*(code.value for code in _CODES[name]))
     if name == "route":
         return lambda cell: re.sub(r"\s*(->|→)\s*", "->", unguard(cell))
     if describe(name).role is Role.FACTOR and describe(name).value is Value.WORD:

@@ -5,8 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from secmig.analysis.load.frames import Row, among, column, numbers
+from secmig.analysis.load.frames import Row, among, column, numbers, rows
+from secmig.platforms.logs import failure_in
+from secmig.records.columns.imported import Failure, RecordSource
 from secmig.records.run_folder import Provenance
+from secmig.records.trial import Outcome
 
 #: Format 1 also recorded `memory_verified = false` for a guest that did not answer, and for a
 #: workload that broke. Only the start of the trial's reason tells those from corrupt memory.
@@ -14,6 +17,12 @@ _NOT_CORRUPTION = re.compile(
     r"the build failed|the crypto load (has died|stopped: (?!a round trip))"
     r"|on .+?, `|cannot reach |the guest did not answer"
 )
+#: Before 0.4.0, `import` wrote no codes. It always wrote these columns, and these reasons.
+_IMPORTED_COLUMNS = {"driver", "vm", "platform_time_s", "remaining_bytes"}
+_IMPORTED_REASONS = {
+    "the log does not show its end": Failure.END_NOT_LOGGED,
+    "Nova gave up at its completion timeout": Failure.TIMEOUT,
+}
 
 
 def upgraded(row: Row) -> Row:
@@ -29,7 +38,24 @@ def upgraded_sheet(trials: pd.DataFrame) -> pd.DataFrame:
     for index in trials.index[among(trials, "memory_verified", False)]:
         for name, value in upgraded(dict(trials.loc[index].dropna())).items():
             trials[name] = column(trials, name).astype(object).mask(trials.index == index, value)
+    if _IMPORTED_COLUMNS.issubset(trials) and not {"record_source", "trial"} & set(trials):
+        trials["record_source"] = RecordSource.LOG.value
+    if "reason" in trials and not {"failure_code", "trial"} & set(trials):
+        codes = [_failure(row) for row in rows(trials)]
+        if any(codes):
+            trials["failure_code"] = [code and code.value for code in codes]
     return trials
+
+
+def _failure(row: Row) -> Failure | None:
+    """Returns the code that `import` would now give to a migration with this reason."""
+    reason = str(row["reason"])
+    if row["outcome"] == Outcome.COMPLETED or row["kind"] not in ("migration", None):
+        return None
+    if reason == "the task finished with problems" and row.get("downtime_reported_ms") is not None:
+        return Failure.CLEANUP
+    code = _IMPORTED_REASONS.get(reason) or failure_in(reason)
+    return code if row["outcome"] == Outcome.FAILED or code is not Failure.UNEXPLAINED else None
 
 
 def with_usable_cores(trials: pd.DataFrame, hosts: Sequence[Provenance]) -> pd.DataFrame:

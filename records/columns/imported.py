@@ -1,9 +1,45 @@
-"""Declares the columns that only `secmig import` writes."""
+"""Declares the columns of migrations that secmig did not start, and the codes that they hold."""
+
+from enum import StrEnum
 
 from secmig.records.columns.column import Better, Value, metric, note
 
+
+class RecordSource(StrEnum):
+    LOG = "log"
+    AUDIT = "audit"
+
+
+class Failure(StrEnum):
+    """Why a migration did not end cleanly."""
+
+    #: The handshake failed, or the connection broke.
+    TUNNEL = "tunnel"
+    CANCELLED = "cancelled"
+    #: The platform declined the migration, or could not prepare the destination.
+    REFUSED = "refused"
+    #: The platform gave up at its own time limit.
+    TIMEOUT = "timeout"
+    #: The VM arrived, and a later step failed.
+    CLEANUP = "cleanup"
+    END_NOT_LOGGED = "end-not-logged"
+    UNEXPLAINED = "unexplained"
+
+
 RESULTS = (
     note("vm", Value.NAME, "VM", "The VM that moved, as the platform's log names it."),
+    note(
+        "record_source",
+        Value.WORD,
+        "Source of the row",
+        "`log` for an imported migration, and `audit` for an audit. Otherwise null.",
+    ),
+    note(
+        "failure_code",
+        Value.WORD,
+        "Failure",
+        f"Why a migration did not end cleanly: {', '.join(f'`{code}`' for code in Failure)}.",
+    ),
     metric(
         "platform_time_s",
         "s",

@@ -156,6 +156,32 @@ def test_an_audit_loads_as_one_move_and_is_encrypted_only_if_the_vm_was_seen_to_
         load(path)
 
 
+def test_moves_imported_before_they_had_codes_open_whole_and_gain_them():
+    path = Path(__file__).parents[1] / "fixtures" / "imported-1" / "moves.csv"
+    moves, stored = load(path), pd.read_csv(path)
+    pd.testing.assert_frame_equal(
+        moves[stored.columns].astype(object).fillna(""), stored.astype(object).fillna("")
+    )
+    assert set(moves["record_source"]) == {"log"}
+    assert moves["failure_code"].dropna().to_dict() == {
+        1: "tunnel",
+        4: "cancelled",
+        5: "refused",
+        6: "cleanup",
+        9: "end-not-logged",
+    }
+    assert list(moves.index[frames.tunnel_failed(moves)]) == [1]
+
+
+def test_a_stored_code_outranks_the_reason_and_no_cause_is_not_a_tunnels_failure(tmp_path):
+    (path := tmp_path / "moves.csv").write_text(
+        "outcome,failure_code,reason,total_time_s\n"
+        "failed,refused,TLS,1\nfailed,tunnel,unsafe,1\nfailed,unexplained,x,1\n"
+        "failed,,x,1\ncompleted,,,1\n"
+    )
+    assert frames.tunnel_failed(load(path)).tolist() == [False, True, pd.NA, pd.NA, False]
+
+
 @pytest.mark.parametrize("ending", [b"\r\n", b"\r"])
 def test_records_that_an_editor_gave_other_line_ends_all_load(tmp_path, ending):
     path = synthetic.folder(tmp_path, synthetic.migrations()[:3]) / "trials.jsonl"
