@@ -1,5 +1,6 @@
 """The rollout, run by a real shell and OpenSSL against folders that stand for hosts."""
 
+import configparser
 import os
 import re
 import ssl
@@ -14,6 +15,12 @@ from support.lab import secmig
 from tests.sites.fleet import Issuer
 
 HOSTS = {"node1": "192.0.2.1", "node2": "192.0.2.2", "node3": "192.0.2.3"}
+NOVA_CONF = """[libvirt]
+live_migration_uri = qemu+tcp://%s/system
+live_migration_tunnelled: true
+live_migration_inbound_addr=old
+[vnc]
+enabled = false"""
 STAND_INS = {
     "ssh": """login=${1%@*} moved="s|/etc/|$SITE/${1#*@}/etc/|g"; shift
         command=$(printf '%s\\n' "$*" | sed "$moved")
@@ -21,11 +28,17 @@ STAND_INS = {
         if [ "$login" = root ]; then path=$SITE/root:$PATH; else path=$SITE/$login; fi
         sed "$moved" | PATH=$path /bin/sh -c "$command" """,
     "virsh": """case $3 in
+        hostname) [ "$2" != "$REFUSED" ] ;;
         capabilities) echo "  <baselabel type='kvm'>+$(command -p id -u):+0</baselabel>" ;;
         version) printf 'Using API: QEMU 12.0.0\\nRunning against daemon: %s\\n' "$LIBVIRT" ;;
         esac""",
-    "systemctl": """[ "$1" != is-active ] || exit "$MONOLITHIC"
-        echo systemctl "$@" >>"$SITE/calls" """,
+    "systemctl": """case $1 in
+        is-active) echo "$ACTIVE" | grep -qwF -e "$3" -e "${4:-none}" ;;
+        is-enabled) echo "$SOCKETS" ;;
+        *) echo systemctl "$@" >>"$SITE/calls"
+            [ "$*" != "$REFUSED" ] || ! mkdir "$SITE/refused-once" ;;
+        esac""",
+    "ss": 'echo "LISTEN 0 4096 $TCP_LISTENER 0.0.0.0:*"',
     "secmig": 'echo secmig "$@" >>"$SITE/calls"',
     # Root has no sudo that works, and ops can run nothing without it.
     "../root/id": "echo 0",
@@ -55,13 +68,17 @@ def follow(tmp_path):
     for host in HOSTS:
         (folder := tmp_path / host / "etc/libvirt").mkdir(parents=True)
         (folder / "qemu.conf").write_text("migrate_tls_force = 0\nmax_files = 9")
+        (folder / "libvirtd.conf").write_text("listen_tls = 0\nlisten_tcp = 1")
+        (folder := tmp_path / host / "etc/nova").mkdir()
+        (folder / "nova.conf").write_text(NOVA_CONF)
     lines = "".join(f"root@{name}={address}  # rack 1\r\n" for name, address in HOSTS.items())
     (tmp_path / "hosts.txt").write_text(f"\ufeff{lines}\r\n", encoding="utf-8")
     (tmp_path / "calls").touch()
 
-    def follow(steps, libvirt="11.3.0", monolithic=True):
+    def follow(steps, libvirt="11.3.0", **state):
         """Gives each command a shell of its own, and returns the calls to systemctl and secmig."""
-        variables = {"SITE": tmp_path, "LIBVIRT": libvirt, "MONOLITHIC": str(int(monolithic))}
+        variables = {"SITE": tmp_path, "LIBVIRT": libvirt, "ACTIVE": "libvirtd.service"}
+        variables |= {"SOCKETS": "enabled", "TCP_LISTENER": "*:16509"} | state
         variables["PATH"] = f"{programs}:{os.environ['PATH']}"
         for step in steps:
             for host in HOSTS if step.where == "each host" else [None]:
@@ -224,18 +241,91 @@ def test_a_systems_crypto_policy_stays_the_base(follow, tmp_path):
     assert '"@SYSTEM:' in (tmp_path / "node1/etc/libvirt/qemu.conf").read_text()
 
 
-@pytest.mark.parametrize(("monolithic", "daemon"), [(True, "libvirtd"), (False, "virtproxyd")])
+@pytest.mark.parametrize(
+    ("active", "daemon"),
+    [
+        ("libvirtd.socket", "libvirtd"),
+        ("libvirtd.service virtqemud.socket", "libvirtd"),
+        ("virtqemud.socket", "virtproxyd"),
+    ],
+)
 def test_the_listener_is_on_the_migration_network_and_refuses_qemus_key(
-    follow, tmp_path, monolithic, daemon
+    follow, tmp_path, active, daemon
 ):
-    calls = follow(rollout(daemons=True, nova=True), monolithic=monolithic)
-    assert f"systemctl enable --now {daemon}-tls.socket" in calls
+    calls = follow(rollout(daemons=True, nova=True), ACTIVE=active)
+    assert f"systemctl enable {daemon}-tls.socket" in calls
+    assert any("virtqemud" in call for call in calls) == (daemon == "virtproxyd")
     unit = tmp_path / f"node2/etc/systemd/system/{daemon}-tls.socket.d/migration.conf"
     assert f"ListenStream={HOSTS['node2']}:16514" in unit.read_text()
     client, server = daemons(tmp_path, "node1", "client"), daemons(tmp_path, "node2", "server")
     handshake(client, server, HOSTS["node2"])
     with pytest.raises(ssl.SSLCertVerificationError):
         handshake((client[0], *qemus(tmp_path, "node1", "client")[1:]), server, HOSTS["node2"])
+
+
+def test_a_daemon_with_masked_sockets_listens_through_its_own_settings(follow, tmp_path):
+    calls = follow(rollout(native=False, daemons=True), SOCKETS="masked")
+    assert {call for call in calls if "systemctl" in call} == {"systemctl restart libvirtd.service"}
+    conf = (tmp_path / "node2/etc/libvirt/libvirtd.conf").read_text()
+    assert re.findall(r"listen_(\w+) = (\d)", conf) == [("tcp", "1"), ("tls", "1")]
+
+
+@pytest.mark.parametrize("shell", ["", "set -e; "])
+@pytest.mark.parametrize(
+    ("sockets", "refused"),
+    [
+        ("enabled", "enable libvirtd-tls.socket"),
+        ("enabled", "restart libvirtd-tls.socket"),
+        ("enabled", "start libvirtd.service"),
+        ("masked", "restart libvirtd.service"),
+    ],
+)
+def test_a_listener_that_fails_leaves_the_daemon_running_as_it_was(
+    follow, tmp_path, sockets, refused, shell
+):
+    steps = rollout(native=False, daemons=True)
+    follow(steps[:4])
+    listening = Step("each host", "listen", [shell + command for command in steps[4].commands])
+    with pytest.raises(subprocess.CalledProcessError):
+        follow([listening], SOCKETS=sockets, REFUSED=refused)
+    calls = [call.removeprefix("systemctl ") for call in follow([])]
+    afterwards = calls[calls.index(refused) + 1 :]
+    if refused.startswith("enable"):
+        assert not any(call.endswith(".service") for call in calls)
+    else:
+        assert afterwards[-1] == "restart libvirtd.service"
+        assert ("disable --now libvirtd-tls.socket" in afterwards) == (sockets == "enabled")
+    conf = (tmp_path / "node1/etc/libvirt/libvirtd.conf").read_text()
+    assert conf == "listen_tls = 0\nlisten_tcp = 1"
+
+
+def novas(site, host):
+    parser = configparser.RawConfigParser(strict=False)
+    parser.read(site / host / "etc/nova/nova.conf")
+    return {key.removeprefix("live_migration_"): text for key, text in parser["libvirt"].items()}
+
+
+def test_every_node_gives_its_address_before_any_asks_for_tls(follow, tmp_path):
+    for step in rollout(daemons=True, nova=True):
+        ready = all(novas(tmp_path, host)["inbound_addr"] == HOSTS[host] for host in HOSTS)
+        calls = follow([step])
+        assert ready or not any("scheme" in novas(tmp_path, host) for host in HOSTS)
+    assert calls.count("systemctl restart *nova-compute.service") == 2 * len(HOSTS)
+    for host, address in HOSTS.items():
+        wanted = {"inbound_addr": address, "with_native_tls": "true", "scheme": "tls"}
+        assert novas(tmp_path, host) == wanted
+        assert (tmp_path / host / "etc/nova/nova.conf.before-tls").read_text() == NOVA_CONF
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"REFUSED": f"qemu+tls://{address}/system"} for address in HOSTS.values()]
+    + [{"TCP_LISTENER": "198.51.100.1:16509"}],
+)
+def test_nova_is_not_pointed_at_a_port_that_cannot_be_reached(follow, tmp_path, fault):
+    with pytest.raises(subprocess.CalledProcessError):
+        follow(rollout(daemons=True, nova=True), **fault)
+    assert {(tmp_path / host / "etc/nova/nova.conf").read_text() for host in HOSTS} == {NOVA_CONF}
 
 
 def test_a_daemons_own_certificates_are_not_replaced(follow, tmp_path):
@@ -252,4 +342,4 @@ def test_the_command_prints_the_steps_of_its_platform(platform):
     text, nova = secmig("rollout", "--for", platform).stdout, platform == "nova"
     steps = rollout(daemons=nova, nova=nova)
     assert all(command in text for step in steps for command in step.commands)
-    assert ("16514" in text) == nova
+    assert ("16514" in text.partition("# 1. ")[0]) == nova

@@ -1,52 +1,22 @@
 """Three hosts follow `secmig rollout` word for word, and end with a check, a tour and a pack."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from secmig.hosts.profiles import Virtualization
 from tests.sites.fleet import RESTART
 from tests.sites.images import FILES
-from tests.sites.site import SECMIG, VM, on_lab_hosts, on_nested_hosts
+from tests.sites.site import VM, on_lab_hosts, on_nested_hosts
+from tests.sites.workstation import Workstation
 
 NAMES = ("node1", "node2", "node3")
 #: A lab host has no systemd.
 SYSTEMCTL = f'#!/bin/sh\n[ "$1" = restart ] || exit 3\nset --{RESTART}\n'
 
 
-class Operator:
-    def __init__(self, site, folder):
-        self.site, self.folder = site, folder
-        (programs := folder / "bin").mkdir()
-        ssh = f'#!/bin/sh\nexec {shutil.which("ssh")} -F {site.config} "$@"\n'
-        (programs / "ssh").write_text(ssh)
-        (programs / "ssh").chmod(0o755)
-        self._path = os.pathsep.join([str(programs), str(Path(SECMIG).parent), os.environ["PATH"]])
-        lines = (f"root@{name}={host.address}\n" for name, host in site.hosts.items())
-        (folder / "hosts.txt").write_text("".join(lines))
-
-    def types(self, lines):
-        options = {"cwd": self.folder, "env": os.environ | {"PATH": self._path}, "timeout": 3600}
-        done = subprocess.run(["sh", "-ec", lines], capture_output=True, text=True, **options)
-        assert done.returncode == 0, f"{lines}\n{done.stdout}{done.stderr}"
-        return done.stdout
-
-    def reads(self, *options):
-        text = self.types(" ".join(["secmig rollout", *options]))
-        self._loop, self.modern_only, self.way_back = re.findall(r"^#   \$ (.*)", text, re.M)
-        return re.findall(
-            r"^# \d+\. On (each host|your \w+)(.*?)(?=^# \d+\. On |\Z)", text, re.M | re.S
-        )
-
-    def types_on_each_host(self, lines):
-        (self.folder / "step.sh").write_text(f"{lines}\n")
-        assert "Stopped" not in (output := self.types(self._loop)), output
-
+class Operator(Workstation):
     def follows(self, steps, halfway=lambda: None):
         """Calls `halfway` when only the first host has restarted."""
         for where, text in steps:
@@ -91,7 +61,8 @@ def roll_out(operator, renewal_options):
     assert not operator.moves_round()
     before = operator.checks()
 
-    operator.follows(operator.reads(*renewal_options)[:-3], lambda: moves("--tls"))
+    renewal = [step for step in operator.reads(*renewal_options) if "nova-compute" not in step[1]]
+    operator.follows(renewal[:-3], lambda: moves("--tls"))
     after = operator.checks()
     assert (before["verdict"], after["verdict"]) == ("pass", "pass")
     assert len(serials(before) & serials(after)) == 1, "only the authority stays"
@@ -108,7 +79,7 @@ def roll_out(operator, renewal_options):
     assert "Covered: 3 of 3" in operator.types("secmig report evidence --out pack.html")
     assert (operator.folder / "pack.html").read_text().count("<td>Yes</td>") == 3
 
-    restart = re.search(r"^if systemctl.*?^fi", requiring[1], re.M | re.S)[0]
+    restart = re.search(r"^if ! systemctl.*?^fi", requiring[1], re.M | re.S)[0]
     operator.types_on_each_host(f"{operator.way_back}\n{restart}")
     moves()
 
@@ -125,7 +96,7 @@ def test_on_lab_hosts(tmp_path):
 
 @pytest.mark.site
 def test_on_stock_hosts(tmp_path):
-    """The renewal follows Nova's steps, which also open the daemon's TLS port through systemd."""
+    """The renewal follows Nova's steps for libvirt, which open its TLS port through systemd."""
     with on_nested_hosts(Virtualization.KVM, with_certificates=False, names=NAMES) as site:
         roll_out(Operator(site, tmp_path), ["--for", "nova"])
         uri = f"qemu+tls://{site.hosts['node2'].address}/system"
