@@ -1,25 +1,42 @@
-"""Turns the platforms' logs into exported rows. It holds one block, and the unfinished moves."""
+"""Turns the platforms' logs into exported rows, with each migration once and the oldest first."""
 
 import csv
 import gzip
+import io
+import sqlite3
 import zlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
+from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
-from typing import TextIO
 
 from secmig.analysis.load.formulas import guard
-from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration
+from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration, logged_time
 from secmig.platforms.table import LOG_READERS
+from secmig.records import columns
+from secmig.records.columns.imported import Failure, RecordSource
 from secmig.records.errors import InputError, located
+from secmig.records.trial import Outcome
 from secmig.tunnels.table import tunnel
 
-_COLUMNS = [field.name for field in fields(LoggedMigration) if field.name != "auto_converge"]
+_COLUMNS = [
+    field.name
+    for field in fields(LoggedMigration)
+    if columns.declared(field.name) and field.name != "auto_converge"
+]
+_HEADER = ["kind", "tunnel", "auto_converge", *_COLUMNS, "started", "record_source"]
 _FLAGS = {True: "true", False: "false", None: ""}
+_VALUES = attrgetter(*_COLUMNS)
 #: Both count characters. No line about a migration is longer, so the rest of a line is not read.
 _BLOCK, _LONGEST_LINE = 1 << 20, 8192
+
+_PLAINTEXT = "went to a tcp: address, which is plaintext, so their tunnel is `none`"
+_SSH = "went through SSH. Name its cipher: Proxmox's default is --tunnel ssh:aes128-ctr"
+_NO_COUNTS = "have no count of bytes, as they ended before one was logged. "
+_SIZES = "Give `advise` their sizes in a VM list, with --vms"
+_NOVA_COUNTS = "Nova logs one every 30 s, or every 5 s with `debug = true` in nova.conf. "
 
 
 def tunnel_name(typed: str | None) -> str:
@@ -29,38 +46,119 @@ def tunnel_name(typed: str | None) -> str:
         return typed if typed.startswith("command:") else tunnel(typed).name
 
 
-def write(paths: Sequence[Path], tunnel_used: str, out: TextIO) -> dict[Path, Counter[str]]:
-    """Writes a row for each migration, and returns each file's count of every outcome."""
-    writer, values = csv.writer(out, lineterminator="\n"), attrgetter(*_COLUMNS)
-    writer.writerow(["kind", "tunnel", "auto_converge", *_COLUMNS])
-    counts: dict[Path, Counter[str]] = {}
-    for path in {path.resolve(): path for path in paths}.values():
-        outcomes = counts[path] = Counter()
-        for migration in read(path):
-            migration.vm = migration.vm and guard(migration.vm)
-            migration.reason = migration.reason and guard(migration.reason)
-            throttled = _FLAGS[migration.auto_converge]
-            writer.writerow(("migration", tunnel_used, throttled, *values(migration)))
-            outcomes[str(migration.outcome)] += 1
-    return counts
+class Import:
+    """Reads the logs on entry. The rows wait in a temporary database, so any number of them fit."""
+
+    def __init__(self, paths: Sequence[Path], typed_tunnel: str) -> None:
+        self._paths = list({path.resolve(): path for path in paths}.values())
+        self._typed_tunnel = typed_tunnel
+        self._unrecognized: list[Path] = []
+        self.outcomes: Counter[str] = Counter()
+        self._notes: Counter[str] = Counter()
+
+    def __enter__(self) -> "Import":
+        self._rows = sqlite3.connect("")
+        try:
+            self._rows.execute("CREATE TABLE rows (identity UNIQUE, start, outcome, notes, line)")
+            for migration in self._read():
+                self._add(migration)
+            summary = "SELECT outcome, notes, count(*) FROM rows GROUP BY outcome, notes"
+            for outcome, notes, count in self._rows.execute(summary):
+                self.outcomes[outcome] += count
+                self._notes.update(dict.fromkeys(notes.splitlines(), count))
+        except sqlite3.Error as error:
+            raise InputError(f"cannot keep the rows in the temporary folder: {error}") from None
+        except (ValueError, OverflowError) as error:
+            raise InputError(f"a log holds a figure that cannot be right: {error}") from None
+        if not self.outcomes:
+            raise InputError(
+                f"no migration was found in {', '.join(map(str, self._paths))}. `secmig import "
+                "--help` lists what it reads, which must be in English and from the source host"
+            )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rows.close()
+
+    def csv_lines(self) -> Iterator[bytes]:
+        yield _csv_line(_HEADER)
+        for (line,) in self._rows.execute("SELECT line FROM rows ORDER BY start, rowid"):
+            yield line
+
+    def warnings(self) -> list[str]:
+        return [
+            *(f"no migration was found in {path}" for path in self._unrecognized),
+            *(f"{count:,} of the migrations {note}" for note, count in self._notes.items()),
+        ]
+
+    def _read(self) -> Iterator[LoggedMigration]:
+        """Each reader starts where its format first shows, so a file may mix formats."""
+        readers = [make() for make in LOG_READERS]
+        started = set()
+        for path in sorted(self._paths, key=_age):
+            recognized = False
+            for block in _blocks(path):
+                lines = [line[:_LONGEST_LINE] for line in block.split("\n")]
+                for reader in readers:
+                    if not (recognized and reader in started) and any(
+                        mark in block for mark in reader.marks
+                    ):
+                        started.add(reader)
+                        recognized = True
+                    if reader in started:
+                        with located(str(path)):
+                            yield from reader.read(lines)
+            if not recognized:
+                self._unrecognized.append(path)
+        for reader in readers:
+            yield from reader.finish()
+
+    def _add(self, migration: LoggedMigration) -> None:
+        name, notes = self._typed_tunnel, []
+        if migration.transport and migration.transport != name.partition(":")[0]:
+            notes.append(_PLAINTEXT if migration.transport == "none" else _SSH)
+            if migration.transport == "none":
+                name = "none"
+            elif name != UNKNOWN_TUNNEL:
+                name = "ssh:default"
+        if migration.outcome is Outcome.COMPLETED and not migration.memory_bytes:
+            notes.append(_NO_COUNTS + (_NOVA_COUNTS if migration.driver == "nova" else "") + _SIZES)
+        migration.vm = migration.vm and guard(migration.vm)
+        migration.reason = migration.reason and guard(migration.reason)
+        start = migration.start and migration.start.isoformat(timespec="seconds")
+        throttled = _FLAGS[migration.auto_converge]
+        cells = ["migration", name, throttled, *_VALUES(migration), start, RecordSource.LOG]
+        row = _identity(migration), start, migration.outcome, "\n".join(notes), _csv_line(cells)
+        # An earlier copy of a log may hold the same migration without its end.
+        conflict = "IGNORE" if migration.failure_code is Failure.END_NOT_LOGGED else "REPLACE"
+        self._rows.execute(f"INSERT OR {conflict} INTO rows VALUES (?, ?, ?, ?, ?)", row)
 
 
-def read(path: Path) -> Iterator[LoggedMigration]:
-    """Each reader starts where its format first shows, so a file may mix formats."""
-    readers = [make() for make in LOG_READERS]
-    started = set()
+def _identity(migration: LoggedMigration) -> str | None:
+    """Returns what tells a migration from every other, or None if its log shows nothing such."""
+    counts = migration.bytes_sent and (migration.total_time_s, migration.bytes_sent)
+    mark = migration.uid or migration.start or counts
+    return f"{migration.driver} {migration.vm} {mark}" if mark else None
+
+
+def _csv_line(cells: Sequence[object]) -> bytes:
+    csv.writer(line := io.StringIO(), lineterminator="\n").writerow(cells)
+    return line.getvalue().encode()
+
+
+def _age(path: Path) -> list[datetime]:
+    """Returns the first time stamps of a file, by which rotated logs are put back in order."""
+    # A pipe can be read only once.
+    lines = next(_blocks(path), "").split("\n", 100)[:100] if path.is_file() else []
+    return [time for line in lines if (time := logged_time(line))]
+
+
+def _blocks(path: Path) -> Iterator[str]:
     opener = gzip.open if path.suffix == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as log:
             while block := log.read(_BLOCK) + log.readline(_LONGEST_LINE):
-                lines = [line[:_LONGEST_LINE] for line in block.split("\n")]
-                for reader in readers:
-                    if reader in started or any(mark in block for mark in reader.marks):
-                        started.add(reader)
-                        yield from filter(None, map(reader.read, lines))
-        for reader in readers:
-            yield from reader.finish()
-    except (OSError, EOFError, zlib.error, ValueError, OverflowError) as error:
-        raise InputError(
-            f"cannot read {path}: {getattr(error, 'strerror', None) or error}"
-        ) from None
+                yield block
+    except (OSError, EOFError, zlib.error) as error:
+        problem = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {problem}") from None

@@ -46,10 +46,10 @@ def imports() -> list[Row]:
     rows = []
     noise = "2026-01-05 10:00:00.000 7 INFO nova.compute.manager [-] [instance: 1f] VM Resumed\n"
     for others in (0, 50):
-        block = 1000 * (_TASK.read_text(encoding="utf-8") + "".join(repeat(noise, others)))
+        task = _TASK.read_text(encoding="utf-8") + "".join(repeat(noise, others))
         with (log := temporary_folder() / "tasks.log").open("w", encoding="utf-8") as file:
             while file.tell() < 1e9:
-                file.write(block)
+                file.write(task.replace("VM 100", f"VM {file.tell()}"))
         seconds, peak_bytes = _timed("import", log)
         log.unlink()
         rows.append(

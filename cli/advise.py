@@ -1,16 +1,14 @@
 """`secmig advise` and `secmig import`. Each imports its work when it runs, so help stays quick."""
 
-import shutil
 import sys
 from pathlib import Path
-from tempfile import TemporaryFile
 from typing import Annotated
 
 import typer
 
 from secmig.cli.analyse import AsJson, SourcePaths, TimeUnit
 from secmig.cli.check import PolicyOption
-from secmig.cli.terminal import say
+from secmig.cli.terminal import say, warn
 from secmig.records.errors import InputError
 from secmig.records.files import store
 from secmig.records.policy import Policy
@@ -106,8 +104,8 @@ def import_logs(
         list[Path],
         typer.Argument(
             metavar="FILE...",
-            help="Output of `virsh domjobinfo`, or logs of Proxmox tasks, nova-compute or "
-            "KubeVirt's virt-launcher.",
+            help="Output of `virsh domjobinfo`, `info migrate` or `query-migrate`, or logs of "
+            "Proxmox tasks, nova-compute or KubeVirt's virt-launcher.",
         ),
     ],
     tunnel: Annotated[
@@ -124,21 +122,12 @@ def import_logs(
     name = importing.tunnel_name(tunnel)
     if out and out.exists() and any(path.exists() and out.samefile(path) for path in files):
         raise InputError(f"--out {out} is one of the logs: name another file")
-    # The rows wait in a file, so that a log which cannot be read leaves `out` as it was.
-    with TemporaryFile("w+", encoding="utf-8", newline="") as rows:
-        counts = importing.write(files, name, rows)
-        if not any(counts.values()):
-            raise InputError(
-                f"no migration was found in {', '.join(map(str, counts))}. secmig reads the output "
-                "of `virsh domjobinfo` in English, Proxmox's task log, and the source's log of "
-                "nova-compute or virt-launcher"
-            )
-        rows.seek(0)
+    with importing.Import(files, name) as imported:
         if out:
-            with out.open("w", encoding="utf-8", newline="") as file:
-                shutil.copyfileobj(rows, file)
+            store(out, b"".join(imported.csv_lines()))
         else:
-            shutil.copyfileobj(rows, sys.stdout)
-    for path, outcomes in counts.items():
-        found = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.most_common())
-        say(f"{path}: {found or 'no migration was found'}.")
+            sys.stdout.buffer.writelines(imported.csv_lines())
+            sys.stdout.flush()
+    counts = ", ".join(f"{count:,} {outcome}" for outcome, count in imported.outcomes.most_common())
+    say(f"{files[0] if len(files) == 1 else f'{len(files):,} files'}: {counts}.")
+    warn(imported.warnings())

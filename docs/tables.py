@@ -6,7 +6,7 @@ from pathlib import Path
 
 from secmig.hosts.profiles import BUILT_IN
 from secmig.records import columns
-from secmig.records.columns import Column, common, disk, migration, services
+from secmig.records.columns import Column, common, disk, imported, migration, services
 from secmig.records.factors import Factor, flag
 from secmig.study.file import read_study, shipped_studies
 from secmig.study.kinds.table import KINDS
@@ -166,6 +166,8 @@ def _columns_page() -> Iterator[str]:
         else:
             yield from _section(f"## `{kind}`", f"method.md#{SECTIONS[kind]}")
             yield from table(columns.results(kind))
+    yield from _section("## An imported migration", "drain.md#importing-your-migrations")
+    yield from table(imported.RESULTS)
 
 
 def _factor_table(factors: Iterable[Factor]) -> str:

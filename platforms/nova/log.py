@@ -1,110 +1,139 @@
-"""Reads the log of nova-compute on a source node, in which several migrations may overlap."""
+"""Reads the logs of nova-compute on source nodes, in which several migrations may overlap."""
 
 import re
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from typing import ClassVar
 
-from secmig.platforms.logs import LoggedMigration, logged_time_s
+from secmig.platforms.logs import LoggedMigration, logged_time, seconds_between
+from secmig.records.columns.imported import Failure
 from secmig.records.trial import Outcome
 
 _INSTANCE = "[instance: "
 _EVENT = re.compile(
-    r"(?P<instance>[^\]]+)\] (?:"
-    r"Migration running for (?P<running>\d+) secs"
-    r"|Took (?P<prepared>\d+(?:\.\d+)?) seconds for pre_live_migration"
-    r"|Increasing downtime to (?P<limit_ms>\d+) ms after (?P<waited>\d+) sec"
+    r"\[instance: (?P<instance>[^\]]+)\] (?:"
+    r"Migration running for (?P<running>\d{1,9}) secs"
+    r"|Took (?P<prepared>\d{1,9}(?:\.\d+)?) seconds for pre_live_migration"
+    r"|(?P<unprepared>Pre live migration failed.*)"
+    r"|Increasing downtime to (?P<limit_ms>\d+) ms after (?P<waited>\d{1,9}) sec"
     r"|(?P<postcopy>Switching to post-copy)"
     r"|(?P<timeout>Live migration not completed after)"
     r"|Live Migration failure: (?P<failure>.*)"
     r"|(?P<completed>Migration operation has completed)"
     r"|Migration operation (?P<stopped>has aborted|was cancelled)"
+    r"|(?P<cleanup_error>Post live migration at destination .*)"
     r"|(?P<cleaned_up>Migrating instance to \S+ finished successfully))"
 )
 _COUNTS = re.compile(r"bytes processed=(\d+), remaining=(\d+), total=(\d+)")
+#: For each line that ends a migration, the kinds of line that may still belong to it.
+_MAY_FOLLOW = {
+    "unprepared": (),
+    "completed": ("failure", "cleanup_error", "cleaned_up"),
+    "stopped": ("failure",),
+    "cleaned_up": (),
+}
 
 #: The last line of each kind about one migration.
 _Events = dict[str, re.Match[str]]
 
 
 class ComputeLogReader:
+    """Sorts each instance's lines by time, which joins rotated files and drops repeated lines."""
+
     marks: ClassVar[tuple[str, ...]] = (_INSTANCE,)
 
     def __init__(self) -> None:
-        self._open: dict[str, _Events] = {}
+        # A database without a name is a temporary file, so a long log needs no more memory.
+        self._lines = sqlite3.connect("")
+        self._lines.execute("CREATE TABLE lines (instance, time, line, UNIQUE (time, line))")
 
-    def read(self, line: str) -> LoggedMigration | None:
-        if "igrat" not in line or (start := line.find(_INSTANCE)) < 0:
-            return None
-        if not (event := _EVENT.match(line, start + len(_INSTANCE))):
-            return None
-        instance, kind = event["instance"], str(event.lastgroup)
-        events = self._open.setdefault(instance, {})
-        if events and _begins_another(kind, event, events):
-            self._open[instance] = {kind: event}
-            return _migration(instance, events)
-        events[kind] = event
-        if kind == "waited":
-            events.setdefault("first_step", event)
-        if kind in ("stopped", "cleaned_up"):
-            return _migration(instance, self._open.pop(instance))
-        return None
+    def read(self, lines: Iterable[str]) -> Iterator[LoggedMigration]:
+        for line in lines:
+            if ("igrat" in line or "post-copy" in line) and (event := _EVENT.search(line)):
+                time = logged_time(line[: event.start()])
+                row = event["instance"], time and time.isoformat(), line[event.start() :].strip()
+                self._lines.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", row)
+        return iter(())
 
-    def finish(self) -> Iterable[LoggedMigration]:
-        return filter(None, (_migration(*each) for each in self._open.items()))
+    def finish(self) -> Iterator[LoggedMigration]:
+        rows = self._lines.execute("SELECT * FROM lines ORDER BY instance, time, rowid")
+        for instance, own in groupby(rows, itemgetter(0)):
+            events: _Events = {}
+            for event in filter(None, (_EVENT.search(f"{time} {line}") for _, time, line in own)):
+                if events and _begins_another(event, events):
+                    yield _migration(instance, events)
+                    events = {}
+                events[str(event.lastgroup)] = event
+                if event["waited"]:
+                    events.setdefault("first_step", event)
+            yield _migration(instance, events)
+        self._lines.close()
 
 
-def _begins_another(kind: str, event: re.Match[str], events: _Events) -> bool:
-    if kind == "prepared" or ("completed" in events and kind != "cleaned_up"):
+def _begins_another(event: re.Match[str], events: _Events) -> bool:
+    kind = str(event.lastgroup)
+    if kind in ("running", "waited") and kind in events:
+        if int(event[kind]) < int(events[kind][kind]):
+            return True
+    elif kind in ("prepared", "unprepared") or (kind == "failure" and kind in events):
         return True
-    return (
-        kind in ("running", "waited")
-        and kind in events
-        and (int(event[kind]) < int(events[kind][kind]))
-    )
+    return any(end in events and kind not in later for end, later in _MAY_FOLLOW.items())
 
 
-def _migration(instance: str, events: _Events) -> LoggedMigration | None:
-    if events.keys() <= {"failure", "cleaned_up"}:
-        return None
-    migration, counted_s = LoggedMigration("nova", instance), None
+def _time(events: _Events, kind: str, elapsed: str | None = None) -> datetime | None:
+    """Returns the time of a line, less the seconds that it says have elapsed."""
+    time = logged_time(events[kind].string.partition(" ")[0]) if kind in events else None
+    return time - timedelta(seconds=float(events[kind][elapsed])) if time and elapsed else time
+
+
+def _migration(instance: str, events: _Events) -> LoggedMigration:
+    stream_start = _time(events, "first_step", "waited") or _time(events, "running", "running")
+    start = _time(events, "prepared", "prepared") or stream_start
+    migration = LoggedMigration("nova", instance, start=start or _time(events, next(iter(events))))
     migration.mode = "postcopy" if "postcopy" in events else "precopy"
     if step := events.get("waited"):
         migration.downtime_limit_ms = int(step["limit_ms"])
     if progress := events.get("running"):
-        migration.total_time_s = counted_s = int(progress["running"])
-        counts = [[int(count) for count in each] for each in _COUNTS.findall(progress.string)]
+        migration.total_time_s = int(progress["running"])
+        counts = [[int(count) for count in triple] for triple in _COUNTS.findall(progress.string)]
         if counts and counts[0][2]:
             migration.bytes_sent, migration.remaining_bytes, migration.memory_bytes = counts[0]
         migration.disk_bytes = (counts[1][2] or None) if len(counts) > 1 else None
-    if "completed" in events:
-        return _completed(migration, events, counted_s)
+    if events.keys() & {"completed", "cleanup_error", "cleaned_up"}:
+        return _completed(migration, events, start, stream_start)
+    if line := events.get("unprepared"):
+        return migration.ended(Outcome.FAILED, Failure.REFUSED, line["unprepared"])
     if "timeout" in events:
-        return migration.ended(Outcome.NOT_CONVERGED, "Nova gave up at its completion timeout")
-    if "stopped" not in events:
-        return migration.stopped()
-    if events["stopped"]["stopped"] == "was cancelled":
-        return migration.stopped("it was cancelled")
-    failure = events["failure"]["failure"].strip() if "failure" in events else "Nova aborted it"
-    return migration.ended(Outcome.FAILED, failure)
+        reason = "Nova gave up at its completion timeout"
+        return migration.ended(Outcome.NOT_CONVERGED, Failure.TIMEOUT, reason)
+    if "stopped" in events and events["stopped"]["stopped"] == "was cancelled":
+        return migration.cancelled()
+    if line := events.get("failure"):
+        return migration.failed(line["failure"])
+    return migration.failed("Nova aborted it") if "stopped" in events else migration.stopped()
 
 
 def _completed(
-    migration: LoggedMigration, events: _Events, counted_s: float | None
+    migration: LoggedMigration,
+    events: _Events,
+    start: datetime | None,
+    stream_start: datetime | None,
 ) -> LoggedMigration:
-    def time_s(kind: str, elapsed: str | None = None) -> float | None:
-        """Returns the time of a line, less the seconds that it says have elapsed."""
-        logged_s = logged_time_s(events[kind].string) if kind in events else None
-        return logged_s - float(events[kind][elapsed]) if logged_s and elapsed else logged_s
-
-    stream_start_s = time_s("first_step", "waited") or time_s("running", "running")
-    start_s, stream_end_s = time_s("prepared", "prepared") or stream_start_s, time_s("completed")
-    if not start_s or not stream_end_s:
+    counted_s, stream_end = migration.total_time_s, _time(events, "completed")
+    total_s = seconds_between(start, _time(events, "cleaned_up") or stream_end)
+    if total_s is None:
         reason = "the log lacks its start or its time stamps, so its time is a lower bound"
-        return migration.ended(Outcome.COMPLETED, reason)
-    migration.total_time_s = round((time_s("cleaned_up") or stream_end_s) - start_s, 3)
+        return migration.ended(Outcome.COMPLETED, reason=reason)
+    migration.total_time_s = round(total_s, 3)
+    stream_s = seconds_between(stream_start, stream_end)
     # A disk is copied while the migration is "running", so the memory's own time is not known.
-    if stream_start_s and not migration.disk_bytes:
-        migration.streamed(stream_end_s - stream_start_s, counted_s)
+    if stream_s and not migration.disk_bytes:
+        migration.streamed(stream_s, counted_s)
     else:
         migration.bytes_sent = None
+    if line := events.get("cleanup_error"):
+        return migration.ended(Outcome.COMPLETED, Failure.CLEANUP, line["cleanup_error"])
     return migration.ended(Outcome.COMPLETED)

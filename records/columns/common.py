@@ -11,7 +11,7 @@ TRIAL = (
     note("outcome", Value.WORD, "Outcome", "How the trial ended."),
     note("reason", Value.TEXT, "Reason", "Why the trial ended as it did."),
     note("trial", Value.TEXT, "Trial", "The name of the trial's log and time series."),
-    note("started", Value.TEXT, "Started", "When the trial started, in UTC."),
+    note("started", Value.TEXT, "Started", "When the trial started, in UTC or by its log's clock."),
     note(
         "attempt",
         Value.NUMBER,
