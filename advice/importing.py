@@ -16,7 +16,7 @@ from secmig.analysis.load.formulas import guard
 from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration, logged_time
 from secmig.platforms.table import LOG_READERS
 from secmig.records import columns
-from secmig.records.columns.imported import Failure, RecordSource
+from secmig.records.columns.imported import FailureCode, RecordSource
 from secmig.records.errors import InputError, located
 from secmig.records.trial import Outcome
 from secmig.tunnels.table import tunnel
@@ -130,7 +130,7 @@ class Import:
         cells = ["migration", name, throttled, *_VALUES(migration), start, RecordSource.LOG]
         row = _identity(migration), start, migration.outcome, "\n".join(notes), _csv_line(cells)
         # An earlier copy of a log may hold the same migration without its end.
-        conflict = "IGNORE" if migration.failure_code is Failure.END_NOT_LOGGED else "REPLACE"
+        conflict = "IGNORE" if migration.failure_code is FailureCode.END_NOT_LOGGED else "REPLACE"
         self._rows.execute(f"INSERT OR {conflict} INTO rows VALUES (?, ?, ?, ?, ?)", row)
 
 

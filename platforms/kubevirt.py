@@ -7,7 +7,7 @@ from datetime import timedelta
 from typing import ClassVar
 
 from secmig.platforms.logs import LoggedMigration, logged_time
-from secmig.records.columns.imported import Failure
+from secmig.records.columns.imported import FailureCode
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB
 
@@ -115,7 +115,7 @@ def _migration(vm: str | None, lines: _Lines) -> LoggedMigration:
     if end and end["cancelled"]:
         return migration.cancelled()
     if end and not end["completed"]:
-        return migration.stopped(Failure.TIMEOUT, end["timeout"] or "KubeVirt gave up")
+        return migration.stopped(FailureCode.TIMEOUT, end["timeout"] or "KubeVirt gave up")
     if end or (migration.bytes_sent and last.get("DataRemaining") == 0):
         return migration.ended(Outcome.COMPLETED)
     return migration.stopped()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import ClassVar, Protocol
 
-from secmig.records.columns.imported import Failure
+from secmig.records.columns.imported import FailureCode
 from secmig.records.trial import Outcome
 
 #: The tunnel of an imported migration, unless its log or the user names it.
@@ -22,11 +22,11 @@ _DIVERGED_PASSES = 2
 _COUNTERS = ("total_time_s", "bytes_sent", "zero_pages", "rounds")
 #: The error messages of libvirt, QEMU, GnuTLS, OpenSSH, Nova and Proxmox. The first match decides.
 _CAUSES = {
-    Failure.CANCELLED: r"cancell?ed|interrupted by signal|received interrupt",
-    Failure.TUNNEL: r"\btls|certificate|handshake|\bssh:|tunnel|(?:host|public) key|broken pipe"
+    FailureCode.CANCELLED: r"cancell?ed|interrupted by signal|received interrupt",
+    FailureCode.TUNNEL: r"\btls|certificate|handshake|\bssh:|tunnel|(?:host|public) key|broken pipe"
     r"|connection (?:reset|refused|timed out|closed)|no route to host"
     r"|(?:read from|write to|connect to) (?:the )?(?:socket|server|channel)",
-    Failure.REFUSED: r"unsafe|operation is not valid|unsupported|not supported|already exists"
+    FailureCode.REFUSED: r"unsafe|operation is not valid|unsupported|not supported|already exists"
     r"|cpu (?:doesn't|does not|is incompatible)|cannot access storage|state change lock"
     r"|cannot allocate memory|can(?:'t|not) (?:live )?migrate|non-migratable",
 }
@@ -44,7 +44,7 @@ class LoggedMigration:
     downtime_limit_ms: float | None = None
     auto_converge: bool | None = None
     outcome: Outcome | None = None
-    failure_code: Failure | None = None
+    failure_code: FailureCode | None = None
     reason: str | None = None
     total_time_s: float | None = None
     platform_time_s: float | None = None
@@ -61,7 +61,7 @@ class LoggedMigration:
     uid: str | None = None
 
     def ended(
-        self, outcome: Outcome, code: Failure | None = None, reason: str | None = None
+        self, outcome: Outcome, code: FailureCode | None = None, reason: str | None = None
     ) -> "LoggedMigration":
         self.outcome, self.failure_code, self.reason = outcome, code, reason
         if outcome is Outcome.COMPLETED:
@@ -69,7 +69,9 @@ class LoggedMigration:
         return self
 
     def stopped(
-        self, code: Failure = Failure.END_NOT_LOGGED, reason: str = "the log does not show its end"
+        self,
+        code: FailureCode = FailureCode.END_NOT_LOGGED,
+        reason: str = "the log does not show its end",
     ) -> "LoggedMigration":
         """Ends a migration that was still running when it was stopped, or when the log ended."""
         passes = (self.bytes_sent or 0) / self.memory_bytes if self.memory_bytes else 0
@@ -77,12 +79,14 @@ class LoggedMigration:
         return self.ended(Outcome.NOT_CONVERGED if diverged else Outcome.TIMED_OUT, code, reason)
 
     def cancelled(self) -> "LoggedMigration":
-        return self.stopped(Failure.CANCELLED, "it was cancelled by the operator")
+        return self.stopped(FailureCode.CANCELLED, "it was cancelled by the operator")
 
-    def failed(self, message: str, otherwise: Failure = Failure.UNEXPLAINED) -> "LoggedMigration":
+    def failed(
+        self, message: str, otherwise: FailureCode = FailureCode.UNEXPLAINED
+    ) -> "LoggedMigration":
         """Ends a migration with the platform's error message, which may report a cancel."""
         code = failure_in(message, otherwise)
-        if code is Failure.CANCELLED:
+        if code is FailureCode.CANCELLED:
             return self.cancelled()
         return self.ended(Outcome.FAILED, code, message.strip())
 
@@ -149,7 +153,7 @@ def _counts_fell(earlier: LoggedMigration, later: LoggedMigration) -> bool:
     return any(before and after is not None and after < before for before, after in pairs)
 
 
-def failure_in(message: str, otherwise: Failure = Failure.UNEXPLAINED) -> Failure:
+def failure_in(message: str, otherwise: FailureCode = FailureCode.UNEXPLAINED) -> FailureCode:
     """Returns the code for a platform's error message."""
     causes = (code for code, words in _CAUSES.items() if re.search(words, message.lower()))
     return next(causes, otherwise)

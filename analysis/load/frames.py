@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from secmig.records import columns
 from secmig.records.columns import Column, Role
-from secmig.records.columns.imported import Failure
+from secmig.records.columns.imported import FailureCode
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar, nearest, squash
 from secmig.records.trial import Outcome
@@ -88,9 +88,9 @@ def among(frame: pd.DataFrame, name: str, *levels: Scalar) -> pd.Series:
 
 def tunnel_failed(frame: pd.DataFrame) -> pd.Series:
     """Tells which rows failed because of their tunnel, with NA for a failure of unknown cause."""
-    no_cause = among(frame, "failure_code", None, Failure.UNEXPLAINED)
+    no_cause = among(frame, "failure_code", None, FailureCode.UNEXPLAINED)
     unexplained = among(frame, "outcome", Outcome.FAILED) & no_cause
-    return among(frame, "failure_code", Failure.TUNNEL).astype("boolean").mask(unexplained)
+    return among(frame, "failure_code", FailureCode.TUNNEL).astype("boolean").mask(unexplained)
 
 
 def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Row]:

@@ -12,7 +12,7 @@ from secmig.analysis.load.formulas import unguard
 from secmig.analysis.load.table import BLANK, Table, TableColumn, snake
 from secmig.records import columns, units
 from secmig.records.columns import Role, Value, describe, split_unit
-from secmig.records.columns.imported import Failure, RecordSource
+from secmig.records.columns.imported import FailureCode, RecordSource
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Scalar, choice, squash
 from secmig.records.trial import Outcome
@@ -26,7 +26,7 @@ _SQUASHED = ("hyperv", "cast128", "3des", "chacha20", "salsa20", "precopy", "pos
 _COUNTS = ("key_bits", "clients", "requests", "digits", "bytes_sent", "pages_sent", "repeat")
 #: No trial of one kind lacks these where another has them.
 _ALWAYS_SET = ("run", "tunnel", "hypervisor", "mode")
-_CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": Failure}
+_CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": FailureCode}
 _TIMES = ("s", "ms")
 
 

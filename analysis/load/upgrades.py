@@ -7,7 +7,7 @@ import pandas as pd
 
 from secmig.analysis.load.frames import Row, among, column, numbers, rows
 from secmig.platforms.logs import failure_in
-from secmig.records.columns.imported import Failure, RecordSource
+from secmig.records.columns.imported import FailureCode, RecordSource
 from secmig.records.run_folder import Provenance
 from secmig.records.trial import Outcome
 
@@ -20,8 +20,8 @@ _NOT_CORRUPTION = re.compile(
 #: Before 0.4.0, `import` wrote no codes. It always wrote these columns, and these reasons.
 _IMPORTED_COLUMNS = {"driver", "vm", "platform_time_s", "remaining_bytes"}
 _IMPORTED_REASONS = {
-    "the log does not show its end": Failure.END_NOT_LOGGED,
-    "Nova gave up at its completion timeout": Failure.TIMEOUT,
+    "the log does not show its end": FailureCode.END_NOT_LOGGED,
+    "Nova gave up at its completion timeout": FailureCode.TIMEOUT,
 }
 
 
@@ -47,15 +47,15 @@ def upgraded_sheet(trials: pd.DataFrame) -> pd.DataFrame:
     return trials
 
 
-def _failure(row: Row) -> Failure | None:
+def _failure(row: Row) -> FailureCode | None:
     """Returns the code that `import` would now give to a migration with this reason."""
     reason = str(row["reason"])
     if row["outcome"] == Outcome.COMPLETED or row["kind"] not in ("migration", None):
         return None
     if reason == "the task finished with problems" and row.get("downtime_reported_ms") is not None:
-        return Failure.CLEANUP
+        return FailureCode.CLEANUP
     code = _IMPORTED_REASONS.get(reason) or failure_in(reason)
-    return code if row["outcome"] == Outcome.FAILED or code is not Failure.UNEXPLAINED else None
+    return code if row["outcome"] == Outcome.FAILED or code is not FailureCode.UNEXPLAINED else None
 
 
 def with_usable_cores(trials: pd.DataFrame, hosts: Sequence[Provenance]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from operator import itemgetter
 from typing import ClassVar
 
 from secmig.platforms.logs import LoggedMigration, logged_time, seconds_between
-from secmig.records.columns.imported import Failure
+from secmig.records.columns.imported import FailureCode
 from secmig.records.trial import Outcome
 
 _INSTANCE = "[instance: "
@@ -105,10 +105,10 @@ def _migration(instance: str, events: _Events) -> LoggedMigration:
     if events.keys() & {"completed", "cleanup_error", "cleaned_up"}:
         return _completed(migration, events, start, stream_start)
     if line := events.get("unprepared"):
-        return migration.ended(Outcome.FAILED, Failure.REFUSED, line["unprepared"])
+        return migration.ended(Outcome.FAILED, FailureCode.REFUSED, line["unprepared"])
     if "timeout" in events:
         reason = "Nova gave up at its completion timeout"
-        return migration.ended(Outcome.NOT_CONVERGED, Failure.TIMEOUT, reason)
+        return migration.ended(Outcome.NOT_CONVERGED, FailureCode.TIMEOUT, reason)
     if "stopped" in events and events["stopped"]["stopped"] == "was cancelled":
         return migration.cancelled()
     if line := events.get("failure"):
@@ -135,5 +135,5 @@ def _completed(
     else:
         migration.bytes_sent = None
     if line := events.get("cleanup_error"):
-        return migration.ended(Outcome.COMPLETED, Failure.CLEANUP, line["cleanup_error"])
+        return migration.ended(Outcome.COMPLETED, FailureCode.CLEANUP, line["cleanup_error"])
     return migration.ended(Outcome.COMPLETED)

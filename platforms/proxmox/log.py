@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 from secmig.platforms.logs import SIZE, LoggedMigration, logged_bytes, logged_time, seconds_between
-from secmig.records.columns.imported import Failure
+from secmig.records.columns.imported import FailureCode
 from secmig.records.errors import InputError
 from secmig.records.files import warn
 from secmig.records.trial import Outcome
@@ -131,12 +131,14 @@ class _Task:
             if sent := self._said("sent"):
                 migration.bytes_sent = logged_bytes(sent)
             migration.streamed(stream_s or 0, None if sent else self._streamed_s(self._progress))
-            problem = (None, None) if succeeded else (Failure.CLEANUP, error)
+            problem = (None, None) if succeeded else (FailureCode.CLEANUP, error)
             yield migration.ended(Outcome.COMPLETED, *problem)
         elif error and switchover:
-            yield migration.ended(Outcome.FAILED, Failure.UNEXPLAINED, error)
+            yield migration.ended(Outcome.FAILED, FailureCode.UNEXPLAINED, error)
         elif error:
-            yield migration.failed(error, Failure.UNEXPLAINED if sent_any else Failure.REFUSED)
+            yield migration.failed(
+                error, FailureCode.UNEXPLAINED if sent_any else FailureCode.REFUSED
+            )
         else:
             yield migration.stopped()
 

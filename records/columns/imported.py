@@ -10,7 +10,7 @@ class RecordSource(StrEnum):
     AUDIT = "audit"
 
 
-class Failure(StrEnum):
+class FailureCode(StrEnum):
     """Why a migration did not end cleanly."""
 
     #: The handshake failed, or the connection broke.
@@ -38,7 +38,7 @@ RESULTS = (
         "failure_code",
         Value.WORD,
         "Failure",
-        f"Why a migration did not end cleanly: {', '.join(f'`{code}`' for code in Failure)}.",
+        f"Why a migration did not end cleanly: {', '.join(f'`{code}`' for code in FailureCode)}.",
     ),
     metric(
         "platform_time_s",
