@@ -1,23 +1,32 @@
 """Stores the record of an audit or a check, and loads the templates of their pages."""
 
-import itertools
+import tempfile
 from datetime import datetime
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from secmig import records
-from secmig.records.files import store
+from secmig.records.errors import InputError
+from secmig.records.files import store_new
 from secmig.records.trial import Record
 
 
+def require_writable(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=folder, buffering=0) as probe:
+            probe.write(b"\n")
+    except OSError as error:
+        raise InputError(
+            f"cannot write in {folder}: {error.strerror}; give another --out"
+        ) from None
+
+
 def store_record(record: Record, kind: str, started: datetime, folder: Path) -> Path:
-    """Stores the JSON under a dated name that no earlier record or page has."""
-    stem = f"{kind}-{started:%Y%m%d-%H%M%S}"
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    path = next(folder / f"{each}.json" for each in stems if not any(folder.glob(f"{each}.*")))
-    store(path, record.model_dump_json(indent=2) + "\n")
-    return path
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{kind}-{started:%Y%m%d-%H%M%S}.json"
+    return store_new(path, record.model_dump_json(indent=2) + "\n")
 
 
 def page_templates(folder: Path) -> Environment:

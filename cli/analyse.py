@@ -60,17 +60,20 @@ def report(
             metavar="FILE", help="The page. Default: report.html, in a lone run folder or here."
         ),
     ] = None,
+    max_age: Annotated[
+        str, typer.Option(metavar="TIME", help="An audit or check older than this covers nothing.")
+    ] = "90d",
     time_unit: TimeUnit = None,
 ) -> None:
     """Print the results, and write an HTML report with its figures and Markdown.
 
     Audits and checks give one page of evidence instead, by default evidence.html.
     """
-    from secmig.audit.pack.filed import files_in
+    from secmig.audit.pack.filed import holds_records
     from secmig.cli import pack
 
-    if any(map(files_in, sources)):
-        pack.report_evidence(sources, out or Path())
+    if any(map(holds_records, sources)):
+        pack.report_evidence(sources, out or Path(), max_age)
         return
     home = sources[0] if len(sources) == 1 and sources[0].is_dir() else Path()
     _report(_read(sources, time_unit), out or home)
@@ -89,9 +92,12 @@ def _report(loaded: "Sources", out: Path) -> None:
     from secmig.analysis.present.report import compose
     from secmig.cli import results_view
 
-    results_view.show_report(composed := compose(loaded))
-    sys.stdout.flush()
-    page, kept = files.write(composed, out)
+    composed = compose(loaded)
+    try:
+        page, kept = files.write(composed, out)
+    finally:
+        results_view.show_report(composed)
+        sys.stdout.flush()
     warn(kept)
     say(f"Report: {page}")
 

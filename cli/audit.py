@@ -58,7 +58,7 @@ def audit(
     timeout: Annotated[str, typer.Option(metavar="TIME", help="For each whole move.")] = "1h",
 ) -> None:
     """Prove that your own command moves a VM, encrypted. Only `encrypted` exits 0."""
-    from secmig.audit import page
+    from secmig.audit import filing, page
     from secmig.audit.auditor import AuditRequest, logged_in
     from secmig.audit.move import Waits
     from secmig.records.audit import Secrecy, TourRecord
@@ -74,23 +74,31 @@ def audit(
     with located("--timeout"):
         waits = Waits(wait_s, time_s(timeout))
     # A folder that cannot be written must show before the VM moves.
-    _require_writable(out)
+    filing.require_writable(out)
 
     def file(record: "AuditRecord") -> None:
-        say(f"Page: {page.write(record, out)}, with its JSON beside it")
+        try:
+            stored = page.write(record, out)
+        except OSError:
+            # The VM has moved, so the terminal gets the only copy of the record.
+            print(record.model_dump_json(indent=2))
+            raise
+        say(f"Page: {stored}, with its JSON beside it")
 
     say(f"Planting markers in {vm}, and watching the network of {', '.join(hosts)}.")
     request = AuditRequest(vm, hosts, command, disk, interface, ssh_config, waits, policy)
+    result: AuditRecord | TourRecord
     with logged_in(request) as auditor:
-        result = auditor.tour(file) if tour else auditor.audit(*hosts)
+        if tour:
+            result = auditor.tour(file)
+        else:
+            file(result := auditor.audit(*hosts))
     if as_json:
         print(result.model_dump_json(indent=2))
     elif isinstance(result, TourRecord):
         _show_tour(result)
     else:
         _show(result)
-    if not isinstance(result, TourRecord):
-        file(result)
     if result.verdict is not Secrecy.ENCRYPTED:
         raise typer.Exit(1)
 
@@ -111,18 +119,6 @@ def _require_runnable(command: list[str], on_tour: bool) -> None:
         raise InputError(f"there is no program {command[0]} on this machine")
     if on_tour and not any("{to}" in word or "{to_name}" in word for word in command):
         raise InputError("on a tour, the command must name its destination as {to} or {to_name}")
-
-
-def _require_writable(folder: Path) -> None:
-    import tempfile
-
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        raise InputError(
-            f"cannot write in {folder}: {error.strerror}; give another --out"
-        ) from None
 
 
 def _print_table(headings: Sequence[str], rows: list[list[str]]) -> None:

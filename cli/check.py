@@ -1,13 +1,16 @@
 """`secmig check`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from secmig.cli.audit import SshConfig
-from secmig.cli.terminal import say
+from secmig.cli.terminal import say, warn
 from secmig.records.errors import InputError, located
 from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
@@ -31,19 +34,21 @@ def check(
             help="Hosts as ssh names them. DEST=ADDRESS adds the address that senders dial.",
         ),
     ] = None,
+    # The check itself refuses a missing file, so that its metrics show the failure.
     hosts: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="One DEST on each line."),
+        Path | None, typer.Option(metavar="FILE", readable=False, help="One DEST on each line.")
     ] = None,
     policy: PolicyOption = Policy.DEFAULT,
     since: Annotated[
         Path | None,
-        typer.Option(metavar="PATH", help="Compare with a check's JSON, or a folder's newest."),
+        typer.Option(metavar="PATH", readable=False, help="An earlier check, or their folder."),
     ] = None,
-    ssh_config: SshConfig = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page and its JSON.")] = Path(
-        "results"
-    ),
+    ssh_config: Annotated[
+        Path | None, typer.Option(metavar="FILE", readable=False, help="In place of your own.")
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", readable=False, help="For the page and its JSON.")
+    ] = Path("results"),
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     metrics: Annotated[
         Path | None,
@@ -58,32 +63,59 @@ def check(
     ] = "20s",
 ) -> None:
     """Check that every host requires sound encryption. `fail` and `unknown` exit 1."""
-    from secmig.audit import pack
+    from secmig.audit import filing, pack
     from secmig.audit.check import fleet, history, targets
-    from secmig.audit.check.metrics import exposition
-    from secmig.records.files import store
     from secmig.records.units import time_s
 
-    with located("--timeout"):
-        if not 0 < (timeout_s := time_s(timeout)) <= 86400:
-            raise InputError("give a time of more than 0 s and at most a day")
-    named = targets.gather(destinations or [], hosts)
-    out.mkdir(parents=True, exist_ok=True)
-    before = history.earlier(since) if since else None
-    record, is_ready = fleet.check(fleet.CheckRequest(named, policy, ssh_config, timeout_s), stage)
-    if before:
-        record = history.with_changes(record, before)
+    with _metrics_file(metrics) as exported:
+        named = targets.gather(destinations or [], hosts)
+        exported.names = [target.destination for target in named]
+        with located("--timeout"):
+            if not 0 < (timeout_s := time_s(timeout)) <= 86400:
+                raise InputError("give a time of more than 0 s and at most a day")
+        if ssh_config and not ssh_config.exists():
+            raise InputError(f"--ssh-config {ssh_config} does not exist")
+        filing.require_writable(out)
+        earlier = history.earlier_files(since) if since else []
+        request = fleet.CheckRequest(named, policy, ssh_config, timeout_s)
+        checked, is_ready = fleet.check(request, stage)
+        record = history.compared(checked, earlier)
+        page = pack.file_check(record, out)
+        exported.record = record
+    # The comparison changes a host only to add a new authority, which fails at every stage.
+    is_ready &= record.hosts == checked.hosts
     if as_json:
         print(record.model_dump_json(indent=2))
     else:
         _show(record)
+    warn(f"--since skipped a record: {problem}" for problem in record.skipped)
     if stage is not RolloutStage.REQUIRED:
         say(f"The stage `{stage}` is {'complete' if is_ready else 'NOT complete'}.")
-    say(f"Page: {pack.file_check(record, out)}, with its JSON beside it")
-    if metrics:
-        store(metrics, exposition(record))
+    say(f"Page: {page}, with its JSON beside it")
     if not is_ready:
         raise typer.Exit(1)
+
+
+@dataclass
+class _Exported:
+    names: list[str] = field(default_factory=list)
+    record: "CheckRecord | None" = None
+
+
+@contextmanager
+def _metrics_file(path: Path | None) -> Iterator[_Exported]:
+    """Writes the metrics however the check ends. Without a stored record, all is unknown."""
+    exported, started = _Exported(), datetime.now(UTC).replace(microsecond=0)
+    try:
+        yield exported
+    finally:
+        if path:
+            from secmig.audit.check import metrics
+
+            if record := exported.record:
+                metrics.write(path, record.hosts, record.started)
+            else:
+                metrics.write(path, [*map(metrics.unchecked, exported.names or [""])], started)
 
 
 def rollout(

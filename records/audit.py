@@ -1,15 +1,16 @@
-"""Defines the record of an audit. Fields with a default are absent from the first such records."""
+"""Defines the record of an audit. Fields with a default are absent from earlier formats."""
 
 from collections.abc import Iterable
 from enum import StrEnum
-from pathlib import Path
 
 from pydantic import Field
 
-from secmig.records.errors import InputError
 from secmig.records.policy import Policy
 from secmig.records.run_folder import Provenance
 from secmig.records.trial import Record
+
+#: Format 1 did not locate the VM, and format 2 has no `format` and no `mac`.
+FORMAT = 3
 
 
 class Secrecy(StrEnum):
@@ -29,23 +30,25 @@ class StreamRecord(Record):
     protocol: str
     port: int | None
     bytes: int
-    #: These count the markers that it showed after the command began.
+    #: Markers seen after the command began.
     markers: int
     markers_by_place: dict[str, int]
-    #: This counts the markers that it showed before the command.
+    #: Markers seen before the command.
     earlier_markers: int = 0
     version: str | None
     cipher: str | None
     key_exchange: str | None
-    #: This is `certificate`, `psk` or `none`, or null if the handshake does not show it.
+    #: The MAC of an SSH cipher that needs one.
+    mac: str | None = None
+    #: `certificate`, `psk` or `none`, or null if the handshake does not show it.
     sender_credential: str | None = None
-    #: This is null where the traffic does not show it.
+    #: Null where the traffic does not show it.
     encrypted: bool | None
-    #: This says why the encryption is weak, if it is.
+    #: Why the encryption is weak, or null.
     weak: str | None
-    #: It carried at least 1 MiB.
+    #: Whether it carried at least 1 MiB.
     bulk: bool
-    #: This runs from its first large packet to its last.
+    #: From its first large packet to its last.
     duration_s: float
     sender: str
     receiver: str
@@ -77,21 +80,22 @@ class Sighting(Record):
 
 
 class AuditRecord(Record):
+    format: int = FORMAT
     verdict: Secrecy
     reason: str
     fix: str | None
     located: Located = Located()
     sightings: list[Sighting] = Field(default_factory=list)
-    #: These decided the verdict. Both lists have the largest first.
+    #: The streams that decided the verdict. Both lists have the largest first.
     streams: list[StreamRecord]
     other_traffic: list[StreamRecord] = Field(default_factory=list)
-    #: Markers crossed the network before the command. It is null if none was planted on a disk.
+    #: Whether markers crossed the network before the command. Null if none was on a disk.
     storage_in_clear: bool | None = None
     #: The audit was given `--disk`, so storage traffic in the clear is `plaintext`.
     storage_judged: bool = False
     memory_verified: bool | None
     disk_verified: bool | None
-    #: These are null if the VM did not arrive, or the controller stood still.
+    #: Both are null if the VM did not arrive, or this machine was suspended.
     total_time_s: float | None
     downtime_round_trip_ms: float | None
     policy: Policy = Policy.DEFAULT
@@ -108,9 +112,9 @@ class AuditRecord(Record):
     planted_bytes: int
     captured_on: str | None
     interfaces: list[str]
-    #: At most this much passed one of the captures unseen.
+    #: An upper bound on what one of the captures missed.
     lost_bytes: int | None
-    #: This much crossed the cards outside `streams`. It was only searched for markers.
+    #: Traffic outside `streams`, which was only searched for markers.
     unjudged_bytes: int | None = None
 
     @property
@@ -123,28 +127,29 @@ class AuditRecord(Record):
         """Gives the verdict that the record supports, since a move that was not seen is no pass."""
         return self.verdict if self.arrived else Secrecy.worst([self.verdict, Secrecy.UNKNOWN])
 
-    def require_consistent(self, path: Path) -> None:
-        if not self._is_consistent():
-            raise InputError(
-                f"{path} contradicts itself: its verdict is better than what it observed. "
-                "Restore the file, or audit that move again"
-            )
-
-    def _is_consistent(self) -> bool:
-        """Allows the first audits their weak `encrypted`, since none of them stands as a pass."""
-        if any(stream.markers for stream in (*self.streams, *self.other_traffic)):
+    @property
+    def is_consistent(self) -> bool:
+        """Whether the verdict is no better than the rest of the record allows."""
+        streams = (*self.streams, *self.other_traffic)
+        if any(stream.earlier_markers for stream in streams) and not self.storage_in_clear:
+            return False
+        storage_leaked = self.storage_judged and self.storage_in_clear
+        if storage_leaked or any(stream.markers for stream in streams):
             return self.verdict is Secrecy.PLAINTEXT
         if self.standing in (Secrecy.UNKNOWN, Secrecy.PLAINTEXT):
             return True
         intact = self.memory_verified and (self.disk_verified or not self.disk_planted)
         seen = Secrecy.worst([self.verdict, *(stream.secrecy for stream in self.streams)])
-        return bool(self.streams and intact) and seen is self.verdict
+        return (
+            bool(self.streams and intact) and self.lost_bytes is not None and seen is self.verdict
+        )
 
 
 class TourRecord(Record):
+    format: int = FORMAT
     verdict: Secrecy
     moves: list[AuditRecord]
-    #: The VM was last seen on this host.
+    #: The host on which the VM was last seen.
     vm_on: str | None
-    #: This says why the tour ended before the VM was home.
+    #: Why the tour ended before the VM was home.
     stopped: str | None

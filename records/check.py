@@ -9,6 +9,9 @@ from pydantic import AfterValidator, AwareDatetime, Field, computed_field
 from secmig.records.policy import Policy
 from secmig.records.trial import Record
 
+#: Format 1 has no `format` and no `skipped`.
+FORMAT = 2
+
 
 def printable(text: str) -> str:
     """Replaces control characters, so that a host's text cannot steer a terminal or add a line."""
@@ -55,7 +58,7 @@ class RuleFinding(Record):
 
 class CertificateRecord(Record):
     path: HostText
-    #: Such as "QEMU server" or "libvirt authority".
+    #: Such as "QEMU server". The use of a certificate authority ends in "authority".
     use: HostText
     subject: HostText
     issuer: HostText
@@ -116,13 +119,16 @@ class HostChange(Record):
 
 
 class CheckRecord(Record):
+    format: int = FORMAT
     started: AwareDatetime
     secmig_version: HostText
     policy: Policy
     hosts: list[HostCheck]
     changes: list[HostChange]
-    #: When the check that `changes` compares with was made.
+    #: When the newest earlier check began. A host that it could not read is compared further back.
     since: AwareDatetime | None = None
+    #: Why each earlier record that could not be used was skipped.
+    skipped: list[HostText] = Field(default_factory=list)
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -19,6 +19,8 @@ _SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "msec"
 _SECONDS |= dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
 _SECONDS |= dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60)
 _SECONDS |= dict.fromkeys(("h", "hour", "hours"), 3600)
+_SECONDS |= dict.fromkeys(("d", "day", "days"), 86400)
+_SECONDS |= dict.fromkeys(("w", "week", "weeks"), 7 * 86400)
 _BYTES: dict[str, float] = {"b": 1, "bytes": 1} | {
     prefix + tail: size for prefix, size in _BINARY.items() for tail in ("", "b", "ib", "bytes")
 }

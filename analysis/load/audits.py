@@ -4,16 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-from pydantic import ValidationError
 
 from secmig.analysis.load.frames import Row
 from secmig.records.audit import AuditRecord, Secrecy
 from secmig.records.columns.imported import RecordSource
 from secmig.records.errors import InputError
+from secmig.records.evidence import open_record
 from secmig.records.trial import Outcome
-from secmig.records.units import MIB, show_size
-
-MOST_AUDIT_BYTES = 16 * MIB
 
 
 def files_at(path: Path) -> list[Path]:
@@ -28,16 +25,9 @@ def read(paths: Sequence[Path], run: str) -> pd.DataFrame:
 
 
 def _record(path: Path) -> AuditRecord:
-    try:
-        if path.stat().st_size > MOST_AUDIT_BYTES:
-            raise InputError(f"{path} is over the limit of {show_size(MOST_AUDIT_BYTES)} of JSON")
-        record = AuditRecord.model_validate_json(path.read_bytes())
-        record.require_consistent(path)
-        return record
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except ValidationError:
-        raise InputError(f"{path} is JSON, and no audit: give a run folder or a CSV file") from None
+    if not isinstance(record := open_record(path), AuditRecord):
+        raise InputError(f"{path} is JSON, and no audit: give a run folder or a CSV file")
+    return record
 
 
 def _row(record: AuditRecord, name: str, run: str) -> Row:

@@ -1,46 +1,126 @@
-"""What changed since an earlier check."""
+"""Compares each host with the last check that could read it."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from secmig.audit.pack import filed
-from secmig.records.check import CheckRecord, HostChange, HostCheck
+from secmig.records.check import (
+    CertificateRecord,
+    CheckRecord,
+    HostChange,
+    HostCheck,
+    Rule,
+    RuleFinding,
+    RuleStatus,
+    printable,
+)
 from secmig.records.errors import InputError
+from secmig.records.evidence import CLOCK_SKEW, host_identity, open_record
 
 
-def earlier(path: Path) -> CheckRecord | None:
-    """Opens a check's JSON, or the newest in a folder. A folder may have none yet."""
-    if path.is_dir():
-        # The names hold the time in UTC, and then a count.
-        newest = max(path.glob("check-*.json"), key=lambda file: file.stem, default=None)
-        return earlier(newest) if newest else None
-    if not (check := filed.opened(path).check):
-        raise InputError(f"{path} is the JSON of an audit, and --since takes that of a check")
-    return check
+def earlier_files(path: Path) -> list[Path]:
+    """Lists the checks that `--since` names, with the newest first. A folder may have none yet."""
+    if not path.exists():
+        raise InputError(f"--since {path} does not exist")
+    if not path.is_dir():
+        return [path]
+    # A name holds the time in UTC, and then a count.
+    files = path.glob("check-*.json")
+    return sorted(files, key=lambda file: [*map(int, re.findall(r"\d+", file.stem))], reverse=True)
 
 
-def with_changes(record: CheckRecord, before: CheckRecord) -> CheckRecord:
-    old, new = ({host.host: host for host in each.hosts} for each in (before, record))
-    changes = []
-    for name in {**new, **old}:
-        if name in old and name in new:
-            # A host that could not be read has not lost its certificates and ciphers.
-            both_read = bool(old[name].platform and new[name].platform)
-            was, now = _state(old[name], both_read), _state(new[name], both_read)
+def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
+    """Adds the changes, and a failure for each new authority. Opens only the files it needs."""
+    skipped: list[str] = []
+    current = {host_identity(host.host): host for host in record.hosts}
+    history: dict[str, list[HostCheck]] = defaultdict(list)
+    newest = None
+    for check in _usable(files, record, skipped):
+        newest = newest or check
+        for host in check.hosts:
+            history[host_identity(host.host)].append(host)
+        if all(_is_enough(history[name], host) for name, host in current.items()):
+            break
+    hosts, changes = [], []
+    for host in record.hosts if newest else ():
+        earlier = history[host_identity(host.host)]
+        observations = [*host.observations, *_new_authorities(host, earlier)]
+        hosts.append(host.model_copy(update={"observations": observations}))
+        changes += _changes(host, earlier)
+    for host in newest.hosts if newest else ():
+        if host_identity(host.host) not in current:
+            changes.append(_change(host.host, "host", ["checked"], []))
+    update = {"hosts": hosts, "changes": changes, "since": newest.started} if newest else {}
+    return CheckRecord(**dict(record) | update | {"skipped": list(map(printable, skipped))})
+
+
+def _usable(files: Sequence[Path], now: CheckRecord, skipped: list[str]) -> Iterator[CheckRecord]:
+    for path in files:
+        try:
+            check = open_record(path)
+        except InputError as error:
+            skipped.append(str(error))
+            continue
+        if not isinstance(check, CheckRecord):
+            skipped.append(f"{path} is an audit, and not a check")
+        elif check.started > now.started + CLOCK_SKEW:
+            skipped.append(f"{path} is dated in the future")
         else:
-            was, now = ({"host": ["checked"]} if name in hosts else {} for hosts in (old, new))
-        changes += [
-            _change(name, what, was.get(what, []), now.get(what, []))
-            for what in {**now, **was}
-            if was.get(what) != now.get(what)
-        ]
-    return record.model_copy(update={"changes": changes, "since": before.started})
+            yield check
+
+
+def _authorities(host: HostCheck) -> list[CertificateRecord]:
+    return [entry for entry in host.certificates if entry.use.endswith("authority")]
+
+
+def _is_enough(earlier: Sequence[HostCheck], host: HostCheck) -> bool:
+    """A host can be readable on a night when one of its bundles of authorities is not."""
+    read = {authority.path for check in earlier for authority in _authorities(check)}
+    wanted = {authority.path for authority in _authorities(host)}
+    return any(check.platform for check in earlier) and wanted <= read
+
+
+def _new_authorities(host: HostCheck, earlier: Sequence[HostCheck]) -> Iterator[RuleFinding]:
+    """Compares each file with its last reading, and a new file with all of the host's files."""
+    last_read: dict[str, set[str]] = {}
+    for authorities in map(_authorities, earlier):
+        for path in {authority.path for authority in authorities} - last_read.keys():
+            last_read[path] = {entry.sha256 for entry in authorities if entry.path == path}
+    trusted_anywhere = set[str]().union(*last_read.values())
+    added = defaultdict(list)
+    for authority in _authorities(host):
+        if last_read and authority.sha256 not in last_read.get(authority.path, trusted_anywhere):
+            added[authority.path].append(f"{authority.subject} (SHA-256 {authority.sha256})")
+    for path, names in added.items():
+        more = f", and {len(set(names)) - 1} more" if len(set(names)) > 1 else ""
+        yield RuleFinding(
+            rule=Rule.PEER_VERIFIED,
+            status=RuleStatus.FAIL,
+            detail=f"{path} has an authority that is new since the last check: {names[0]}{more}.",
+            fix="If nobody meant to add it, remove it and find out who did. "
+            "Otherwise check again: the next check takes it as known.",
+        )
+
+
+def _changes(host: HostCheck, earlier: Sequence[HostCheck]) -> list[HostChange]:
+    if not earlier:
+        return [_change(host.host, "host", [], ["checked"])]
+    before = next((check for check in earlier if check.platform), earlier[0])
+    # A host that could not be read has not lost its certificates and ciphers.
+    both_read = bool(before.platform and host.platform)
+    was, now = _state(before, both_read), _state(host, both_read)
+    return [
+        _change(host.host, what, was.get(what, []), now.get(what, []))
+        for what in {**now, **was}
+        if was.get(what) != now.get(what)
+    ]
 
 
 def _change(host: str, what: str, was: list[str], now: list[str]) -> HostChange:
     """Names only what went and what came, unless nothing but the order has changed."""
     kept = set() if set(was) == set(now) else set(was) & set(now)
-    before, after = (", ".join(each for each in side if each not in kept) for side in (was, now))
+    before, after = (", ".join(item for item in side if item not in kept) for side in (was, now))
     return HostChange(host=host, what=what, before=before or None, after=after or None)
 
 
@@ -51,8 +131,8 @@ def _state(host: HostCheck, with_inventory: bool) -> dict[str, list[str]]:
     if not with_inventory:
         return values
     values["platform"].append(str(host.platform))
-    for each in host.certificates:
-        values[f"certificate {each.path}"].append(f"{each.sha256[:16]} until {each.not_after:%F}")
+    for entry in host.certificates:
+        values[f"certificate {entry.path}"] += [f"{entry.sha256[:16]} until {entry.not_after:%F}"]
     for offer in host.ciphers:
         values[f"{offer.use} ciphers"] += offer.versions + offer.ciphers + offer.macs
         values[f"{offer.use} key exchanges"] += offer.key_exchanges

@@ -1,38 +1,38 @@
-"""A check in Prometheus's text format, for the node exporter's textfile collector."""
+"""Writes a check's metrics, for the textfile collector of Prometheus's node exporter."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
 
-from secmig.records.check import CheckRecord, RuleStatus
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
+
+from secmig.records.check import HostCheck, Rule, RuleFinding, RuleStatus
+from secmig.records.files import store
 
 
-def exposition(record: CheckRecord) -> str:
-    statuses = (
-        ({"host": host.host, "rule": finding.rule, "status": status}, status is finding.status)
-        for host in record.hosts
-        for finding in host.findings
-        for status in RuleStatus
+def write(path: Path, hosts: Sequence[HostCheck], started: datetime) -> None:
+    registry = CollectorRegistry()
+
+    def gauge(name: str, meaning: str, *labels: str) -> Gauge:
+        return Gauge(name, meaning, labels, namespace="secmig_check", registry=registry)
+
+    gauge("timestamp_seconds", "When the check began.").set(started.timestamp())
+    statuses = gauge("status", "1 for the status of a rule on a host.", "host", "rule", "status")
+    expiries = gauge(
+        "certificate_expiry_timestamp_seconds", "When it expires.", "host", "path", "sha256"
     )
-    expiries = (
-        ({"host": host.host, "path": each.path, "sha256": each.sha256}, each.not_after.timestamp())
-        for host in record.hosts
-        for each in host.certificates
-    )
-    return (
-        _gauge("timestamp_seconds", "When the check began.", [({}, record.started.timestamp())])
-        + _gauge("status", "1 for the status that a rule has on a host.", statuses)
-        + _gauge("certificate_expiry_timestamp_seconds", "When a certificate expires.", expiries)
-    )
+    for host in hosts:
+        for finding in host.findings:
+            for status in RuleStatus:
+                statuses.labels(host.host, finding.rule, status).set(status is finding.status)
+        for entry in host.certificates:
+            expiries.labels(host.host, entry.path, entry.sha256).set(entry.not_after.timestamp())
+    store(path, generate_latest(registry))
 
 
-def _gauge(name: str, meaning: str, samples: Iterable[tuple[dict[str, str], float]]) -> str:
-    name = f"secmig_check_{name}"
-    # The collector rejects a whole file that has one series twice.
-    series = {f"{name}{_labels(labels)}": value for labels, value in samples}
-    lines = "".join(f"{key} {value:.0f}\n" for key, value in series.items())
-    return f"# HELP {name} {meaning}\n# TYPE {name} gauge\n{lines}"
-
-
-def _labels(labels: dict[str, str]) -> str:
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"'})
-    pairs = ",".join(f'{name}="{value.translate(escapes)}"' for name, value in labels.items())
-    return f"{{{pairs}}}" if pairs else ""
+def unchecked(host: str) -> HostCheck:
+    """Stands for a host of a check that did not finish: every rule is unknown."""
+    rules = [
+        RuleFinding(rule=rule, status=RuleStatus.UNKNOWN, detail="", fix=None) for rule in Rule
+    ]
+    return HostCheck(host=host, platform=None, observations=rules, certificates=[], ciphers=[])

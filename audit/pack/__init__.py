@@ -1,8 +1,7 @@
 """One page of evidence for an auditor, from the JSON of audits, tours and checks."""
 
 import re
-from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from markupsafe import Markup, escape
 
 from secmig.audit.check import summary
 from secmig.audit.filing import page_templates, store_record
-from secmig.audit.pack import coverage, filed
-from secmig.audit.pack.filed import FiledRecord
+from secmig.audit.pack import coverage, filed, headline
 from secmig.records.audit import StreamRecord
-from secmig.records.check import CheckRecord, Rule
+from secmig.records.check import CheckRecord, Rule, printable
 from secmig.records.files import store
 
 _CREDENTIALS = {
@@ -26,30 +24,38 @@ _CREDENTIALS = {
 def file_check(record: CheckRecord, folder: Path) -> Path:
     """Stores a check's JSON and page beside any earlier ones, and returns the page."""
     path = store_record(record, "check", record.started, folder)
-    write(filed.read([path]), page := path.with_suffix(".html"))
+    write(filed.read([path]), page := path.with_suffix(".html"), None)
     return page
 
 
-def write(evidence: Sequence[FiledRecord], page: Path) -> list[coverage.HostCoverage]:
-    hosts = coverage.of_hosts(evidence)
-    checked = [host.check for host in hosts if host.check]
+def write(
+    files: filed.PackFiles, page: Path, max_age: timedelta | None
+) -> tuple[list[coverage.HostCoverage], list[headline.HeadlineFinding]]:
+    period = coverage.EvidencePeriod(datetime.now(UTC), max_age or timedelta.max)
+    hosts = coverage.of_hosts(files, period)
+    findings = headline.findings(files, hosts, period)
     templates = page_templates(Path(__file__).parent)
-    templates.filters |= {"with_code": _with_code, "stream_line": _stream_line}
+    templates.filters |= {"with_code": _with_code, "stream_line": _stream_line, "text": _text}
     html = templates.get_template("pack.html").render(
-        now=datetime.now(UTC),
+        period=period,
+        max_age=max_age,
         version=version("secmig"),
-        evidence=evidence,
+        files=files,
         hosts=hosts,
-        checked=checked,
-        moves=filed.moves_of(evidence),
+        findings=findings,
+        checked=[host.check for host in hosts if host.check],
+        earlier=headline.earlier_checks(files, hosts),
+        moves=files.moves,
         began=filed.began,
-        gaps=coverage.GAP_WORDS,
         rules=list(Rule),
         summary=summary,
     )
-    page.parent.mkdir(parents=True, exist_ok=True)
     store(page, html)
-    return hosts
+    return hosts, findings
+
+
+def _text(path: Path) -> str:
+    return printable(str(path))
 
 
 def _with_code(text: str) -> Markup:
@@ -59,5 +65,5 @@ def _with_code(text: str) -> Markup:
 def _stream_line(stream: StreamRecord) -> str:
     protocol = None if (stream.version or "").startswith(stream.protocol) else stream.protocol
     credential = _CREDENTIALS.get(stream.sender_credential or "")
-    parts = (protocol, stream.version, stream.cipher, stream.key_exchange, credential)
+    parts = (protocol, stream.version, stream.cipher, stream.mac, stream.key_exchange, credential)
     return ", ".join(filter(None, parts))

@@ -1,45 +1,51 @@
-"""Which evidence there is for each host."""
+"""Says which current evidence there is for each host."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 
-from secmig.audit.pack import filed
-from secmig.audit.pack.filed import FiledRecord
+from secmig.audit.pack.filed import PackFiles, began
 from secmig.records.audit import AuditRecord, Secrecy
-from secmig.records.check import HostCheck, RuleStatus, printable
+from secmig.records.check import HostCheck, RuleStatus
+from secmig.records.evidence import CLOCK_SKEW, host_identity
 from secmig.records.policy import Policy
 
 
 class EvidenceGap(StrEnum):
-    CHECK = "check"
-    CONCLUSION = "conclusion"
-    SENDING = "sending"
-    RECEIVING = "receiving"
+    CHECK = "not checked"
+    CONCLUSION = "newest check inconclusive"
+    SENDING = "not seen sending"
+    RECEIVING = "not seen receiving"
 
 
-#: How each gap is worded, in the page and in the terminal.
-GAP_WORDS = {
-    EvidenceGap.CHECK: "not checked",
-    EvidenceGap.CONCLUSION: "newest check inconclusive",
-    EvidenceGap.SENDING: "not seen sending",
-    EvidenceGap.RECEIVING: "not seen receiving",
-}
+@dataclass(frozen=True)
+class EvidencePeriod:
+    """Only a record that began in this period covers a host."""
+
+    now: datetime
+    max_age: timedelta
+
+    def is_future(self, moment: datetime) -> bool:
+        return moment > self.now + CLOCK_SKEW
+
+    def holds(self, moment: datetime) -> bool:
+        return self.now - moment <= self.max_age and not self.is_future(moment)
 
 
 @dataclass
 class HostCoverage:
     name: str
-    #: The newest check of the host.
+    #: The newest check of the host in the period.
     check: HostCheck | None = None
     checked_at: datetime | None = None
     policy: Policy | None = None
-    #: A check failed, and no later one that could read the host has passed.
-    check_failed: bool = False
-    #: Both lists have the oldest move first.
+    #: The moves in the period, with the oldest first.
     sent: list[AuditRecord] = field(default_factory=list)
     received: list[AuditRecord] = field(default_factory=list)
+    #: A check failed, and no later one that could read the host has passed.
+    check_failed: bool = False
+    #: An audit of any date found a fault.
+    move_failed: bool = False
 
     @property
     def gaps(self) -> list[EvidenceGap]:
@@ -54,30 +60,34 @@ class HostCoverage:
 
     @property
     def has_fault(self) -> bool:
-        """Tells whether a failed check still stands, or any of its moves found a fault."""
-        verdicts = {move.verdict for move in (*self.sent, *self.received)}
-        return self.check_failed or bool(verdicts & {Secrecy.WEAK, Secrecy.PLAINTEXT})
+        return self.check_failed or self.move_failed
 
 
 def _is_conclusive(move: AuditRecord) -> bool:
     return move.arrived and move.verdict is not Secrecy.UNKNOWN
 
 
-def of_hosts(evidence: Sequence[FiledRecord]) -> list[HostCoverage]:
-    """Takes ops@node1 and root@node1 for one host, and another port for another host."""
+def of_hosts(files: PackFiles, period: EvidencePeriod) -> list[HostCoverage]:
     hosts: dict[str, HostCoverage] = {}
 
     def coverage_of(destination: str) -> HostCoverage:
-        name = printable(destination.removeprefix("ssh://").rpartition("@")[2].lower())
+        name = host_identity(destination)
         return hosts.setdefault(name, HostCoverage(name))
 
-    for check in (record.check for record in evidence if record.check):
+    for check in (record.check for record in files.records if record.check):
         for checked in check.hosts:
             host = coverage_of(checked.host)
-            host.check, host.checked_at, host.policy = checked, check.started, check.policy
-            if checked.verdict is not RuleStatus.UNKNOWN:
-                host.check_failed = checked.verdict is RuleStatus.FAIL
-    for move in filed.moves_of(evidence):
-        coverage_of(move.source.host).sent.append(move)
-        coverage_of(move.destination.host).received.append(move)
+            if period.holds(check.started):
+                host.check, host.checked_at, host.policy = checked, check.started, check.policy
+            if checked.verdict is RuleStatus.FAIL:
+                host.check_failed = True
+            elif checked.verdict.acceptable and period.holds(check.started):
+                host.check_failed = False
+    for move in files.moves:
+        source, destination = coverage_of(move.source.host), coverage_of(move.destination.host)
+        if period.holds(began(move)):
+            source.sent.append(move)
+            destination.received.append(move)
+        if move.verdict in (Secrecy.WEAK, Secrecy.PLAINTEXT) or move.storage_in_clear:
+            source.move_failed = destination.move_failed = True
     return list(hosts.values())

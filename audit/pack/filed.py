@@ -1,18 +1,19 @@
-"""Opens the JSON of audits, tours and checks."""
+"""Finds the audits, tours and checks among a pack's sources, and accounts for every other file."""
 
 import hashlib
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from secmig.records.audit import AuditRecord, Secrecy, TourRecord
 from secmig.records.check import CheckRecord
 from secmig.records.errors import InputError
-from secmig.records.units import MIB
+from secmig.records.evidence import NotARecordError, parse_record, read_content
 
-MOST_RECORD_BYTES = 64 * MIB
+_RECORD_NAME = re.compile(r"(audit|check|tour)-.*\.json")
 
 
 @dataclass(frozen=True)
@@ -24,33 +25,59 @@ class FiledRecord:
     verdict: str
     check: CheckRecord | None = None
     moves: Sequence[AuditRecord] = ()
+    #: Why a tour ended early.
+    stopped: str | None = None
 
 
-def files_in(path: Path) -> list[Path]:
-    """Lists the records that a path stands for. A run folder or a CSV file has none."""
-    if path.is_dir():
-        kinds = ("audit", "check", "tour")
-        return [file for kind in kinds for file in sorted(path.glob(f"{kind}-*.json"))]
-    if path.suffix.lower() == ".html" and path.with_suffix(".json").exists():
-        return [path.with_suffix(".json")]
-    return [path] if path.suffix.lower() == ".json" else []
+@dataclass
+class PackFiles:
+    #: Each distinct record once, with the oldest first.
+    records: list[FiledRecord] = field(default_factory=list)
+    #: Copies of the records, and their pages, by the record's SHA-256.
+    companions: dict[str, list[Path]] = field(default_factory=dict)
+    unused: list[Path] = field(default_factory=list)
+
+    @property
+    def moves(self) -> list[AuditRecord]:
+        """Lists each move once, since a tour's JSON repeats the audits that it filed."""
+        moves = {move.model_dump_json(): move for record in self.records for move in record.moves}
+        return sorted(moves.values(), key=began)
 
 
-def read(paths: Sequence[Path]) -> list[FiledRecord]:
-    """Returns each distinct record once, with the oldest first."""
-    records: dict[str, FiledRecord] = {}
-    for path in paths:
-        if not (files := files_in(path)):
-            raise InputError(f"{path} holds no audit or check, so it cannot go in their pack")
-        for record in map(opened, files):
-            records.setdefault(record.sha256, record)
-    return sorted(records.values(), key=lambda record: (record.started, record.path.stem))
+def holds_records(source: Path) -> bool:
+    """Tells a pack's source from a run folder or a CSV file."""
+    if not source.is_dir():
+        return _json_of(source).suffix.lower() == ".json"
+    if (source / "run.json").exists():
+        return any(_RECORD_NAME.fullmatch(path.name) for path in source.iterdir())
+    return any(_record_if_any(path) for path in _files_under(source) if ".json" in path.name)
 
 
-def moves_of(evidence: Sequence[FiledRecord]) -> list[AuditRecord]:
-    """Lists each move once, since a tour's JSON repeats the audits that it filed."""
-    moves = {move.model_dump_json(): move for record in evidence for move in record.moves}
-    return sorted(moves.values(), key=began)
+def read(sources: Sequence[Path], page: Path | None = None) -> PackFiles:
+    """`page` is the pack's own page, which may lie among its sources."""
+    found: dict[Path, FiledRecord | None] = {}
+    for source in sources:
+        if source.is_dir():
+            in_source = {path: _record_if_any(path) for path in _files_under(source)}
+        else:
+            in_source = {_json_of(source): opened(_json_of(source))}
+        if not any(in_source.values()):
+            raise InputError(f"{source} holds no audit or check, so it cannot go in their pack")
+        found |= in_source
+    files = PackFiles()
+    for path, record in found.items():
+        if record and record.sha256 not in files.companions:
+            files.records.append(record)
+            files.companions[record.sha256] = []
+        elif record:
+            files.companions[record.sha256].append(path)
+    for path in (path for path, record in found.items() if not record):
+        if path.suffix == ".html" and (owner := found.get(path.with_suffix(".json"))):
+            files.companions[owner.sha256].append(path)
+        elif not page or os.path.realpath(path) != os.path.realpath(page):
+            files.unused.append(path)
+    files.records.sort(key=lambda record: (record.started, len(record.path.stem), record.path.stem))
+    return files
 
 
 def began(move: AuditRecord) -> datetime:
@@ -58,26 +85,39 @@ def began(move: AuditRecord) -> datetime:
 
 
 def opened(path: Path) -> FiledRecord:
-    with path.open("rb") as file:
-        content = file.read(MOST_RECORD_BYTES + 1)
-    if len(content) > MOST_RECORD_BYTES:
-        raise InputError(
-            f"{path} is larger than {MOST_RECORD_BYTES // MIB} MiB, so it is no record"
-        )
+    record = parse_record(content := read_content(path), path)
     digest = hashlib.sha256(content).hexdigest()
+    if isinstance(record, CheckRecord):
+        started = record.started.astimezone(UTC)
+        return FiledRecord(path, digest, "check", started, record.verdict, record)
+    if isinstance(record, TourRecord):
+        verdict = Secrecy.worst([record.verdict, *(move.standing for move in record.moves)])
+        started = min(map(began, record.moves))
+        return FiledRecord(
+            path, digest, "tour", started, verdict, None, record.moves, record.stopped
+        )
+    return FiledRecord(path, digest, "audit", began(record), record.standing, moves=[record])
+
+
+def _record_if_any(path: Path) -> FiledRecord | None:
+    """Goes by a file's content. A file that is named as a record must be one."""
     try:
-        document = json.loads(content)
-        if "changes" in document:
-            check = CheckRecord.model_validate(document)
-            return FiledRecord(path, digest, "check", check.started, check.verdict, check)
-        if "moves" in document:
-            tour = TourRecord.model_validate(document)
-            kind, moves, verdicts = "tour", tour.moves, [tour.verdict]
+        return opened(path) if path.is_file() else None
+    except NotARecordError:
+        if _RECORD_NAME.fullmatch(path.name):
+            raise
+        return None
+
+
+def _json_of(path: Path) -> Path:
+    is_page = path.suffix.lower() == ".html" and path.with_suffix(".json").exists()
+    return path.with_suffix(".json") if is_page else path
+
+
+def _files_under(folder: Path) -> Iterator[Path]:
+    """Yields a linked or unreadable folder in place of its files."""
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK | os.X_OK):
+            yield from _files_under(path)
         else:
-            kind, moves, verdicts = "audit", [AuditRecord.model_validate(document)], []
-        for move in moves:
-            move.require_consistent(path)
-        verdict = Secrecy.worst([*verdicts, *(move.standing for move in moves)])
-        return FiledRecord(path, digest, kind, min(map(began, moves)), verdict, moves=moves)
-    except (ValueError, TypeError, RecursionError):
-        raise InputError(f"{path} is not the JSON of an audit, a tour or a check") from None
+            yield path

@@ -152,7 +152,7 @@ def test_an_audit_loads_as_one_move_and_is_encrypted_only_if_the_vm_was_seen_to_
     (row,) = frames.rows(load(path))
     assert (row["plaintext_seen"], row["total_time_s"]) == (False, record["total_time_s"])
     path.write_text("[]")
-    with pytest.raises(InputError, match="no audit"):
+    with pytest.raises(InputError, match="not the JSON of an audit"):
         load(path)
 
 

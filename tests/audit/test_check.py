@@ -2,20 +2,17 @@
 
 import subprocess
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 from cryptography import x509
 
-from secmig.audit.check import certificates, history, metrics, targets, wording
+from secmig.audit.check import certificates, targets, wording
 from secmig.audit.check.targets import CheckTarget
 from secmig.platforms.reading import session
 from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsIdentity
 from secmig.records.errors import InputError
 from support.source import SOURCES
 from tests.sites.fleet import CLIENT, Issuer
-
-STORED = history.earlier(Path(__file__).parents[1] / "fixtures" / "check-1")
 
 
 def listed(folder, content):
@@ -52,39 +49,6 @@ def test_a_hosts_file_may_come_from_windows_and_have_comments(tmp_path):
 def test_a_hosts_file_that_is_not_a_list_is_refused(tmp_path, content, cause):
     with pytest.raises(InputError, match=cause):
         listed(tmp_path, content)
-
-
-def test_a_stored_check_opens_with_its_verdicts():
-    assert [host.verdict for host in STORED.hosts] == ["pass", "fail", "warn"]
-
-
-def changes(**changed):
-    first, *others = STORED.hosts
-    now = STORED.model_copy(update={"hosts": [first.model_copy(update=changed), *others]})
-    return [tuple(each.model_dump().values()) for each in history.with_changes(now, STORED).changes]
-
-
-def test_a_change_names_only_what_came_and_went():
-    (offer,) = STORED.hosts[0].ciphers
-    weaker = offer.model_copy(update={"versions": [*offer.versions, "TLS 1.0"]})
-    assert changes() == []
-    assert changes(ciphers=[weaker]) == [("node1", "QEMU ciphers", None, "TLS 1.0")]
-    assert changes(host="node9") == [
-        ("node9", "host", None, "checked"),
-        ("node1", "host", "checked", None),
-    ]
-
-
-def test_a_host_that_was_not_read_has_not_lost_its_certificates():
-    assert changes(platform=None, certificates=[], ciphers=[]) == []
-
-
-def test_the_metrics_have_each_series_once():
-    lines = [line for line in metrics.exposition(STORED).splitlines() if line[0] != "#"]
-    series = dict(line.rsplit(" ", 1) for line in lines)
-    assert len(series) == len(lines) == 1 + 3 * 8 * 4 + 3 * 3
-    failing = 'secmig_check_status{host="node2",rule="encryption-required",status="fail"}'
-    assert (series[failing], series[failing.replace("fail", "pass")]) == ("1", "0")
 
 
 def test_a_purpose_that_is_not_critical_fails_the_certificate_but_no_peer():

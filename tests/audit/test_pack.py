@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-import shutil
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 from secmig.audit.pack import coverage, filed
 from secmig.cli.main import app
+from secmig.records.check import CheckRecord
 from secmig.records.errors import InputError
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -20,17 +21,32 @@ FIRST_AUDITS = sorted((FIXTURES / "audit-1").glob("*.json"))
 RING = [("node1", "node2"), ("node2", "node3"), ("node3", "node1")]
 
 
+NOW = datetime.now(UTC).replace(microsecond=0)
+
+
+def ago(days):
+    return (NOW - timedelta(days=days)).isoformat()
+
+
+def check(status=None, days=1):
+    """Gives the real check's JSON with a new date, and with this status for every rule."""
+    record = json.loads(CHECK.read_text()) | {"started": ago(days)}
+    for host in record["hosts"] if status else ():
+        host["observations"] = [seen | {"status": status} for seen in host["observations"]]
+    return CheckRecord.model_validate(record).model_dump_json()
+
+
 def audit(source, destination, verdict="encrypted", arrived=True, **changes):
     record = json.loads(TODAYS_AUDIT.read_text())
     record["source"]["host"], record["destination"]["host"] = source, destination
     located = {"before": source, "after": destination if arrived else source}
-    return record | {"verdict": verdict, "located": located} | changes
+    return record | {"verdict": verdict, "located": located, "started": ago(1)} | changes
 
 
 @pytest.fixture
 def folder(tmp_path):
     def holding(*audits):
-        shutil.copy(CHECK, tmp_path)
+        (tmp_path / CHECK.name).write_text(check())
         for number, record in enumerate(audits):
             (tmp_path / f"audit-{number}.json").write_text(json.dumps(record))
         return tmp_path
@@ -38,8 +54,12 @@ def folder(tmp_path):
     return holding
 
 
+def hosts_of(*paths):
+    return coverage.of_hosts(filed.read(paths), coverage.EvidencePeriod(NOW, timedelta(days=90)))
+
+
 def gaps(*paths):
-    return {host.name: host.gaps for host in coverage.of_hosts(filed.read(paths))}
+    return {host.name: [gap.name.lower() for gap in host.gaps] for host in hosts_of(*paths)}
 
 
 def report(page, *sources):
@@ -79,20 +99,15 @@ def test_a_host_that_only_an_audit_names_lacks_its_check(folder):
 
 @pytest.mark.parametrize(("status", "still_faulty"), [("pass", []), ("unknown", ["node2"])])
 def test_only_a_pass_ends_a_failed_check_and_nothing_a_plain_move(folder, status, still_faulty):
-    later = json.loads(CHECK.read_text()) | {"started": "2030-01-01T00:00:00Z"}
-    for host in later["hosts"]:
-        host["observations"] = [each | {"status": status} for each in host["observations"]]
     path = folder(audit("node1", "node3", "plaintext"), audit("node1", "node3"))
-    (path / "check-0.json").write_text(json.dumps(later))
-    faulty = [host.name for host in coverage.of_hosts(filed.read([path])) if host.has_fault]
+    (path / "check-0.json").write_text(check(status, days=0))
+    faulty = [host.name for host in hosts_of(path) if host.has_fault]
     assert faulty == ["node1", *still_faulty, "node3"]
 
 
 def test_a_check_that_could_not_read_a_host_differs_from_none(folder):
-    check = json.loads(CHECK.read_text())
-    check["hosts"][0]["observations"][0]["status"] = "unknown"
     path = folder(*(audit(*ends) for ends in RING))
-    (path / CHECK.name).write_text(json.dumps(check))
+    (path / CHECK.name).write_text(check("unknown"))
     assert gaps(path)["node1"] == ["conclusion"]
     assert gaps(*path.glob("audit-*"))["node1"] == ["check"]
 
@@ -108,6 +123,8 @@ def test_a_check_that_could_not_read_a_host_differs_from_none(folder):
         with_stream(audit(*RING[0], "weak"), encrypted=False),
         with_stream(audit(*RING[0], "unknown"), markers=1),
         audit(*RING[0], streams=[]),
+        audit(*RING[0], storage_in_clear=True, storage_judged=True),
+        audit(*RING[0], lost_bytes=None),
         audit(*RING[0], memory_verified=False),
         audit(*RING[0], disk_verified=None),
         json.loads(FIRST_AUDITS[1].read_text()) | {"verdict": "encrypted"},
@@ -141,10 +158,7 @@ def test_no_fault_is_claimed_only_as_far_as_the_evidence_goes(folder, tmp_path):
     def faults(*sources):
         return summary_of(report(tmp_path / "pack.html", *sources)[1])["Hosts with a fault"]
 
-    check = json.loads(CHECK.read_text())
-    for host in check["hosts"]:
-        host["observations"] = [each | {"status": "pass"} for each in host["observations"]]
-    (passed := folder(*(audit(*ends) for ends in RING)) / CHECK.name).write_text(json.dumps(check))
+    (passed := folder(*(audit(*ends) for ends in RING)) / CHECK.name).write_text(check("pass"))
     assert faults(tmp_path) == "None was found."
     assert "3 hosts is incomplete" in faults(passed)
     assert "No host was checked" in faults(TODAYS_AUDIT)
@@ -174,11 +188,14 @@ def test_a_move_counts_once_however_often_it_is_named(folder):
     tour = {"verdict": "encrypted", "moves": moves, "vm_on": "node1", "stopped": None}
     (path / "tour-1.json").write_text(json.dumps(tour), encoding="utf-16")
     evidence = filed.read([path, path / "audit-0.json"])
-    assert (len(evidence), len(filed.moves_of(evidence))) == (5, 3)
+    assert (len(evidence.records), len(evidence.moves)) == (5, 3)
 
 
 def test_audits_of_the_last_release_open_and_stand_as_not_located(tmp_path):
-    assert [record.verdict for record in filed.read(FIRST_AUDITS)] == ["unknown", "plaintext"]
+    assert [record.verdict for record in filed.read(FIRST_AUDITS).records] == [
+        "unknown",
+        "plaintext",
+    ]
     printed, page = report(tmp_path / "pack.html", FIXTURES / "audit-1")
     assert "Covered: 0 of 2" in printed
     assert page.count("did not locate the VM") == 2
@@ -216,4 +233,113 @@ def test_a_run_is_not_dropped_from_a_pack_in_silence(tmp_path):
 def test_the_page_cannot_replace_a_record(folder):
     with pytest.raises(InputError):
         report(record := folder() / CHECK.name, record)
-    assert record.read_bytes() == CHECK.read_bytes()
+    assert record.read_text() == check()
+
+
+def tour(**changes):
+    return [audit(*ends, **changes) for ends in RING]
+
+
+def first_screen(path, *options):
+    """Returns the terminal's text, and the summary at the top of the page."""
+    printed, page = report(path / "pack.html", path, *options)
+    return printed, summary_of(page)
+
+
+def test_sound_records_have_no_finding_and_the_pack_can_be_made_again(folder):
+    (path := folder(*tour())).joinpath(CHECK.name).write_text(check("pass"))
+    (path / CHECK.name).with_suffix(".html").touch()
+    for _ in range(2):
+        printed, _ = first_screen(path)
+        # The real check's certificates expire one day.
+        lines = [line for line in printed.splitlines() if "certificate has expired" not in line]
+        assert lines == ["Covered: 3 of 3 hosts", "Settings: 3 pass", "Migrations: 3 encrypted"]
+
+
+def test_storage_traffic_in_the_clear_is_in_the_headline(folder):
+    path = folder(*tour(storage_in_clear=True, storage_judged=False))
+    (path / CHECK.name).write_text(check("pass"))
+    printed, shown = first_screen(path)
+    assert re.search("PLAINTEXT .*storage.*node1 → node2", printed)
+    assert re.match("plaintext .*storage", shown["Findings"])
+    assert shown["Hosts with a fault"] == "node1, node2, node3."
+    assert "with a disk" not in (path / "pack.html").read_text()
+
+
+def test_a_fault_that_a_later_check_does_not_show_still_reaches_the_first_screen(folder):
+    (path := folder(*tour())).joinpath("check-2.json").write_text(check("pass", days=0))
+    _, shown = first_screen(path)
+    assert re.search("fail [^:]*encryption-required: node2", shown["Findings"])
+    assert shown["Hosts with a fault"] == "None was found."
+
+
+@pytest.mark.parametrize(
+    ("days", "options", "covered"),
+    [
+        (89, [], 3),
+        (91, [], 0),
+        (396, [], 0),
+        (396, ["--max-age", "400 days"], 3),
+        (2, ["--max-age", "36h"], 0),
+        (-3650, [], 0),
+        (-1, ["--max-age", "9999d"], 0),
+    ],
+)
+def test_only_a_record_of_the_period_covers_a_host(folder, days, options, covered):
+    path = folder(*tour(started=ago(days)))
+    (path / CHECK.name).write_text(check("pass", days))
+    printed, shown = first_screen(path, *options)
+    assert f"Covered: {covered} of 3" in printed
+    assert ("3 pass" in shown["Settings"], "3 encrypted" in printed) == (bool(covered),) * 2
+    assert ("audit-0.json" in shown["Findings"]) == (not covered)
+
+
+@pytest.mark.parametrize("max_age", ["0", "-1d", "soon", "1e30d"])
+def test_a_max_age_that_is_no_period_is_refused(folder, max_age):
+    with pytest.raises(InputError, match="--max-age"):
+        first_screen(folder(), f"--max-age={max_age}")
+
+
+def test_a_fault_outlives_its_record_and_no_check_from_the_future_ends_it(folder):
+    path = folder(audit("node1", "node3", "plaintext", started=ago(396)))
+    (path / "check-2.json").write_text(check("pass", days=-3650))
+    assert [host.has_fault for host in hosts_of(path)] == [True, True, True]
+
+
+@pytest.mark.parametrize("name", ["tuesday.json", "old/audit-9.json", "a/b/AUDIT.JSON", "x.bak"])
+def test_an_audit_counts_under_any_name_and_in_any_subfolder(folder, name):
+    (file := (path := folder(*tour())) / name).parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(audit("node1", "node3", "plaintext")))
+    assert re.search("Migrations: .*1 plaintext", first_screen(path)[0])
+
+
+def test_every_other_file_is_named(folder):
+    path = folder(*tour())
+    for name in ("notes.txt", "cut.json", "audit-9.html"):
+        (path / name).write_text('{"verdict": "plaint')
+    (path / "linked").symlink_to(FIXTURES)
+    printed, shown = first_screen(path)
+    for text in (printed, shown["Findings"]):
+        assert "audit-9.html, cut.json, linked, notes.txt" in text
+
+
+def without_failures(host):
+    host["observations"] = [seen for seen in host["observations"] if seen["status"] != "fail"]
+
+
+def without_any_trace_of_them(host):
+    without_failures(host)
+    findings = [seen for seen in host["findings"] if seen["status"] != "fail"]
+    host |= {"findings": findings, "verdict": "pass"}
+
+
+@pytest.mark.parametrize(
+    "edit", [without_failures, without_any_trace_of_them, lambda host: host.update(verdict="pass")]
+)
+@pytest.mark.parametrize("verdict", ["fail", "warn"])
+def test_a_check_that_contradicts_itself_is_refused(tmp_path, edit, verdict):
+    record = json.loads(CHECK.read_text()) | {"verdict": verdict}
+    edit(record["hosts"][1])
+    (tmp_path / "night.json").write_text(json.dumps(record))
+    with pytest.raises(InputError, match=r"night\.json contradicts"):
+        first_screen(tmp_path)

@@ -16,13 +16,6 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = sorted(FIXTURES.glob("audit-*/*.json"))
 
 
-@pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
-def test_a_stored_audit_opens_whole(path):
-    stored = json.loads(path.read_text())
-    record = AuditRecord.model_validate(stored)
-    assert record.model_dump(mode="json", exclude_unset=True) == stored
-
-
 def test_an_audit_that_did_not_locate_the_vm_stands_as_no_pass():
     first = [AuditRecord.model_validate_json(path.read_text()) for path in STORED[:2]]
     found = [(each.verdict, each.arrived, each.standing) for each in first]

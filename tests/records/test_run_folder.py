@@ -158,10 +158,13 @@ def test_a_hosts_damaged_file_is_written_anew(folder):
     assert folder.provenance() == [host]
 
 
-def test_a_full_disk_names_the_side_file_and_keeps_the_old_one(folder):
+def test_a_full_disk_names_the_side_file_and_keeps_the_old_one(folder, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, "No space left on device")
+
     trial = folder.trials()[0]
     series, path = folder.series(trial.trial), folder.path / "series" / f"{trial.trial}.json"
-    path.with_name(f"{path.name}.partial").symlink_to("/dev/full")
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(OSError, match=f"No space left on device: '{path}'"):
         folder.add_trial(trial, series)
     assert folder.series(trial.trial) == series

@@ -264,8 +264,8 @@ def test_a_nightly_job_sees_what_changed(fleet, tmp_path):
     outcome = fleet.check(*nightly, "--metrics", metrics := tmp_path / "secmig.prom")
     change = {"host": HOST, "what": "peer-verified", "before": "pass", "after": "fail"}
     assert (outcome.status, outcome.document["changes"]) == (1, [change])
-    failing = [line for line in metrics.read_text().split("\n") if line.endswith('"fail"} 1')]
-    assert failing == ['secmig_check_status{host="node2",rule="peer-verified",status="fail"} 1']
+    failing = [line for line in metrics.read_text().split("\n") if line.endswith('"fail"} 1.0')]
+    assert failing == ['secmig_check_status{host="node2",rule="peer-verified",status="fail"} 1.0']
     newest = max((tmp_path / "nights").glob("*.json"), key=lambda file: file.stem)
     assert json.loads(newest.read_text()) == outcome.document
 
