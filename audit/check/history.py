@@ -42,17 +42,18 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
             history[host_identity(host.host)].append(host)
         if all(_is_enough(history[name], host) for name, host in current.items()):
             break
+    if not newest:
+        return record.model_copy(update={"skipped": list(map(printable, skipped))})
     hosts, changes = [], []
-    for host in record.hosts if newest else ():
+    for host in record.hosts:
         earlier = history[host_identity(host.host)]
         observations = [*host.observations, *_new_authorities(host, earlier)]
         hosts.append(host.model_copy(update={"observations": observations}))
         changes += _changes(host, earlier)
-    for host in newest.hosts if newest else ():
-        if host_identity(host.host) not in current:
-            changes.append(_change(host.host, "host", ["checked"], []))
-    update = {"hosts": hosts, "changes": changes, "since": newest.started} if newest else {}
-    return CheckRecord(**dict(record) | update | {"skipped": list(map(printable, skipped))})
+    gone = (host.host for host in newest.hosts if host_identity(host.host) not in current)
+    changes += [_change(name, "host", ["checked"], []) for name in gone]
+    update = {"hosts": hosts, "changes": changes, "since": newest.started}
+    return record.model_copy(update={**update, "skipped": list(map(printable, skipped))})
 
 
 def _usable(files: Sequence[Path], now: CheckRecord, skipped: list[str]) -> Iterator[CheckRecord]:
