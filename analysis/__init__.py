@@ -15,7 +15,7 @@ from secmig.records.factors import Scalar
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["compare", "effects", "load", "report"]
+__all__ = ["compare", "effects", "load", "report", "series"]
 
 
 def compare(
@@ -66,6 +66,17 @@ def report(*sources: Source, out: Source, time_unit: str | None = None) -> Path:
     page, kept = files.write(report.compose(loaded), Path(out))
     _warn([*loaded.warnings, *kept])
     return page
+
+
+def series(*sources: Source) -> "DataFrame":
+    """Returns a row for each sample of each time series, with the factors of its trial."""
+    from secmig.analysis.load.series import as_frame
+    from secmig.analysis.load.sources import read
+
+    loaded = read([Path(source) for source in sources])
+    samples = as_frame(loaded)
+    _warn([*loaded.warnings, *(f"{path} has no time series" for path in loaded.sheets)])
+    return samples
 
 
 def _warn(texts: Sequence[str]) -> None:

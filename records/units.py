@@ -71,7 +71,7 @@ _COMPOUND = re.compile(
 )
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
-#: The spellings of which people write thousands, so that 1.000 of them is ambiguous.
+#: The spellings of which people write thousands, so that 1.000 of them in a cell is ambiguous.
 _SMALL = re.compile(r"(?i)(?!min|m$)[kmbuµn].*")
 
 
@@ -129,7 +129,7 @@ def quantity(
     """Returns the value in `unit`, which is "" for a plain number.
 
     `bare` is the spelling that a heading gives to a number without one. `notation` is that of the
-    file, and is left out for what someone typed as an option.
+    spreadsheet. It is left out for an option or a study, where a point always marks decimals.
     """
     text, (what, example) = str(value).strip(), _EXAMPLES[unit]
     shown = repr(text[:40])
@@ -145,9 +145,9 @@ def quantity(
     if size is None:
         raise InputError(f"{shown} is not a {what}; write it like {example!r}")
     small = match[2] and _SMALL.fullmatch(match[2])
-    if notation is None or (small and not notation.grouping and digits[-4:] in (".000", ",000")):
-        notation = Notation("" if small else ".")
-    number = notation.number(digits)
+    if notation and small and not notation.grouping and digits[-4:] in (".000", ",000"):
+        notation = Notation()
+    number = (notation or Notation(".")).number(digits)
     if number < 0 and not signed:
         raise InputError(f"{shown} is not a {what}, as it is negative")
     if abs(number * size) > _ABSURD:
@@ -222,7 +222,7 @@ def percent(value: object) -> float:
 
 
 def show_size(size: float) -> str:
-    # Three decimals of a small unit would read back as thousands.
+    # In a spreadsheet, three decimals of a small unit could be read as thousands.
     for spelling, unit, decimals in (("GiB", GIB, 3), ("MiB", MIB, 2), ("KiB", KIB, 2)):
         if size >= unit:
             return f"{round(float(f'{size / unit:.4g}'), decimals):g}{spelling}"

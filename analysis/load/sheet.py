@@ -23,15 +23,20 @@ _TRUTH = dict.fromkeys(("true", "yes", "y", "1"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "0"), False)
 #: Words that papers hyphenate and secmig does not: Hyper-V, CAST-128, pre-copy.
 _SQUASHED = ("hyperv", "cast128", "3des", "chacha20", "salsa20", "precopy", "postcopy")
-_COUNTS = ("key_bits", "clients", "requests", "digits", "bytes_sent", "pages_sent", "repeat")
+_COUNTS = ("key_bits", "clients", "requests", "digits", "pages_sent", "repeat")
 #: No trial of one kind lacks these where another has them.
 _ALWAYS_SET = ("run", "tunnel", "hypervisor", "mode")
 _CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": FailureCode}
 _TIMES = ("s", "ms")
 
 
-def read(path: Path, run: str, time_unit: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """Returns the trials and the warnings. `run` names the trials of a file without that column."""
+def read(
+    path: Path, run: str, time_unit: str | None
+) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
+    """Returns the trials, the heading of each column that only seems a metric, and the warnings.
+
+    `run` names the trials of a file without that column.
+    """
     if time_unit and not units.scale(time_unit, "s"):
         raise InputError(f"--time-unit {time_unit!r} is not one of us, ms, s, min or h")
     table = tables.read(path, _BY_STEM)
@@ -54,20 +59,26 @@ def read(path: Path, run: str, time_unit: str | None) -> tuple[pd.DataFrame, lis
     if "emulated" not in frame:
         hypervisors = values.get("hypervisor", [None] * len(frame))
         frame["emulated"] = [each == "tcg" or None for each in hypervisors]
-    return frame, warnings
+    inferred = {
+        name: column.heading
+        for name, column in written.items()
+        if describe(name).role is Role.METRIC
+        and not (columns.declared(name) and snake(column.heading) == name)
+    }
+    return frame, {} if "trial" in values else inferred, warnings
 
 
 def _identify(column: TableColumn) -> tuple[str, str | None]:
     """Returns a column's exported name, and its unit: "" for plain numbers, and null for text."""
     plain = snake(column.heading)
     if name := _BY_NAME.get(squash(plain)):
-        return name, split_unit(name)[1] if describe(name).value is Value.NUMBER else None
+        return name, _declared_unit(name) if describe(name).value is Value.NUMBER else None
     filled = {cell for cell in column.cells if cell.lower() not in (*BLANK, "unlimited")}
     spellings = {units.spelling_in(cell) for cell in filled}
     own = sorted(each for each in spellings if each and units.unit_of(each))
     spelling = column.spelling or next(iter(own), None)
     if name := _BY_STEM.get(squash(column.stem)):
-        unit = "bytes" if name.endswith("bytes_sent") else split_unit(name)[1]
+        unit = _declared_unit(name)
         if unit and spelling and units.scale(spelling, unit):
             return name, unit
         timed = unit in _TIMES and "time" in name
@@ -86,6 +97,11 @@ def _identify(column: TableColumn) -> tuple[str, str | None]:
             return f"{column.stem}_{unit}", unit
     numeric = describe(plain).role is Role.METRIC or spellings == {""}
     return plain, "" if numeric else None
+
+
+def _declared_unit(name: str) -> str:
+    """Returns "" for a count. The name of `bytes_sent` does not end in its unit."""
+    return unit if (unit := describe(name).unit) in columns.UNITS else ""
 
 
 def _values(

@@ -1,16 +1,19 @@
 """Reads run folders, CSV files and audits into one DataFrame, with what is known of their runs."""
 
+import shutil
+import weakref
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pandas as pd
 
-from secmig.analysis.load import audits, frames, sheet, upgrades
+from secmig.analysis.load import archives, audits, frames, settings, sheet, upgrades
 from secmig.analysis.load.frames import Row, among, numbers
 from secmig.records import columns
-from secmig.records.errors import InputError
+from secmig.records.errors import InputError, located
 from secmig.records.proofs import EARLIER, WIRE, State, is_command, proofs
 from secmig.records.run_folder import Manifest, Provenance, RunFolder
 from secmig.records.trial import Series, Trial
@@ -26,6 +29,8 @@ class Run:
     hosts: list[Provenance]
     recorded: int
     planned: int
+    #: The archive that `folder` was unpacked from. That folder lasts only as long as this object.
+    archive: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,9 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
     if not paths:
         raise InputError("give at least one run folder or CSV file")
     paths = list({path.resolve(): path for path in paths}.values())
-    sheets = [path for path in paths if not path.is_dir() or audits.files_at(path)]
+    unpacked = [path for path in paths if not archives.is_archive(path)]
+    sheets = [path for path in unpacked if not path.is_dir() or audits.files_at(path)]
+    inferred: dict[str, str] = {}
     parts, runs, warnings, run_at = [], [], [], {}
     seen: set[tuple[object, ...]] = set()
     for path in paths:
@@ -83,11 +90,12 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
             if filed := audits.files_at(path):
                 part = audits.read(filed, name)
             else:
-                part, remarks = sheet.read(path, name, time_unit)
+                part, headings, remarks = sheet.read(path, name, time_unit)
+                inferred |= headings
                 part = upgrades.upgraded_sheet(part)
                 warnings += remarks
         else:
-            part, run = _read_folder(path)
+            part, run = _read_folder(path) if path in unpacked else _read_archive(path)
             runs.append(run)
         if "run" in part and part["run"].nunique() == 1:
             run_at[path.resolve()] = str(part["run"].iloc[0])
@@ -114,7 +122,10 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
         planned = sum(run.planned for run in runs if run.manifest.run == name)
         earlier = frames.column(trials, "planned_trials").astype(object)
         trials["planned_trials"] = earlier.mask(among(trials, "run", name), planned)
-    trials = frames.typed(trials, [column for run in runs for column in run.folder.columns()])
+    stored = [column for run in runs for column in run.folder.columns()]
+    factors, doubts = settings.find(trials, inferred)
+    warnings += doubts
+    trials = frames.typed(trials, [*factors, *stored])
     frames.note_lacking(trials, lacking)
     sources = Sources(trials, runs, sheets, warnings, run_at)
     warnings += [
@@ -133,6 +144,19 @@ def unfinished(trials: pd.DataFrame) -> list[tuple[str, int, int]]:
         for run, count in planned.max().items()
         if count > sizes[run]
     ]
+
+
+def _read_archive(path: Path) -> tuple[pd.DataFrame, Run]:
+    scratch = mkdtemp(prefix="secmig-")
+    try:
+        with located(str(path)):
+            trials, run = _read_folder(archives.unpack(path, Path(scratch)))
+    except BaseException:
+        shutil.rmtree(scratch)
+        raise
+    # The time series are read on demand, so the files stay for as long as their reader does.
+    weakref.finalize(run.folder, shutil.rmtree, scratch, ignore_errors=True)
+    return trials, replace(run, archive=path)
 
 
 def _read_folder(path: Path) -> tuple[pd.DataFrame, Run]:

@@ -19,6 +19,13 @@ SUMMARIES = ("total", "totals", "grand_total", "sum", "average", "avg", "mean")
 #: What people write, in any case, for a number that was not measured.
 BLANK = ("", "-", "–", "\u2014", "na", "n/a", "#n/a", "null", "none")
 
+#: The first bytes of files that people give in place of a CSV file.
+_OTHER_FORMATS = {
+    (b"[{", b"[\n", b"[]", b"{"): "JSON: give a run folder, or a CSV file",
+    (b"PK\3\4", b"\xd0\xcf\x11\xe0"): "an Excel workbook, or another spreadsheet or zip file: "
+    "save the sheet that you need as 'CSV UTF-8'",
+    (b"\x1f\x8b", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"): "compressed: unpack it first",
+}
 _HEADER_WITHIN = 40
 #: No text holds this, since Unicode keeps it for such use.
 _END = "\uffff"
@@ -163,8 +170,9 @@ def _content(path: Path) -> bytes:
         raise InputError(
             f"{path} is over the limit of {units.show_size(MOST_BYTES)} for a CSV file"
         )
-    if content[:100].lstrip().startswith((b"[{", b"[\n", b"[]", b"{")):
-        raise InputError(f"{path} is JSON: give a run folder, or a CSV file")
+    for starts, remark in _OTHER_FORMATS.items():
+        if content[:100].lstrip().startswith(starts):
+            raise InputError(f"{path} is {remark}")
     return content
 
 

@@ -115,6 +115,8 @@ def test_tcg_is_emulated_though_no_column_says_so(read):
         ("1,2\n3,4\n", "no header"),
         ("", "no header"),
         ('[{"kind": "rpc", "run": "r"}]', "is JSON"),
+        (b"PK\3\4\x14\0\6\0\x08\0\xff", "is an Excel workbook"),
+        (b"\xfd7zXZ\0", "is compressed"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )
@@ -160,6 +162,9 @@ def test_bits_are_never_read_as_bytes(read, text):
         ("Speed", "25 Gb/s", "speed_mbit_s", 25_000),
         ("Ops/s", "7", "ops_per_s", 7),
         ("Bytes sent (MiB)", "2", "bytes_sent", 2 << 20),
+        ("bytes_sent", "1.078 GiB", "bytes_sent", round(1.078 * 2**30)),
+        ("bytes_sent", "1.078", "bytes_sent", 1078),
+        ("disk_bytes_sent", "2 MiB", "disk_bytes_sent", 2 << 20),
         ("total_time_ms", "1500", "total_time_s", 1.5),
         ("Encrypt CPU %", "40", "encrypt_cpu_pct", 40),
         ("cpu_per_gib_s", "2", "cpu_per_gib_s", 2),

@@ -29,8 +29,6 @@ def test_a_rate_may_be_in_bits_and_a_link_in_bytes():
     [
         (units.size_bytes, 256, "has no unit"),
         (units.size_bytes, "1,500G", "decimals or thousands"),
-        (units.link_mbit_s, "1.000Mbit", "decimals or thousands"),
-        (units.size_bytes, "4.096 MiB", "decimals or thousands"),
         (units.time_s, "nan s", "is not a time"),
         (units.time_s, "-3s", "negative"),
         (units.size_bytes, "-1M", "is not a size"),
@@ -65,6 +63,9 @@ def test_a_shown_duration_reads_back_nearly_the_same(seconds):
     [
         ("25 Gb/s", "mbit_s", 25_000),
         ("1.078 GiB", "bytes", round(1.078 * 2**30)),
+        ("1.125MiB/s", "bytes_per_s", 1.125 * 2**20),
+        ("1.000Mbit", "mbit_s", 1),
+        ("2.500ms", "ms", 2.5),
         ("1,5G", "bytes", 3 << 29),
         ("10GbE", "bytes_per_s", 1.25e9),
         ("3m44.4s", "s", 224.4),

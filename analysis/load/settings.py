@@ -1,0 +1,59 @@
+"""Tells a setting from a metric, where only the unit in a CSV file's heading suggests a metric."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import pandas as pd
+
+from secmig.analysis.load import frames
+from secmig.records import columns
+from secmig.records.columns import Better, Column, Role
+
+#: A design may have holes, so only this share of its cells needs the usual number of rows.
+_BALANCED = 0.8
+_MOST_LEVELS = 100
+
+
+def find(trials: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[Column], list[str]]:
+    """Returns the columns that are factors after all, and a warning for each doubtful column.
+
+    `headings` has the heading of each column whose role was inferred.
+    """
+    repeating = [
+        name
+        for name in headings
+        if 0 < trials[name].nunique() <= min(trials[name].count() / 2, _MOST_LEVELS)
+    ]
+    metrics = {name for name in trials.columns if columns.describe(name).role is Role.METRIC}
+    if not repeating or len(metrics) == 1:
+        return [], []
+    factors = ["run", *frames.factors(trials), *repeating]
+    settings = [
+        name
+        for name in repeating
+        if not columns.declared(name)
+        and any(_crossed(trials[name], trials[other]) for other in factors if other != name)
+    ]
+    if metrics == set(settings):
+        settings = []
+    warnings = [
+        f"{headings[name]!r} is taken for a setting, as the same values recur throughout. "
+        f"If it was measured, give --metric {name}"
+        if name in settings
+        else f"{headings[name]!r} is taken for a metric, though its values recur. "
+        f"If it is a setting, give --per {name}, and name the true metrics with --metric"
+        for name in repeating
+        if name in settings or trials[name].nunique() > 1
+    ]
+    guessed = map(columns.describe, settings)
+    return [replace(guess, role=Role.FACTOR, better=Better.NEITHER) for guess in guessed], warnings
+
+
+def _crossed(values: pd.Series, factor: pd.Series) -> bool:
+    """Each level of the factor has each of the values, and about equally often."""
+    factor = factor[values.notna()]
+    if not 1 < factor.nunique() <= _MOST_LEVELS:
+        return False
+    counts = pd.crosstab(values.dropna(), factor.astype(str))
+    usual = counts.where(counts > 0).mode().iloc[0]
+    return bool((counts == usual).to_numpy().mean() >= _BALANCED)
