@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 import numpy as np
@@ -14,12 +14,16 @@ from secmig.analysis.stats.intervals import Estimate
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State
 
+#: An effect has about the published size if it is within this factor of it, either way.
+SIZE_TOLERANCE = 2
+
 
 class Agreement(StrEnum):
     REPRODUCED = "reproduced"
+    SMALLER = "right direction, smaller"
+    LARGER = "right direction, larger"
+    NOT_REPRODUCED = "not reproduced"
     CONTRADICTED = "contradicted"
-    #: The effect may be there, but not at the published size.
-    SMALLER = "smaller here"
     UNDECIDED = "undecided"
     NOT_TESTED = "not tested"
 
@@ -36,47 +40,72 @@ class Gap(StrEnum):
 class ClaimResult:
     verdict: Agreement
     estimate: Estimate | None = None
-    #: A claim that is judged by counting has the cells that bear it out, and those that were tried.
+    #: The same ratio on the clock that the paper did not use. It never affects the verdict.
+    other_clock: Estimate | None = None
+    #: For a claim that is judged by counting: the cells that agree, and the cells tried.
     cells: tuple[int, int] | None = None
-    #: The cells that bear it out had these write rates.
+    #: The write rates of the cells that agree.
     rates_bytes_per_s: Sequence[Scalar] = ()
     gap: Gap | None = None
-    #: The trials departed from the paper in these columns.
+    #: The columns in which the trials differ from the paper's settings.
     departures: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
-class Bounds:
-    """Says that a ratio lies between `low` and `high`."""
+class Effect:
+    """A published ratio other than 1, or a range of them from `least` to `most` effect."""
+
+    least: float
+    most: float | None = None
+
+    def verdict(self, value: float, low: float, high: float) -> Agreement:
+        """The interval decides the direction, and the estimate decides the size."""
+        least, most = self.least, self.least if self.most is None else self.most
+        if least < 1:
+            most = 1 / most if most else math.inf
+            least, value, low, high = 1 / least, 1 / value, 1 / high, 1 / low
+        smallest, largest = 1 + (least - 1) / SIZE_TOLERANCE, 1 + (most - 1) * SIZE_TOLERANCE
+        if high < 1:
+            return Agreement.CONTRADICTED
+        if low <= 1:
+            return Agreement.NOT_REPRODUCED if high < smallest else Agreement.UNDECIDED
+        if value < smallest:
+            return Agreement.SMALLER
+        return Agreement.LARGER if value > largest else Agreement.REPRODUCED
+
+
+@dataclass(frozen=True)
+class Within:
+    """A published claim that a ratio stays within bounds, such as "nearly free"."""
 
     low: float = 0
     high: float = math.inf
-    #: This is the published ratio, where the paper gives one for a claim of direction.
-    size: float | None = None
 
-    def judge(self, estimate: Estimate | None) -> ClaimResult:
-        if estimate is None:
-            return ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
-        if estimate.low is None or estimate.high is None:
-            return ClaimResult(Agreement.UNDECIDED, estimate)
-        if self.low < estimate.low and estimate.high < self.high:
-            return ClaimResult(Agreement.REPRODUCED, estimate)
-        # Only the opposite effect contradicts a claim of an effect, whatever size it claims.
-        if estimate.high < min(self.low, 1) or estimate.low > max(self.high, 1):
-            return ClaimResult(Agreement.CONTRADICTED, estimate)
-        short = estimate.high < self.low or estimate.low > self.high
-        if short or (self.size is not None and estimate.excludes(self.size)):
-            return ClaimResult(Agreement.SMALLER, estimate)
+    def verdict(self, value: float, low: float, high: float) -> Agreement:
+        if self.low < low and high < self.high:
+            return Agreement.REPRODUCED
+        outside = high < self.low or low > self.high
+        return Agreement.CONTRADICTED if outside else Agreement.UNDECIDED
+
+
+def decide(published: Effect | Within, estimate: Estimate | None) -> ClaimResult:
+    if estimate is None:
+        return ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
+    if estimate.low is None or estimate.high is None:
         return ClaimResult(Agreement.UNDECIDED, estimate)
+    return ClaimResult(published.verdict(estimate.value, estimate.low, estimate.high), estimate)
 
 
 @dataclass(frozen=True)
 class Claim:
     name: str
-    #: It is given only trials that have the paper's settings, and whose control behaved.
-    measure: Callable[[pd.DataFrame], ClaimResult]
-    #: The claim is about trials with one of these levels of each factor.
+    #: Measures a metric, in trials that have the paper's settings and a sound control.
+    measure: Callable[[pd.DataFrame, str], ClaimResult]
+    metric: str
+    #: The levels of each factor that the claim is about. No other trial counts.
     about: Mapping[str, Sequence[Scalar]] = field(default_factory=dict)
+    #: The same quantity on the clock that the paper did not use.
+    other_clock: str | None = None
 
 
 @dataclass(frozen=True)
@@ -103,13 +132,16 @@ def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
         for name, levels in claim.about.items():
             about &= flagged(trials, name, *levels)
         result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
-        if (about & sound).any():
-            result = claim.measure(trials[about & sound])
+        own = trials[about & sound]
+        if not own.empty:
+            result = claim.measure(own, claim.metric)
         if result.gap and (about & published & ~sound).any():
             result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.CONTROL)
         elif result.gap and (about & ~published).any():
             departures = [name for name, kept in settings.items() if (about & ~kept).any()]
             result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.SETTINGS, departures=departures)
+        if claim.other_clock and not own.empty:
+            result = replace(result, other_clock=claim.measure(own, claim.other_clock).estimate)
         results[claim.name] = result
     return results
 

@@ -18,14 +18,14 @@ def with_derived(trials: pd.DataFrame) -> pd.DataFrame:
 
     sent_gib = (of("bytes_sent").fillna(0) + of("disk_bytes_sent").fillna(0)) / GIB
     cipher_s = of("cpu_per_gib_s") * of("cipher_share_pct") / 100
-    pace_pct = 100 * over(of("build_before_s"), of("build_during_s"))
+    sent_mbit = of("bandwidth_mbit_s") * of("total_time_s")
     derived = {
         "host_cpu_s": of("source_cpu_s") + of("destination_cpu_s"),
         "guest_cpu_s": of("source_vcpu_cpu_s") + of("destination_vcpu_cpu_s"),
         "cipher_cpu_per_gib_s": cipher_s,
         "other_cpu_per_gib_s": of("cpu_per_gib_s") - cipher_s,
-        "pace_pct": pace_pct.fillna(100 - of("workload_slowdown_pct")),
-        "overrun_pct": 100 * over(of("downtime_observed_ms"), of("downtime_limit_ms")),
+        "pace_pct": 100 - of("workload_slowdown_pct"),
+        "bandwidth_reported_mbit_s": over(sent_mbit, of("total_time_reported_s")),
         # A service is behind when this is well over 100.
         "latency_to_interval_pct": of("request_p50_before_ms") * of("request_rate_per_s") / 10,
     }

@@ -1,8 +1,8 @@
 """Lists the claims of the five published studies, and how each is measured."""
 
+import math
 from collections.abc import Callable, Sequence
 
-import numpy as np
 import pandas as pd
 
 from secmig.analysis.load.frames import numbers
@@ -22,8 +22,18 @@ from secmig.analysis.stats.cells import (
     where,
     with_disk,
 )
-from secmig.analysis.stats.claims import Agreement, Bounds, Claim, ClaimResult, Gap, Paper, first_of
-from secmig.analysis.stats.intervals import geometric_mean
+from secmig.analysis.stats.claims import (
+    Agreement,
+    Claim,
+    ClaimResult,
+    Effect,
+    Gap,
+    Paper,
+    Within,
+    decide,
+    first_of,
+)
+from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import DOWNTIME, RATE, TIME, UNLIMITED, WRITE_RATE
 from secmig.analysis.stats.pairing import pair
 from secmig.analysis.stats.ratios import between
@@ -32,24 +42,29 @@ from secmig.records.factors import Scalar
 from secmig.records.proofs import is_command
 from secmig.records.units import GIB, MIB
 
-_Measure = Callable[[pd.DataFrame], ClaimResult]
+_Measure = Callable[[pd.DataFrame, str], ClaimResult]
+_About = dict[str, Sequence[Scalar]]
 
 #: The paper's baseline is an SSH tunnel without a cipher, which a relay is closest to.
 _CONTROLS = ("relay", "stunnel:null", "none")
 _AES, _DES = "ssh:aes128-cbc", "ssh:3des-cbc"
-_LEVEL, _DOWN, _UP = "fast->fast", "fast->slow", "slow->fast"
-_PRE, _POST = {"mode": ["precopy"]}, {"mode": ["postcopy"]}
+_FAST, _TO_SLOW, _FROM_SLOW = "fast->fast", "fast->slow", "slow->fast"
+#: A finding that is published only as a plot is taken for an effect of 10% or more.
+_PLOTTED_HIGHER, _PLOTTED_LOWER = Effect(1.1, math.inf), Effect(1 / 1.1, 0)
 
 
-def _ratio(
-    bounds: Bounds, by: str, level: Scalar, baselines: Sequence[Scalar], *metrics: str
-) -> _Measure:
-    """Measures the first of `metrics` that both sides have."""
+def _estimate(ours: pd.DataFrame, theirs: pd.DataFrame, by: str, metric: str) -> Estimate | None:
+    """Keeps the interval only if repeats measured the noise."""
+    ratio = between(ours, theirs, by, metric)
+    if ratio.estimate and not ratio.noise_known:
+        return Estimate(ratio.estimate.value)
+    return ratio.estimate
 
-    def measure(trials: pd.DataFrame) -> ClaimResult:
+
+def _ratio(published: Effect | Within, by: str, level: Scalar, *baselines: Scalar) -> _Measure:
+    def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
         ours, theirs = where(trials, **{by: level}), trials[first_of(trials, by, baselines)]
-        estimates = (between(ours, theirs, by, metric).estimate for metric in metrics)
-        return bounds.judge(next(filter(None, estimates), None))
+        return decide(published, _estimate(ours, theirs, by, metric))
 
     return measure
 
@@ -72,7 +87,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
     }
 
 
-def _convergence(trials: pd.DataFrame) -> ClaimResult:
+def _convergence(trials: pd.DataFrame, metric: str) -> ClaimResult:
     """The paper gives no write rate. Any rate can bear it out, and only full speed refute it."""
     trials = trials[numbers(trials, "working_set_bytes").to_numpy() >= 128 * MIB]
     pairing = pair(where(trials, tunnel=_DES), where(trials, tunnel=_AES), "tunnel")
@@ -97,87 +112,131 @@ def _convergence(trials: pd.DataFrame) -> ClaimResult:
     return ClaimResult(Agreement.CONTRADICTED if refuted else Agreement.UNDECIDED, cells=counts)
 
 
-def _overrun(trials: pd.DataFrame) -> ClaimResult:
-    cells, overruns = Cells(trials, varying(trials)), values(trials, "overrun_pct") / 100
-    samples = overruns if len(cells) == 1 else cells.mean(overruns)
-    return Bounds(low=2).judge(geometric_mean(samples[samples > 0]))
+def _over(trials: pd.DataFrame, metric: str, constant: float) -> Estimate | None:
+    return _estimate(trials, trials.assign(**{metric: constant}), "run", metric)
 
 
-def _direction(trials: pd.DataFrame) -> ClaimResult:
+def _overrun(trials: pd.DataFrame, metric: str) -> ClaimResult:
+    """The paper's 0.2 to 0.6 s are those of AES and of no cipher."""
+    trials = trials[flagged(trials, "tunnel", _AES) | first_of(trials, "tunnel", _CONTROLS)]
+    return decide(Effect(200 / 30, 600 / 30), _over(trials, metric, 30))
+
+
+def _under_10_ms(trials: pd.DataFrame, metric: str) -> ClaimResult:
+    """The paper says "throughout", so the worst cell decides."""
+    cells = Cells(where(trials, tunnel=_DES), varying(trials))
+    estimates = filter(None, (_over(cell, metric, 10) for _, cell in cells))
+    return decide(Within(high=1), max(estimates, key=lambda worst: worst.value, default=None))
+
+
+def _direction(trials: pd.DataFrame, metric: str) -> ClaimResult:
     """Divides the share of bandwidth that AES keeps one way by the share the other way."""
-    control = trials[first_of(trials, "tunnel", _CONTROLS)]
-    pairing = pair(where(trials, tunnel=_AES), control, "tunnel")
-    rates = values(pairing.trials, RATE)
-    plain = pairing.cells.mean(np.where(pairing.ours | (rates <= 0), np.nan, rates))
-    kept = pairing.trials.assign(kept_pct=100 * rates / plain[pairing.cells.ids])[pairing.ours]
-    return _ratio(Bounds(high=1, size=0.93), "route", _DOWN, [_UP], "kept_pct")(kept)
-
-
-def _network_faults(trials: pd.DataFrame) -> ClaimResult:
-    """Having most faults means having more than the closer of the two other routes."""
-    rivals = [
-        between(where(trials, route=_UP), where(trials, route=route), "route", "network_faults")
-        for route in (_LEVEL, _DOWN)
-    ]
-    estimates = [rival.estimate for rival in rivals if rival.estimate]
-    closest = min(estimates, key=lambda each: each.value) if len(estimates) == 2 else None
-    return Bounds(low=1).judge(closest)
-
-
-def _reading(trials: pd.DataFrame) -> ClaimResult:
-    """The paper writes as fast as it can, so reads stand against the fastest writes that end."""
-    reads, writes = (where(trials, workload=f"memory-{way}") for way in ("read", "write"))
-    rates = reversed(levels_of(writes, WRITE_RATE))
-    ratios = (
-        between(reads, where(writes, **{WRITE_RATE: rate}), "workload", TIME) for rate in rates
+    routes = [where(trials, route=route) for route in (_TO_SLOW, _FROM_SLOW)]
+    sizes = set.intersection(*({*levels_of(route, "working_set_bytes")} for route in routes))
+    kept = _ratio(Within(), "tunnel", _AES, *_CONTROLS)
+    to_slow, from_slow = (
+        kept(route[flagged(route, "working_set_bytes", *sizes)], metric).estimate
+        for route in routes
     )
-    return Bounds(high=1).judge(next(filter(None, (each.estimate for each in ratios)), None))
+    published = Effect(0.849 / 0.891, 0.88 / 0.977)
+    if not (to_slow and from_slow):
+        return decide(published, None)
+    value = to_slow.value / from_slow.value
+    if not (to_slow.high and from_slow.high):
+        return decide(published, Estimate(value))
+    # The routes are independent, so the margins of their log ratios add in quadrature.
+    margins = math.log(to_slow.high / to_slow.value), math.log(from_slow.high / from_slow.value)
+    factor = math.exp(math.hypot(*margins))
+    return decide(published, Estimate(value, value / factor, value * factor))
 
 
-def _tunnel(bounds: Bounds, tunnel: str, *metrics: str) -> _Measure:
-    return _ratio(bounds, "tunnel", tunnel, _CONTROLS, *metrics)
+def _network_faults(trials: pd.DataFrame, metric: str) -> ClaimResult:
+    """Having most faults means having more than the closer of the two other routes."""
+    rivals = (
+        _estimate(where(trials, route=_FROM_SLOW), where(trials, route=route), "route", metric)
+        for route in (_FAST, _TO_SLOW)
+    )
+    estimates = list(filter(None, rivals))
+    closest = min(estimates, key=lambda each: each.value) if len(estimates) == 2 else None
+    return decide(_PLOTTED_HIGHER, closest)
 
 
-def _aes_bandwidth(bounds: Bounds) -> _Measure:
-    """The claim is made of both modes, so the mode that agrees less decides it."""
+def _reading(trials: pd.DataFrame, metric: str) -> ClaimResult:
+    """Compares reads with the fastest writes that converged."""
+    reads, writes = (where(trials, workload=f"memory-{way}") for way in ("read", "write"))
+    estimates = (
+        _estimate(reads, where(writes, **{WRITE_RATE: rate}), "workload", metric)
+        for rate in reversed(levels_of(writes, WRITE_RATE))
+    )
+    return decide(_PLOTTED_LOWER, next(filter(None, estimates), None))
 
-    def measure(trials: pd.DataFrame) -> ClaimResult:
-        of_mode = _tunnel(bounds, _AES, RATE)
-        results = (of_mode(where(trials, mode=mode)) for mode in levels_of(trials, "mode"))
-        estimates = [result.estimate for result in results if result.estimate]
-        weaker = min if bounds.low > 0 else max
-        return bounds.judge(weaker(estimates, key=lambda each: each.value, default=None))
+
+def _by_mode(published: Effect, mode: str, baseline: str) -> _Measure:
+    """A workload is measured in full even if its pre-copy never converges."""
+
+    def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
+        outcomes = trials["outcome"].astype(object).replace("not-converged", "completed")
+        return _ratio(published, "mode", mode, baseline)(trials.assign(outcome=outcomes), metric)
 
     return measure
 
 
-def _pace(bounds: Bounds) -> _Measure:
-    """A workload's pace is measured whole even in a pre-copy that never converges."""
-    measure = _ratio(bounds, "mode", "postcopy", ["precopy"], "pace_pct")
-
-    def with_unconverged(trials: pd.DataFrame) -> ClaimResult:
-        outcomes = trials["outcome"].astype(object)
-        return measure(trials.assign(outcome=outcomes.replace("not-converged", "completed")))
-
-    return with_unconverged
+def _tunnel(published: Effect | Within, tunnel: str) -> _Measure:
+    return _ratio(published, "tunnel", tunnel, *_CONTROLS)
 
 
-_DOWNTIMES = ("downtime_reported_ms", DOWNTIME)
+def _writes(mode: str, *routes: str) -> _About:
+    return {"mode": [mode], "route": routes or [_FAST], "workload": ["memory-write"]}
+
+
+def _both_modes(*workloads: str) -> _About:
+    return {"mode": ["precopy", "postcopy"], "route": [_FAST], "workload": workloads}
+
+
+# The paper's clock is the hypervisor's: a client would see post-copy's page faults, and not
+# "under 10 ms".
+_STOP, _BANDWIDTH = "downtime_reported_ms", "bandwidth_reported_mbit_s"
+_AES_FREE, _AES_SLOW = _tunnel(Within(low=0.95), _AES), _tunnel(Effect(0.873, 0.851), _AES)
 _HU = (
-    Claim("3des-convergence", _convergence, _PRE | {"workload": ["memory-write"]}),
-    Claim("3des-precopy-downtime", _tunnel(Bounds(low=1, size=4), _DES, *_DOWNTIMES), _PRE),
-    Claim("3des-postcopy-downtime", _tunnel(Bounds(high=2), _DES, *_DOWNTIMES), _POST),
-    Claim("downtime-overrun", _overrun, _PRE | {"tunnel": [*_CONTROLS, _AES]}),
-    Claim("aes-fast-hosts", _aes_bandwidth(Bounds(low=0.95)), {"route": [_LEVEL]}),
-    Claim("aes-slow-host", _aes_bandwidth(Bounds(high=1, size=0.87)), {"route": [_DOWN, _UP]}),
-    Claim("aes-direction", _direction, _POST | {"route": [_DOWN, _UP]}),
-    Claim("network-faults", _network_faults, _POST),
-    Claim("reading", _reading, _PRE | {"workload": ["memory-read", "memory-write"]}),
-    Claim("netperf", _pace(Bounds(high=1)), {"workload": ["netperf-in", "netperf-out"]}),
+    Claim("3des-convergence", _convergence, "outcome", _writes("precopy")),
+    Claim(
+        "3des-precopy-downtime",
+        _tunnel(Effect(2.5 / 0.6, 1 / 0.2), _DES),
+        _STOP,
+        _writes("precopy"),
+        DOWNTIME,
+    ),
+    Claim("3des-postcopy-downtime", _under_10_ms, _STOP, _writes("postcopy"), DOWNTIME),
+    Claim("downtime-overrun", _overrun, _STOP, _writes("precopy"), DOWNTIME),
+    Claim("aes-fast-precopy", _AES_FREE, _BANDWIDTH, _writes("precopy"), RATE),
+    Claim("aes-fast-postcopy", _AES_FREE, _BANDWIDTH, _writes("postcopy"), RATE),
+    Claim("aes-to-slow", _AES_SLOW, _BANDWIDTH, _writes("precopy", _TO_SLOW), RATE),
+    Claim("aes-from-slow", _AES_SLOW, _BANDWIDTH, _writes("precopy", _FROM_SLOW), RATE),
+    Claim("aes-direction", _direction, _BANDWIDTH, _writes("postcopy", _TO_SLOW, _FROM_SLOW), RATE),
+    Claim(
+        "network-faults",
+        _network_faults,
+        "network_faults",
+        _writes("postcopy", _FAST, _TO_SLOW, _FROM_SLOW),
+    ),
+    Claim(
+        "reading",
+        _reading,
+        "total_time_reported_s",
+        _writes("precopy") | {"workload": ["memory-read", "memory-write"]},
+        TIME,
+    ),
+    Claim(
+        "netperf",
+        _by_mode(_PLOTTED_LOWER, "postcopy", "precopy"),
+        "pace_pct",
+        _both_modes("netperf-in", "netperf-out"),
+    ),
     Claim(
         "kernbench",
-        _pace(Bounds(low=1, size=1.077)),
-        {"workload": ["kernbench"], "tunnel": [_DES]},
+        _by_mode(Effect(1.077), "precopy", "postcopy"),
+        "build_during_s",
+        _both_modes("kernbench") | {"tunnel": [_DES]},
     ),
 )
 
@@ -193,23 +252,24 @@ def _cipher_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 
 
 def _against_kvm(
-    name: str, level: str, metric: str, bounds: Bounds, **about: Sequence[Scalar]
+    name: str, level: str, metric: str, ratio: float, **about: Sequence[Scalar]
 ) -> Claim:
-    measure = _ratio(bounds, "hypervisor", level, ["kvm"], metric)
-    return Claim(name, measure, about | {"hypervisor": [level, "kvm"]})
+    measure = _ratio(Effect(ratio), "hypervisor", level, "kvm")
+    return Claim(name, measure, metric, about | {"hypervisor": [level, "kvm"]})
 
 
-def _against_native(name: str, level: str, metric: str, bounds: Bounds, *nics: str) -> Claim:
-    about: dict[str, Sequence[Scalar]] = {"hypervisor": [level, "native"]}
-    about |= {"benchmark": [None, metric.partition("_")[0]]}
+def _against_native(
+    name: str, level: str, metric: str, published: Effect | Within, *nics: str
+) -> Claim:
+    about: _About = {"hypervisor": [level, "native"], "benchmark": [None, metric.partition("_")[0]]}
     about |= {"nic": [None, *nics]} if nics else {}
-    return Claim(name, _ratio(bounds, "hypervisor", level, ["native"], metric), about)
+    return Claim(name, _ratio(published, "hypervisor", level, "native"), metric, about)
 
 
 def _effect(name: str, metric: str, factor: str, published: float) -> Claim:
     """An effect is half the step in log10 time, so the ratio is 100 to its power."""
 
-    def measure(trials: pd.DataFrame) -> ClaimResult:
+    def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
         trials = trials[values(trials, metric) > 0]
         others = [each for each in ("key_bits", "clients", "hypervisor") if each in varying(trials)]
         try:
@@ -217,9 +277,9 @@ def _effect(name: str, metric: str, factor: str, published: float) -> Claim:
         except InputError:
             return ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
         effect = model.terms[0].effect
-        return Bounds(low=1, size=100**published).judge(effect and effect.exponential(100))
+        return decide(Effect(100**published), effect and effect.exponential(100))
 
-    return Claim(name, measure, {"phase": [None, "setup"]})
+    return Claim(name, measure, metric, {"phase": [None, "setup"]})
 
 
 def _salman_settings(trials: pd.DataFrame) -> dict[str, Flags]:
@@ -230,13 +290,13 @@ def _salman_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 _TIME, _CPU = "encrypt_time_s", "encrypt_cpu_pct"
 _PI, _STREAM, _IPERF = "pi_time_s", "stream_triad_bytes_per_s", "iperf_received_mbit_s"
 _XEN = (
-    _against_kvm("xen-time", "xen", _TIME, Bounds(low=1, size=1.1165)),
-    _against_kvm("xen-cpu", "xen", _CPU, Bounds(low=1, size=1.11)),
-    _against_kvm("xen-3des", "xen", _TIME, Bounds(high=1, size=0.968), algorithm=["3des"]),
+    _against_kvm("xen-time", "xen", _TIME, 1.1165),
+    _against_kvm("xen-cpu", "xen", _CPU, 1.11),
+    _against_kvm("xen-3des", "xen", _TIME, 0.968, algorithm=["3des"]),
 )
 _HYPERV = (
-    _against_kvm("hyperv-time", "hyperv", _TIME, Bounds(low=1, size=1.1295)),
-    _against_kvm("hyperv-cpu", "hyperv", _CPU, Bounds(low=1, size=1.102)),
+    _against_kvm("hyperv-time", "hyperv", _TIME, 1.1295),
+    _against_kvm("hyperv-cpu", "hyperv", _CPU, 1.102),
 )
 _SALMAN = (
     _effect("key-generation-bits", "key_generation_ms", "key_bits", 0.35),
@@ -247,17 +307,18 @@ _SALMAN = (
     _effect("overall-clients", "overall_ms", "clients", 0.35),
 )
 _PLATFORM = (
-    _against_native("kvm-pi", "kvm", _PI, Bounds(high=1.1)),
-    _against_native("xen-pi", "xen", _PI, Bounds(low=2)),
-    _against_native("kvm-stream", "kvm", _STREAM, Bounds(low=0.9)),
-    _against_native("xen-stream", "xen", _STREAM, Bounds(high=1, size=0.81)),
-    _against_native("kvm-virtio", "kvm", _IPERF, Bounds(low=0.9), "virtio"),
+    _against_native("kvm-pi", "kvm", _PI, Within(high=1.1)),
+    _against_native("xen-pi", "xen", _PI, Effect(323 / 74)),
+    _against_native("kvm-stream", "kvm", _STREAM, Within(low=0.9)),
+    _against_native("xen-stream", "xen", _STREAM, Effect(0.81)),
+    _against_native("kvm-virtio", "kvm", _IPERF, Within(low=0.9), "virtio"),
     Claim(
         "emulated-nic",
-        _ratio(Bounds(high=1, size=0.16), "nic", "e1000", ["virtio"], _IPERF),
+        _ratio(Effect(139 / 888), "nic", "e1000", "virtio"),
+        _IPERF,
         {"hypervisor": ["kvm"], "nic": ["e1000", "virtio"]},
     ),
-    _against_native("xen-routing", "xen", _IPERF, Bounds(high=1, size=0.61)),
+    _against_native("xen-routing", "xen", _IPERF, Effect(0.61)),
 )
 PAPERS = (
     Paper("hu-findings", "migration", _HU, _hu_settings, ("tunnel", _CONTROLS)),

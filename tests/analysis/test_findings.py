@@ -4,7 +4,7 @@ from reference import synthetic
 from secmig import analysis
 from secmig.analysis.stats import claims, evidence
 from secmig.analysis.stats.cells import prepared
-from secmig.analysis.stats.claims import Bounds
+from secmig.analysis.stats.claims import Effect, Within
 from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.papers import PAPERS
@@ -24,60 +24,100 @@ def flat(records, change=lambda row: {}):
     return judged(synthetic.trials(*(row | change(row) for row in rows)))
 
 
-def as_hu(change=lambda row: {}):
+def as_hu(change=lambda row: {}, repeats=3):
     def published(row):
         limits = {"downtime_limit_ms": 30.0, "working_set_bytes": 128 * MIB}
         settings = {name: row[name] and level for name, level in limits.items()}
-        return settings | {"memory_bytes": GIB} | change(row)
+        settings |= {"memory_bytes": GIB, "total_time_reported_s": row["total_time_s"]}
+        return settings | change(row)
 
-    return flat(synthetic.migrations(), published)
+    return flat(synthetic.migrations(repeats=repeats), published)
 
 
 @pytest.mark.parametrize(
-    ("bounds", "estimate", "expected"),
+    ("published", "estimate", "expected"),
     [
-        (Bounds(low=1, size=1.12), Estimate(1.2, 1.1, 1.3), "reproduced"),
-        (Bounds(low=1, size=1.12), Estimate(0.8, 0.7, 0.9), "contradicted"),
-        (Bounds(low=1, size=1.12), Estimate(1.0, 0.98, 1.02), "smaller here"),
-        (Bounds(low=1, size=1.12), Estimate(1.0, 0.5, 2.0), "undecided"),
-        (Bounds(low=1, size=1.12), Estimate(1.5), "undecided"),
-        (Bounds(low=1, size=1.12), None, "not tested"),
-        (Bounds(low=2), Estimate(1.38, 0.97, 1.95), "smaller here"),
-        (Bounds(high=2), Estimate(1.38, 0.97, 1.95), "reproduced"),
-        (Bounds(high=1.05), Estimate(1.38, 0.97, 1.95), "undecided"),
+        (Effect(1.12), Estimate(1.2, 1.1, 1.3), "reproduced"),
+        (Effect(1.12), Estimate(1.3, 1.1, 1.5), "right direction, larger"),
+        (Effect(7, 20), Estimate(3.5, 3, 4.1), "right direction, smaller"),
+        (Effect(7, 20), Estimate(30, 3, 300), "reproduced"),
+        (Effect(4), Estimate(0.94, 0.8, 1.1), "not reproduced"),
+        (Effect(1.12), Estimate(0.8, 0.7, 0.9), "contradicted"),
+        (Effect(1.12), Estimate(1.0, 0.5, 2.0), "undecided"),
+        (Effect(1.12), Estimate(1.12), "undecided"),
+        (Effect(1.12), None, "not tested"),
+        (Effect(0.87, 0.85), Estimate(0.8, 0.7, 0.9), "reproduced"),
+        (Effect(0.87, 0.85), Estimate(0.4, 0.3, 0.5), "right direction, larger"),
+        (Effect(0.87, 0.85), Estimate(0.98, 0.97, 0.99), "right direction, smaller"),
+        (Effect(0.87, 0.85), Estimate(1.2, 1.1, 1.3), "contradicted"),
+        (Effect(0.9, 0), Estimate(0.02, 0.01, 0.04), "reproduced"),
+        (Within(high=2), Estimate(1.38, 0.97, 1.95), "reproduced"),
+        (Within(high=1.05), Estimate(1.38, 0.97, 1.95), "undecided"),
+        (Within(low=0.95), Estimate(0.8, 0.7, 0.9), "contradicted"),
     ],
 )
-def test_a_claim_is_decided_only_by_an_interval_that_could_decide_it(bounds, estimate, expected):
-    assert bounds.judge(estimate).verdict == expected
+def test_a_verdict_needs_the_direction_and_about_the_size(published, estimate, expected):
+    assert claims.decide(published, estimate).verdict == expected
 
 
 def test_a_run_at_the_papers_settings_decides_its_findings():
     expected = {
         "3des-convergence": "reproduced",
-        "3des-precopy-downtime": "reproduced",
-        "3des-postcopy-downtime": "reproduced",
-        "downtime-overrun": "reproduced",
-        "aes-fast-hosts": "contradicted",
-        "aes-slow-host": "reproduced",
-        "aes-direction": "smaller here",
+        "3des-precopy-downtime": "not tested",
+        "3des-postcopy-downtime": "contradicted",
+        "downtime-overrun": "right direction, smaller",
+        "aes-fast-precopy": "contradicted",
+        "aes-to-slow": "reproduced",
+        "aes-direction": "undecided",
         "network-faults": "reproduced",
         "netperf": "reproduced",
         "kernbench": "not tested",
     }
     results = as_hu()
     assert {name: results[name].verdict for name in expected} == expected
-    assert results["aes-fast-hosts"].estimate.value == pytest.approx(1 / 1.25, abs=0.02)
+    assert results["aes-fast-precopy"].estimate.value == pytest.approx(1 / 1.25, abs=0.02)
 
 
-@pytest.mark.parametrize("free", ["precopy", "postcopy"])
-def test_a_claim_of_both_modes_is_decided_by_the_one_that_agrees_less(free):
+def test_one_repeat_decides_no_finding_of_a_ratio():
+    estimates = [result for result in as_hu(repeats=1).values() if result.estimate]
+    assert len(estimates) == 9
+    assert {(each.verdict, each.estimate.low) for each in estimates} == {("undecided", None)}
+
+
+def test_only_the_papers_mode_route_and_workload_count():
     def rates(row):
-        costs = row["tunnel"] == AES and row["mode"] != free
-        return {"bandwidth_mbit_s": 500.0 if costs else 1000.0}
+        own = (row["mode"], row["route"], row["workload"]) == (
+            "precopy",
+            "fast->slow",
+            "memory-write",
+        )
+        return {"bandwidth_mbit_s": 1000.0 if row["tunnel"] != AES else 860.0 if own else 100.0}
 
     results = as_hu(rates)
-    assert results["aes-fast-hosts"].estimate.value == pytest.approx(0.5)
-    assert results["aes-slow-host"].estimate.value == pytest.approx(1)
+    assert results["aes-to-slow"].estimate.value == pytest.approx(0.86)
+    assert results["aes-from-slow"].verdict == "right direction, larger"
+
+
+@pytest.mark.parametrize(
+    ("reported", "expected"),
+    [(30.0, "not reproduced"), (300.0, "reproduced"), (None, "not tested")],
+)
+def test_the_other_clock_stands_beside_a_verdict_and_never_decides_it(reported, expected):
+    clocks = {"downtime_reported_ms": reported, "downtime_observed_ms": 360.0}
+    result = as_hu(lambda row: clocks)["downtime-overrun"]
+    assert (result.verdict, result.other_clock.value) == (expected, pytest.approx(12))
+
+
+def test_the_direction_is_the_ratio_of_what_aes_keeps_each_way():
+    kept = {"fast->fast": 1, "fast->slow": 0.87, "slow->fast": 0.94}
+
+    def rates(row):
+        share = kept[row["route"]] if row["tunnel"] == AES else 1
+        return {"bandwidth_mbit_s": 500 * share + row["repeat"]}
+
+    result = as_hu(rates)["aes-direction"]
+    assert result.verdict == "reproduced"
+    assert result.estimate.value == pytest.approx(0.87 / 0.94, abs=0.001)
 
 
 def test_a_build_is_paced_even_if_pre_copy_never_ends():
@@ -86,12 +126,12 @@ def test_a_build_is_paced_even_if_pre_copy_never_ends():
         return {
             "workload": "kernbench",
             "outcome": "not-converged" if stuck else "completed",
-            "build_before_s": 30,
-            "build_during_s": (45 if stuck else 30) + row["repeat"] / 100,
+            "build_before_s": 90 if stuck else 60,
+            "build_during_s": (33 if stuck else 30) + row["repeat"] / 100,
         }
 
     result = as_hu(building)["kernbench"]
-    assert (result.verdict, result.estimate.value) == ("reproduced", pytest.approx(1.5, abs=0.01))
+    assert (result.verdict, result.estimate.value) == ("reproduced", pytest.approx(1.1, abs=0.01))
 
 
 @pytest.mark.parametrize(
@@ -140,12 +180,10 @@ def test_convergence_needs_3des_to_stop_where_aes_finishes(outcomes, rate, expec
 
 
 def test_convergence_names_the_write_rates_that_bear_it_out():
-    rates = {"fast->fast": 20 * MIB, "fast->slow": MIB, "slow->fast": 40 * MIB}
-
     def change(row):
-        stuck = row["tunnel"] == DES and rates[row["route"]] > MIB
-        outcome = "not-converged" if stuck else "completed"
-        return {"outcome": outcome, "dirty_rate_bytes_per_s": rates[row["route"]]}
+        rate = (1, 20, 40)[row["repeat"] - 1] * MIB
+        outcome = "not-converged" if row["tunnel"] == DES and rate > MIB else "completed"
+        return {"outcome": outcome, "dirty_rate_bytes_per_s": rate}
 
     assert as_hu(change)["3des-convergence"].rates_bytes_per_s == [20 * MIB, 40 * MIB]
 
@@ -157,7 +195,8 @@ def test_reading_stands_against_the_fastest_writes_that_converged():
     loads = [("memory-read", None, 2), ("memory-write", MIB, 2), ("memory-write", 80 * MIB, 8)]
     rows = (
         row
-        | {"workload": name, "dirty_rate_bytes_per_s": rate, "repeat": n, "total_time_s": time_s}
+        | {"workload": name, "dirty_rate_bytes_per_s": rate, "repeat": n}
+        | {"total_time_reported_s": time_s}
         for name, rate, time_s in loads
         for n in (1, 2)
     )
@@ -182,9 +221,6 @@ def test_hypervisors_under_emulation_test_nothing():
     assert (result.verdict, result.departures) == ("not tested", ["emulated"])
 
 
-def test_the_thesis_reproduces_itself():
-    results = judged(prepared(analysis.load(synthetic.THESIS)))
-    assert [results[f"xen-{name}"].verdict for name in ("time", "cpu", "3des")] == [
-        "reproduced"
-    ] * 3
-    assert results["xen-time"].estimate.value == pytest.approx(1.080, abs=0.001)
+def test_the_thesis_gives_its_ratio_and_no_verdict_from_one_repeat():
+    result = judged(prepared(analysis.load(synthetic.THESIS)))["xen-time"]
+    assert (result.verdict, result.estimate.value) == ("undecided", pytest.approx(1.08, abs=0.001))
