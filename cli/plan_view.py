@@ -83,7 +83,7 @@ def print_plan(plan: Plan) -> None:
     console.print()
     _print_table(console, [*map(labels.heading, columns), "Expected time"], rows)
     console.print()
-    for note in labels.footnotes(level for row in (*rows, fixed.values()) for level in row):
+    for note in labels.footnotes(planned.levels for planned in plan.cells):
         console.print(note)
     commands = {cell.needs.commands: cell.levels for cell in plan.cells if cell.needs.commands}
     for (there, back), levels in commands.items():

@@ -1,32 +1,78 @@
-"""Defines the pieces of a report, apart from the page, Markdown or terminal that shows them."""
+"""Defines the blocks of a report, which the terminal, Markdown and HTML all render."""
 
-import re
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from secmig.analysis.present import labels
-from secmig.analysis.present.labels import WORDING
+from secmig.analysis.present.labels import NOTHING, WORDING
 from secmig.analysis.stats.cells import MEASURED, ended, flagged
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Rows = list[list[str]]
-_FIGURE = re.compile(r"([-+≥<±–/\d\s.,()\[\]e]|to|of means|[KMG]?i?B)+")
+#: The terminal and Markdown show this many rows of a table. The page shows them all.
+MOST_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Number:
+    """A table cell that aligns right. A line may break only between its value and its spread."""
+
+    value: str
+    #: An interval, a margin or a deviation.
+    spread: str = ""
+    #: What the first table's legend must say about this cell.
+    legend: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.value} {self.spread}".strip()
+
+
+class Tone(StrEnum):
+    GOOD = "good"
+    BAD = "bad"
+    DOUBTFUL = "doubtful"
+    NEUTRAL = "neutral"
+
+
+@dataclass(frozen=True)
+class Badge:
+    """A table cell that holds a verdict, which the page colours by its tone."""
+
+    text: str
+    tone: Tone
+    legend: str = ""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Entry = str | Number | Badge
+Rows = list[list[Entry]]
+
+
+def number(value: float | None, digits: int = 3, at_least: bool = False) -> Entry:
+    if value is None or math.isnan(value):
+        return NOTHING
+    if at_least:
+        return Number(f"≥ {labels.figure(value, digits)}", legend=WORDING["legend"]["bound"])
+    return Number(labels.figure(value, digits))
 
 
 @dataclass(frozen=True)
 class ReportTable:
-    #: This is the table's key in wording.toml.
+    #: The table's key in wording.toml.
     name: str
     title: str
     columns: Sequence[str]
-    #: Rows stand under their headings. A table without headings has one group, named "".
+    #: The rows under each heading. A table without headings has one group, named "".
     groups: dict[str, Rows]
-    note: str = ""
+    notes: Sequence[str] = ()
 
     def __len__(self) -> int:
         return sum(map(len, self.groups.values()))
@@ -37,36 +83,24 @@ class ReportTable:
 
     @property
     def numeric(self) -> list[bool]:
-        """Tells which columns hold figures, and so align right."""
-        figures = (
-            [cell for cell in cells if cell not in ("", labels.NOTHING, "baseline", "unknown")]
-            for _, *cells in zip(self.columns, *self.rows, strict=True)
-        )
-        return [
-            index > 0 and bool(cells) and all(map(_FIGURE.fullmatch, cells))
-            for index, cells in enumerate(figures)
-        ]
+        columns = zip(self.columns, *self.rows, strict=True)
+        return [any(isinstance(entry, Number) for entry in column) for column in columns]
 
-    @property
-    def notes(self) -> list[str]:
-        shown = [self.title, *self.groups, *(cell for row in self.rows for cell in row)]
-        return [*filter(None, [self.note]), *labels.footnotes(shown)]
-
-    def first(self, most: int) -> "ReportTable":
-        if len(self) <= most:
+    def shortened(self) -> "ReportTable":
+        if len(self) <= MOST_ROWS:
             return self
-        groups, left = {}, most
+        groups, left = {}, MOST_ROWS
         for heading, rows in self.groups.items():
             if left > 0:
                 groups[heading] = rows[:left]
                 left -= len(rows)
-        more = WORDING["more_rows"].format(labels.count(len(self) - most, "more row"))
-        return replace(self, groups=groups, note=f"{more} {self.note}".strip())
+        more = WORDING["more_rows"].format(labels.count(len(self) - MOST_ROWS, "more row"))
+        return replace(self, groups=groups, notes=[more, *self.notes])
 
 
 @dataclass(frozen=True)
 class Chart:
-    #: This names the figure's files, so it never holds a user's text.
+    #: The stem of the figure's files, so never a user's text.
     name: str
     title: str
     caption: str
@@ -93,13 +127,15 @@ class Part:
 class Report:
     title: str
     descriptions: list[str]
-    #: This counts the trials by outcome, and against the plan if a run is unfinished.
+    #: The number of trials with each outcome.
     tally: str
     badges: list[str]
+    #: The findings of each paper that the trials set out to reproduce. They come first.
+    findings: list[ReportTable]
     parts: list[Part]
     closing: Sections
     commands: list[str] = field(default_factory=list)
-    #: Every figure carries this, since it may be shown without the page.
+    #: A warning for the title of every figure, which may be shown without the page.
     stamp: str = ""
 
     @property
@@ -107,7 +143,7 @@ class Report:
         first = [block for part in self.parts for block in (part.table, part.chart)]
         groups = [*(part.sections for part in self.parts), self.closing]
         rest = [block for sections in groups for blocks in sections.values() for block in blocks]
-        return [block for block in first + rest if block]
+        return [block for block in (*self.findings, *first, *rest) if block]
 
 
 def worded(name: str, trials: pd.DataFrame | None = None, **facts: object) -> tuple[str, str]:
@@ -122,7 +158,12 @@ def worded(name: str, trials: pd.DataFrame | None = None, **facts: object) -> tu
 
 
 def table_of(
-    name: str, columns: Sequence[str], groups: dict[str, Rows], trials: pd.DataFrame | None = None
+    name: str,
+    columns: Sequence[str],
+    groups: dict[str, Rows],
+    trials: pd.DataFrame | None = None,
+    footnotes: Iterable[str] = (),
+    **facts: object,
 ) -> ReportTable:
-    title, note = worded(name, trials)
-    return ReportTable(name, title, columns, groups, note)
+    title, note = worded(name, trials, **facts)
+    return ReportTable(name, title, columns, groups, [*filter(None, [note]), *footnotes])

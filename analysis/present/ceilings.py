@@ -7,8 +7,17 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
-from secmig.analysis.present import figures, glance, labels, tables
-from secmig.analysis.present.blocks import Part, ReportTable, Rows, Sections, table_of
+from secmig.analysis.present import figures, labels, overview, sweeps, tables
+from secmig.analysis.present.blocks import (
+    Entry,
+    Number,
+    Part,
+    ReportTable,
+    Rows,
+    Sections,
+    number,
+    table_of,
+)
 from secmig.analysis.present.figures import Mark, Palette
 from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
 from secmig.analysis.present.migrations import VARIANTS, tunnel_ratios
@@ -38,8 +47,8 @@ _INNER = ("tunnel", "channels")
 def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     apart = (*NEVER_POOLED, "fill_kind", "size_bytes", "channels")
     more = {"CPU (s/GiB)": tables.mean_of_all(_CPU)}
-    layout = glance.Layout(apart, ("tunnel", "compression"), "tunnel", RATE, TIME, more)
-    table, chart = glance.first_screen(trials, layout, palette)
+    layout = overview.Layout(apart, ("tunnel", "compression"), "tunnel", RATE, TIME, more)
+    table, chart = overview.first_screen(trials, layout, palette)
     one_machine = all(host.type != "ssh" for host in sources.hosts(trials))
     limits = tables.means(trials, [TIME, RATE]) | {"Bottleneck": tables.limits(one_machine)}
     split = [_CPU, "cipher_cpu_per_gib_s", "other_cpu_per_gib_s"]
@@ -62,7 +71,7 @@ def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part
             ),
         ],
     }
-    by_channels = figures.sweep("stream-rate", trials, "channels", RATE, palette, fewest=2)
+    by_channels = sweeps.by_condition("stream-rate", trials, "channels", RATE, palette)
     return Part("Throughput with no guest", table, by_channels or chart, sections)
 
 
@@ -73,7 +82,7 @@ def _knees(trials: pd.DataFrame) -> ReportTable:
         if knee := streams.knee(own):
             cautions = {"last": knee.last, "uncertain": knee.uncertain}
             caution = ", ".join(WORDING["knees"][name] for name, due in cautions.items() if due)
-            row = [label(levels, ["tunnel"]), str(knee.channels), figure(knee.rate_mbit_s)]
+            row = [label(levels, ["tunnel"]), number(knee.channels), number(knee.rate_mbit_s)]
             groups.setdefault(label(levels, apart), []).append([*row, caution or NOTHING])
     return table_of("knees", WORDING["columns"]["knees"], groups)
 
@@ -83,9 +92,9 @@ def _long_streams(trials: pd.DataFrame) -> ReportTable | None:
         return None
     columns: dict[str, tables.Column] = {
         "Fate": lambda cells: (WORDING["stream_fates"][each["fate"]] for each in cells.levels),
-        "Trials": lambda cells: map(str, np.bincount(cells.ids)),
+        "Trials": lambda cells: map(number, np.bincount(cells.ids).tolist()),
         "Least sent on a channel (GB)": lambda cells: map(
-            figure, cells.least(values(cells.trials, "sent_on_a_channel_bytes", ATTEMPTED)) / 1e9
+            number, cells.least(values(cells.trials, "sent_on_a_channel_bytes", ATTEMPTED)) / 1e9
         ),
         "Page requests": tables.distinct("network_faults"),
         "Reason": tables.distinct("reason"),
@@ -95,7 +104,9 @@ def _long_streams(trials: pd.DataFrame) -> ReportTable | None:
 
 def convergence(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     apart = [name for name in naming(trials) if name not in VARIANTS]
-    layout = glance.Layout(apart, VARIANTS, "tunnel", LIMIT, LIMIT, {"Bracket (MiB/s)": _brackets})
+    layout = overview.Layout(
+        apart, VARIANTS, "tunnel", LIMIT, LIMIT, {"Bracket (MiB/s)": _brackets}
+    )
     cells = Cells(trials, [*naming(trials), "tunnel"])
     rows = [label(each, [n for n in cells.factors if n != "tunnel"]) for each in cells.levels]
     marks = [
@@ -108,7 +119,7 @@ def convergence(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Par
     chart = figures.dots("convergence", trials, {"Dirty rate (MiB/s)": marks}, palette)
     every_cell = tables.every_cell(trials, ["tunnel"], [LIMIT, RATE, "migrations"])
     sections: Sections = {"The search": [_steps(sources, trials), every_cell]}
-    return Part("Convergence", glance.first_screen(trials, layout, palette)[0], chart, sections)
+    return Part("Convergence", overview.first_screen(trials, layout, palette)[0], chart, sections)
 
 
 def _bracket_mib_s(cells: Cells) -> tuple[Floats, Floats]:
@@ -121,12 +132,14 @@ def _bracket_mib_s(cells: Cells) -> tuple[Floats, Floats]:
     )
 
 
-def _brackets(cells: Cells) -> Iterable[str]:
+def _brackets(cells: Cells) -> Iterable[Entry]:
     for low, high in zip(*_bracket_mib_s(cells), strict=True):
-        if np.isnan(low):
-            yield NOTHING if np.isnan(high) else f"< {figure(high)}"
+        if np.isnan(high):
+            yield number(low, at_least=True)
+        elif np.isnan(low):
+            yield Number(f"< {figure(high)}")
         else:
-            yield f"≥ {figure(low)}" if np.isnan(high) else f"{figure(low)} to {figure(high)}"
+            yield Number(figure(low), f"to {figure(high)}")
 
 
 def _steps(sources: Sources, trials: pd.DataFrame) -> ReportTable:
@@ -138,7 +151,7 @@ def _steps(sources: Sources, trials: pd.DataFrame) -> ReportTable:
             rate, outcome = (labels.level(name, step.get(name)) for name in shown)
             figures_of = {} if outcome == "failed" else step
             measures = [figures_of.get(name) for name in (TIME, "rounds", RATE)]
-            texts = [figure(each if isinstance(each, int | float) else None) for each in measures]
+            texts = [number(each if isinstance(each, int | float) else None) for each in measures]
             named = "unlimited" if rate == NOTHING else rate
             groups.setdefault(label(levels), []).append([named, outcome, *texts])
     return table_of("steps", WORDING["columns"]["steps"], groups, trials)

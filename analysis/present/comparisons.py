@@ -7,8 +7,8 @@ import pandas as pd
 
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import labels, models, tables
-from secmig.analysis.present.blocks import ReportTable, Rows, worded
-from secmig.analysis.present.labels import WORDING, figure
+from secmig.analysis.present.blocks import Number, ReportTable, Rows, number, worded
+from secmig.analysis.present.labels import NOTHING, WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import evidence, gate, intervals
 from secmig.analysis.stats.cells import STOPPED, Cells, ended, flagged, naming
@@ -61,14 +61,14 @@ def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[R
     for each in comparisons:
         ratio, scale = each.ratio, labels.scale(each.ratio.metric)
         sides = (pd.Series(side / scale) for side in (ratio.ours, ratio.theirs))
-        of_means = "" if ratio.of_means is None else f"\nof means {ratio.of_means:.3f}"
         rows.setdefault(ratio.metric, []).append(
             [
                 f"{tables.subject(each)}\n  {tables.reading(ratio)}",
-                str(ratio.pairs),
-                tables.interval(ratio.estimate, ".3f") + of_means,
-                "\n/ ".join(models.with_deviation(side.mean(), side.std()) for side in sides),
-                figure(ratio.correlation, 2),
+                number(ratio.pairs),
+                tables.interval(ratio.estimate, ".3f"),
+                NOTHING if ratio.of_means is None else Number(f"{ratio.of_means:.3f}"),
+                *(models.with_deviation(side.mean(), side.std()) for side in sides),
+                number(ratio.correlation, 2),
             ]
         )
     results: list[ReportTable] = []
@@ -77,8 +77,8 @@ def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[R
         facts = {"metric": labels.title(metric), "baseline": labels.phrase(by, baseline)}
         title, note = worded("comparison", trials, **facts)
         columns = [labels.heading(by), *WORDING["columns"]["comparison"]]
-        last = len(results) == len(rows) - 1
-        results.append(ReportTable("comparison", title, columns, {"": own}, note if last else ""))
+        notes = [note, *tables.footnotes(comparisons)] if len(results) == len(rows) - 1 else []
+        results.append(ReportTable("comparison", title, columns, {"": own}, notes))
     return results
 
 

@@ -1,8 +1,9 @@
-"""Draws dot plots and sweeps on matplotlib's Axes."""
+"""Draws dot plots, and holds the colours, grid and legend that all figures share."""
 
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,22 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from secmig.analysis.present import labels
 from secmig.analysis.present.blocks import Chart, worded
 from secmig.analysis.stats.cells import (
     BOUNDED,
+    COMPLETED,
     MEASURED,
     STOPPED,
     Cells,
+    ended,
     levels_of,
     measured,
     naming,
     only,
+    splitting,
     values,
 )
 from secmig.analysis.stats.intervals import Estimate
@@ -34,13 +38,14 @@ WIDTH_IN = 9
 #: Okabe and Ito's colours can be told apart with colour blindness, and the markers in print.
 _COLOURS = ("#52606d", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = "osD^vPX*"
-_MOST_ROWS, _MOST_PANELS = 30, 12
-AT_LEAST = {"at least this": Line2D([], [], color=INK, marker=">", ls="", mfc="white")}
+_DASHES = ("-", "--", ":", "-.")
+_MOST_ROWS = 30
+_AT_LEAST = {"at least this": Line2D([], [], color=INK, marker=">", ls="", mfc="white")}
 
 
 @dataclass(frozen=True)
 class Palette:
-    """Gives each level of one factor the same colour and marker in every figure."""
+    """Gives each level of one factor the same colour, marker and dashes in every figure."""
 
     factor: str
     levels: Sequence[Scalar]
@@ -51,12 +56,14 @@ class Palette:
 
     def style(self, level: Scalar) -> dict[str, Any]:
         place = self.levels.index(level)
-        return {"color": _COLOURS[place % len(_COLOURS)], "marker": _MARKERS[place % len(_MARKERS)]}
+        looks = {"color": _COLOURS, "marker": _MARKERS, "linestyle": _DASHES}
+        return {name: choices[place % len(choices)] for name, choices in looks.items()}
 
-    def keys(self, shown: Sequence[Scalar]) -> dict[str, Line2D]:
+    def keys(self, shown: Sequence[Scalar], **look: Any) -> dict[str, Line2D]:
         levels = (level for level in self.levels if level in shown and level is not None)
         return {
-            labels.phrase(self.factor, each): Line2D([], [], **self.style(each)) for each in levels
+            labels.phrase(self.factor, each): Line2D([], [], **self.style(each) | look)
+            for each in levels
         }
 
 
@@ -68,17 +75,20 @@ class Mark:
     at_least: bool = False
 
 
-def grid(figure: Figure, size: int, height_in: float) -> list[Axes]:
-    """Returns this many axes, at most three abreast."""
-    across = 2 if size == 4 else min(size, 3)
-    down = -(-size // across)
-    figure.set_size_inches(WIDTH_IN, 0.9 + down * height_in)
-    return [figure.add_subplot(down, across, place + 1) for place in range(size)]
+def panel_rows(figure: Figure, headings: Sequence[str], across: int) -> list[list[Axes]]:
+    """Returns a row of axes under each heading."""
+    figure.set_size_inches(WIDTH_IN, 0.8 + 1.8 * len(headings))
+    strips = figure.subfigures(len(headings), 1, squeeze=False)[:, 0]
+    for strip, heading in zip(strips, headings, strict=True):
+        strip.suptitle(textwrap.shorten(heading, 120, placeholder=" …"), x=0.01, ha="left", size=9)
+    return [list(strip.subplots(1, across, squeeze=False)[0]) for strip in strips]
 
 
 def legend(figure: Figure, keys: Mapping[str, Line2D]) -> None:
+    widths = sorted((len(name) + 8 for name in keys), reverse=True)
     if keys:
-        figure.legend(list(keys.values()), list(keys), loc="outside lower center", ncols=5)
+        columns = max(1, sum(total <= 125 for total in accumulate(widths)))
+        figure.legend(list(keys.values()), list(keys), loc="outside lower center", ncols=columns)
 
 
 def logarithmic(axis: Axis, low: float, high: float, most: int = 6) -> None:
@@ -90,10 +100,12 @@ def logarithmic(axis: Axis, low: float, high: float, most: int = 6) -> None:
             break
     axis.set_major_locator(FixedLocator(ticks, most) if ticks[1:] else MaxNLocator(most - 1))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(_tick))
+    axis.set_major_formatter(tick)
 
 
-def _tick(value: float, _: object) -> str:
+def tick(value: float, _: object) -> str:
+    if 0 < abs(value) < 1:
+        return np.format_float_positional(value, 10, trim="-")
     return f"{value / 1000:,.10g}k" if abs(value) >= 10_000 else f"{value:,.10g}"
 
 
@@ -112,20 +124,32 @@ def dots(
         return None
     all_rows = list(dict.fromkeys(mark.row for mark in everything))
     rows, shown = all_rows[:_MOST_ROWS], [mark.level for mark in everything]
-    levels = [level for level in palette.levels if level in shown]
+    names = [textwrap.wrap(row, 46 if len(panels) < 3 else 32) for row in rows]
+    # Each level in a row has a line of its own, so that no mark hides another.
+    present = {(mark.row, mark.level) for mark in everything}
+    heights: dict[tuple[str, Scalar], float] = {}
+    edges = [0.0]
+    for row, lines in zip(rows, names, strict=True):
+        levels = [level for level in palette.levels if (row, level) in present]
+        size = max(len(levels), 1.7 * len(lines)) + 1
+        first = edges[-1] + (size - len(levels) + 1) / 2
+        heights |= {(row, level): first + place for place, level in enumerate(levels)}
+        edges.append(edges[-1] + size)
 
     def draw(figure: Figure) -> None:
-        figure.set_size_inches(WIDTH_IN, 1.5 + len(rows) * min(0.24 + 0.03 * len(levels), 0.36))
+        figure.set_size_inches(WIDTH_IN, 1.5 + 0.09 * edges[-1])
         all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
         for axes, (heading, marks) in zip(all_axes, panels.items(), strict=True):
-            _dot_panel(axes, [mark for mark in marks if mark.row in rows], rows, levels, palette)
+            _dot_panel(axes, [mark for mark in marks if mark.row in rows], heights, palette)
+            across = axes.get_yaxis_transform()
+            axes.hlines(edges, 0, 1, "#e4e7eb", linewidth=0.8, transform=across)
+            axes.set(yticks=[], ylim=(edges[-1], 0))
             _dot_scale(axes, everything if shared else marks, ratios)
             axes.set_xlabel(textwrap.fill(heading, 76 // len(panels)))
-        all_axes[0].set_yticks(
-            range(len(rows)), [textwrap.fill(row, 46 if len(panels) < 3 else 26) for row in rows]
-        )
-        stopped = AT_LEAST if any(mark.at_least for mark in everything) else {}
-        legend(figure, palette.keys(shown) | stopped)
+        centres = [(top + bottom) / 2 for top, bottom in pairwise(edges)]
+        all_axes[0].set_yticks(centres, map("\n".join, names))
+        stopped = _AT_LEAST if any(mark.at_least for mark in everything) else {}
+        legend(figure, palette.keys(shown, linestyle="") | stopped)
 
     title, caption = worded(name, trials)
     if len(all_rows) > len(rows):
@@ -134,24 +158,16 @@ def dots(
 
 
 def _dot_panel(
-    axes: Axes,
-    marks: Sequence[Mark],
-    rows: Sequence[str],
-    levels: Sequence[Scalar],
-    palette: Palette,
+    axes: Axes, marks: Sequence[Mark], heights: Mapping[tuple[str, Scalar], float], palette: Palette
 ) -> None:
-    for place, level in enumerate(levels):
-        offset, style = (place - (len(levels) - 1) / 2) * 0.6 / len(levels), palette.style(level)
+    for level in palette.levels:
+        style: dict[str, Any] = palette.style(level) | {"linestyle": ""}
         for at_least, look in ((False, style), (True, style | {"marker": ">", "mfc": "white"})):
-            own = [mark for mark in marks if (mark.level, mark.at_least) == (level, at_least)]
-            if own:
+            if own := [mark for mark in marks if (mark.level, mark.at_least) == (level, at_least)]:
                 value, low, high = np.array([astuple(mark.estimate) for mark in own], float).T
-                heights = [rows.index(mark.row) + offset for mark in own]
-                axes.hlines(heights, low, high, style["color"])
-                axes.plot(value, heights, linestyle="", **look)
-    across = axes.get_yaxis_transform()
-    axes.hlines(np.arange(len(rows)) - 0.5, 0, 1, "#e4e7eb", linewidth=0.8, transform=across)
-    axes.set(yticks=[], ylim=(len(rows) - 0.5, -0.5))
+                places = [heights[mark.row, level] for mark in own]
+                axes.hlines(places, low, high, style["color"])
+                axes.plot(value, places, clip_on=False, **look)
     axes.grid(False, axis="y")
     axes.tick_params(axis="y", length=0)
 
@@ -169,7 +185,7 @@ def _dot_scale(axes: Axes, marks: Sequence[Mark], ratios: bool) -> None:
     else:
         axes.set_xlim(min(0, *ends) * 1.05, max(0, *ends) * 1.05 or 1)
         axes.xaxis.set_major_locator(MaxNLocator(most))
-        axes.xaxis.set_major_formatter(FuncFormatter(_tick))
+        axes.xaxis.set_major_formatter(tick)
     if ratios:
         axes.axvline(1, color=INK, linewidth=0.9)
 
@@ -186,71 +202,35 @@ def of_metrics(
     )
     factors: list[str] = []
     for factor in dict.fromkeys([*(each for each in rows if each in names), *names]):
-        if not factors or len(Cells(trials, [*factors, factor])) <= _MOST_ROWS * 0.6:
+        fits = not factors or len(Cells(trials, [*factors, factor])) <= _MOST_ROWS * 0.6
+        if fits and splitting(trials, [palette.factor, *factors], [factor]):
             factors.append(factor)
+    pooled = splitting(trials, [palette.factor, *factors], names)
     cells = Cells(trials, [*factors, palette.factor])
-    panels = {labels.title(metric): _marks(cells, metric, factors, palette) for metric in metrics}
+    panels = {labels.title(metric): _marks(cells, metric, pooled, palette) for metric in metrics}
     one_unit = len({*map(labels.unit, metrics)}) == 1 and bool(labels.unit(metrics[0]))
     chart = dots(name, trials, panels, palette, shared=one_unit)
-    pooled = labels.listing(labels.heading(each).lower() for each in names if each not in factors)
-    caption = labels.WORDING["range_over" if pooled else "range"].format(pooled)
-    return chart and Chart(name, chart.title, f"{chart.caption} {caption}".strip(), chart.draw)
+    settings = labels.listing(labels.heading(factor).lower() for factor in pooled)
+    caption = labels.WORDING["range_over" if pooled else "range"].format(settings)
+    return chart and replace(chart, caption=f"{chart.caption} {caption}".strip())
 
 
-def _marks(cells: Cells, metric: str, factors: Sequence[str], palette: Palette) -> list[Mark]:
-    done = values(cells.trials, metric) / labels.scale(metric)
-    stopped = values(cells.trials, metric, STOPPED if metric in BOUNDED else ())
-    ranges = zip(cells.mean(done), cells.least(done), cells.most(done), strict=True)
+def _marks(cells: Cells, metric: str, pooled: Sequence[str], palette: Palette) -> list[Mark]:
+    """A bar spans the repeats or, if a mark pools settings, the means of those settings."""
+    trials, bounded = cells.trials, metric in BOUNDED
+    figures = values(trials, metric, MEASURED if bounded else COMPLETED) / labels.scale(metric)
+    if pooled:
+        settings = Cells(trials, [*cells.factors, *pooled])
+        means, figures = settings.mean(figures), np.full(len(trials), np.nan)
+        figures[settings.firsts] = means
+    stopped = cells.any(ended(trials, STOPPED)) & bounded
+    ranges = zip(cells.mean(figures), cells.least(figures), cells.most(figures), strict=True)
+    rows = [name for name in cells.factors if name != palette.factor]
     marks = []
-    for levels, (mean, low, high), bound in zip(
-        cells.levels, ranges, cells.mean(stopped), strict=True
-    ):
-        row, level = labels.label(levels, factors), levels[palette.factor]
+    for levels, (mean, low, high), at_least in zip(cells.levels, ranges, stopped, strict=True):
         if not np.isnan(mean):
-            marks.append(Mark(row, level, Estimate(mean, low, high)))
-        if not np.isnan(bound):
-            marks.append(Mark(row, level, Estimate(bound / labels.scale(metric)), at_least=True))
+            estimate = Estimate(mean) if at_least else Estimate(mean, low, high)
+            marks.append(
+                Mark(labels.label(levels, rows), levels[palette.factor], estimate, at_least)
+            )
     return marks
-
-
-def sweep(
-    name: str, trials: pd.DataFrame, swept: str, metric: str, palette: Palette, fewest: int = 3
-) -> Chart | None:
-    """Draws a metric against one factor: a panel for each condition, and a line for each tunnel."""
-    trials = trials[np.isfinite(values(trials, swept, MEASURED) * values(trials, metric, MEASURED))]
-    apart = [each for each in naming(trials) if each not in (swept, palette.factor, "fill_bytes")]
-    narrow = trials.filter([*apart, swept, metric, palette.factor, "outcome"])
-    conditions = [each for each in Cells(narrow, apart) if len(levels_of(each[1], swept)) >= fewest]
-    if not conditions:
-        return None
-    panels = conditions[:_MOST_PANELS]
-
-    def draw(figure: Figure) -> None:
-        for axes, (levels, own) in zip(grid(figure, len(panels), 2.3), panels, strict=True):
-            for line, repeats in Cells(own, [palette.factor]):
-                _line(axes, Cells(repeats, [swept]), metric, palette.style(line[palette.factor]))
-            axes.set_title(textwrap.fill(labels.label(levels), 100 // min(len(panels), 3)))
-            axes.set(xlabel=labels.title(swept), ylabel=labels.title(metric), ylim=(0, None))
-            if swept == "channels":
-                counts = np.unique(values(own, swept, MEASURED))
-                axes.set_xscale("log")
-                axes.set_xticks(counts, [f"{each:g}" for each in counts])
-                axes.xaxis.set_minor_locator(NullLocator())
-        stopped = AT_LEAST if metric in BOUNDED and len(only(narrow, STOPPED)) else {}
-        legend(figure, palette.keys(levels_of(narrow, palette.factor)) | stopped)
-
-    title, caption = worded(name, trials)
-    if len(conditions) > len(panels):
-        caption += " " + labels.WORDING["first_rows"].format(len(panels), len(conditions))
-    return Chart(name, title, f"{caption} {labels.WORDING['range']}".strip(), draw)
-
-
-def _line(axes: Axes, cells: Cells, metric: str, style: dict[str, Any]) -> None:
-    (swept,) = cells.factors
-    across = cells.mean(values(cells.trials, swept, MEASURED)) / labels.scale(swept)
-    done = values(cells.trials, metric) / labels.scale(metric)
-    axes.plot(across, cells.mean(done), **style)
-    axes.vlines(across, cells.least(done), cells.most(done), style["color"], alpha=0.4, lw=3)
-    if metric in BOUNDED:
-        bounds = cells.mean(values(cells.trials, metric, STOPPED)) / labels.scale(metric)
-        axes.plot(across, bounds, ">", color=style["color"], mfc="white")

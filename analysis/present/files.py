@@ -18,10 +18,8 @@ from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import render
 from secmig.records.errors import InputError
 
-#: Every file of a report holds this near its start, which tells it from a file of the user's.
+#: The signature near the start of every file of a report. Only signed files are replaced.
 SIGNATURE = "Written by secmig report"
-#: The page and the Markdown of an earlier release have only these.
-_EARLIER_SIGNS = ("· secmig</title>", "\n- **How far to trust this.** ")
 _STYLE: dict[Any, Any] = {
     **{"font.size": 9, "axes.titlesize": 9, "figure.titlesize": 11, "figure.titleweight": "bold"},
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True},
@@ -58,10 +56,9 @@ def write(report: Report, out: Path) -> tuple[Path, list[str]]:
     style = (files("secmig.records") / "page.css").read_text("utf-8")
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
-        earlier = _embedded_in(page, folder)
-        kept = [path for path in contents if path not in earlier and not _replaceable(path)]
+        kept = [path for path in contents if not _replaceable(path)]
         for path in folder.glob("*.[sp][vn]g"):
-            if path not in contents and (path in earlier or _replaceable(path)):
+            if path not in contents and _replaceable(path):
                 path.unlink()
         page.write_text(render("page.html", style=style, **facts), encoding="utf-8")
         for path in contents.keys() - kept:
@@ -103,14 +100,4 @@ def _replaceable(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     with path.open("rb") as file:
-        start = file.read(16384)
-    return any(sign.encode() in start for sign in (SIGNATURE, *_EARLIER_SIGNS))
-
-
-def _embedded_in(page: Path, folder: Path) -> list[Path]:
-    """Finds the figures of an earlier release, which have no signature but stand in their page."""
-    shown = page.read_bytes() if page.is_file() else b""
-    drawings = (svg for svg in folder.glob("*.svg") if shown and svg.is_file())
-    own = [svg for svg in drawings if b',%b"' % base64.b64encode(svg.read_bytes()) in shown]
-    unsigned = [svg for svg in own if not _replaceable(svg)]
-    return [*unsigned, *(svg.with_suffix(".png") for svg in unsigned)]
+        return SIGNATURE.encode() in file.read(16384)

@@ -2,15 +2,25 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 
 from secmig.analysis.load.sources import Sources
-from secmig.analysis.present import figures, glance, labels, models, tables
-from secmig.analysis.present.blocks import Block, Part, ReportTable, Rows, Sections, table_of
+from secmig.analysis.present import figures, labels, models, overview, sweeps, tables
+from secmig.analysis.present.blocks import (
+    Block,
+    Entry,
+    Part,
+    ReportTable,
+    Rows,
+    Sections,
+    number,
+    table_of,
+)
 from secmig.analysis.present.figures import Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.labels import NOTHING, WORDING, label
 from secmig.analysis.present.migrations import ratios
 from secmig.analysis.stats import factorial, intervals
 from secmig.analysis.stats.cells import (
@@ -23,36 +33,40 @@ from secmig.analysis.stats.cells import (
     measured,
     naming,
     only,
+    splitting,
     values,
     varying,
 )
 from secmig.analysis.stats.comparison import metrics_in
 from secmig.analysis.stats.scaling import doubling
-from secmig.records.columns import METRICS
+from secmig.records.columns import FACTORS, METRICS
 from secmig.records.errors import InputError
 
 TIMES = ("encrypt_time_s", "decrypt_time_s")
 _LOADS = ("encrypt_cpu_pct", "decrypt_cpu_pct")
+_WORK = (*TIMES, *_LOADS)
 _SPEED = "encrypt_throughput_bytes_per_s"
 _CIPHER = ("algorithm", "key_bits", "cipher_mode", "library", "threads", "size_bytes")
 _MACHINE = ("execution", "recorded_in")
 #: The cost of each of these choices is shown against this level.
 _CHOICES = {"library": "pycryptodome", "cipher_mode": "cbc", "storage": "plain"}
 _CHOICES |= {"cpu_model": "host", "data_kind": "random"}
-_DOUBLED = ("vcpus", "threads", "key_bits", "size_bytes")
+_DOUBLED = ("size_bytes", "key_bits", "vcpus", "threads")
 _HELD = ("cipher_mode", "library", "storage", "cpu_model", "host", *_MACHINE)
 _DESIGN = ("algorithm", "key_bits", "clients", "requests")
 _BASELINES = {"pi": "pi_time_s", "stream": "stream_triad_bytes_per_s"}
 _BASELINES |= {"iperf": "iperf_received_mbit_s"}
 _RPC_CONFIDENCE = 0.9
-_MOST_PLOTS = 4
+_MOST_PLOTS, _MOST_ALGORITHMS = 4, 12
 
 
 def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     shown = _SPEED if _SPEED in trials else TIMES[0]
-    # RSA's speed depends on its key far more than on anything else that a row averages over.
     named = ("algorithm", "key_bits", "cipher_mode", "library", "storage", "cpu_model")
-    layout = glance.Layout(("recorded_in",), (*named, "execution"), "hypervisor", shown, TIMES[0])
+    rows = ("size_bytes", "vcpus", "threads", *named[2:], "execution")
+    more = {labels.title(metric): tables.mean_of_all(metric) for metric in measured(trials, _WORK)}
+    more.pop(labels.title(shown), None)
+    layout = overview.Layout(("recorded_in", *named[:2]), rows, "hypervisor", shown, TIMES[0], more)
     speeds = [_SPEED, "decrypt_throughput_bytes_per_s"] if _SPEED in trials else TIMES
     choices = []
     for factor, usual in _CHOICES.items():
@@ -60,10 +74,14 @@ def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
         if levels := levels_of(only(chosen, COMPLETED), factor):
             baseline = usual if usual in levels else levels[0]
             choices += ratios(chosen, factor, TIMES[:1], ["algorithm"], baseline)
-    hypervisors = ratios(trials, "hypervisor", [*TIMES, *_LOADS], [])
+    hypervisors = ratios(trials, "hypervisor", _WORK, [])
     hypervisors += ratios(trials, "hypervisor", TIMES, ["algorithm"])
     sections: Sections = {
+        "Size, key and cores": [
+            _sweep(only(trials, COMPLETED), name, palette) for name in _DOUBLED
+        ],
         "Each algorithm": [
+            *_each_algorithm(only(trials, COMPLETED), palette),
             _algorithms(only(trials, COMPLETED)),
             _doubling(only(trials, COMPLETED)),
         ],
@@ -76,8 +94,30 @@ def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     }
     chart = figures.of_metrics("cipher-speed", trials, speeds, palette, named)
     return Part(
-        "Ciphers in the guest", glance.first_screen(trials, layout, palette)[0], chart, sections
+        "Ciphers in the guest", overview.first_screen(trials, layout, palette)[0], chart, sections
     )
+
+
+def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Block | None:
+    """Gives each algorithm a row, at the setting that has most levels of the swept factor."""
+    conditions = []
+    for _, own in Cells(trials[~np.isnan(values(trials, swept))], ["algorithm"]):
+        held = [name for name in ("algorithm", *_DOUBLED) if name != swept]
+        # A factor that only follows the others, as the thesis's kind of data does, is not held.
+        others = [name for name in naming(own) if name in FACTORS]
+        held += splitting(own, [*held, swept, palette.factor], others)
+        best = max(Cells(own, held), key=lambda pair: len(Cells(pair[1], [swept, palette.factor])))
+        if len(levels_of(best[1], swept)) > 1:
+            conditions.append(best)
+    return sweeps.chart(f"cipher-by-{swept}", conditions, swept, measured(trials, _WORK), palette)
+
+
+def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Block]:
+    for count, (levels, own) in enumerate(
+        islice(Cells(trials, ["algorithm"]), _MOST_ALGORITHMS), 1
+    ):
+        if chart := figures.of_metrics("cipher-cells", own, _WORK, palette, _DOUBLED):
+            yield replace(chart, name=f"cipher-{count}", title=f"{label(levels)}: {chart.title}")
 
 
 def _algorithms(trials: pd.DataFrame) -> ReportTable:
@@ -89,7 +129,7 @@ def _algorithms(trials: pd.DataFrame) -> ReportTable:
         return [means[owner == group] for group in range(len(groups))]
 
     def spread(metric: str) -> tables.Column:
-        def texts(groups: Cells) -> Iterable[str]:
+        def texts(groups: Cells) -> Iterable[Entry]:
             for means in map(pd.Series, cell_means(groups, metric)):
                 yield models.with_deviation(means.mean(), means.std())
 
@@ -97,20 +137,20 @@ def _algorithms(trials: pd.DataFrame) -> ReportTable:
 
     def correlation(metrics: tuple[str, str]) -> tables.Column:
         return lambda groups: map(
-            figure, map(intervals.pearson, *(cell_means(groups, metric) for metric in metrics))
+            number, map(intervals.pearson, *(cell_means(groups, metric) for metric in metrics))
         )
 
-    columns = {labels.title(metric): spread(metric) for metric in (*TIMES, *_LOADS)}
+    columns = {labels.title(metric): spread(metric) for metric in _WORK}
     columns |= {"Time (r)": correlation(TIMES), "CPU (r)": correlation(_LOADS)}
     return tables.of_groups("algorithms", trials, [], ["algorithm", "hypervisor"], columns)
 
 
 def _correlations(trials: pd.DataFrame) -> ReportTable:
     groups: dict[str, Rows] = {}
-    for each in ratios(trials, "hypervisor", [*TIMES, *_LOADS], ["algorithm"]):
+    for each in ratios(trials, "hypervisor", _WORK, ["algorithm"]):
         if len(each.ratio.cells) > 1 and each.ratio.correlation is not None:
             heading = f"{labels.heading(each.ratio.metric)} with that of {each.baseline}"
-            row = [tables.subject(each), f"{each.ratio.correlation:.3f}"]
+            row = [tables.subject(each), number(each.ratio.correlation)]
             groups.setdefault(labels.printable(heading), []).append(row)
     return table_of("correlations", ["", "r"], groups, trials)
 
@@ -118,7 +158,7 @@ def _correlations(trials: pd.DataFrame) -> ReportTable:
 def _doubling(trials: pd.DataFrame) -> ReportTable:
     groups: dict[str, Rows] = {}
     for levels, own in Cells(trials, ["algorithm", "hypervisor"]):
-        for metric in measured(own, [*TIMES, *_LOADS]):
+        for metric in measured(own, _WORK):
             if estimates := doubling(own, metric, _DOUBLED, _HELD):
                 row = [label(levels), *(tables.interval(estimates.get(name)) for name in _DOUBLED)]
                 groups.setdefault(labels.heading(metric), []).append(row)
@@ -129,25 +169,27 @@ def disk(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     ways = ("storage", "disk_cipher", "sector_size_bytes")
     loads = [name for name in varying(trials) if name not in ways]
     more = {labels.title("latency_p99_ms"): tables.mean_of_all("latency_p99_ms")}
-    layout = glance.Layout(loads, ways, "storage", "iops", "iops", more)
+    layout = overview.Layout(loads, ways, "storage", "iops", "iops", more)
     costs = ratios(trials, "storage", METRICS["disk"], [*loads, *ways[1:]])
     sections: Sections = {
         "Cost of encryption": [tables.of_ratios("storage-ratios", costs, trials)],
         "Every cell": [tables.every_cell(trials, ways, METRICS["disk"])],
     }
-    return Part("Disk encryption", *glance.first_screen(trials, layout, palette), sections)
+    return Part("Disk encryption", *overview.first_screen(trials, layout, palette), sections)
 
 
 def rpc(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     apart = ("phase", "recorded_in")
-    layout = glance.Layout(apart, (*_DESIGN, "execution"), "hypervisor", "overall_ms", "overall_ms")
+    layout = overview.Layout(
+        apart, (*_DESIGN, "execution"), "hypervisor", "overall_ms", "overall_ms"
+    )
     place = [name for name in naming(trials) if name not in _DESIGN]
     sections: Sections = {}
-    for number, (levels, own) in enumerate(Cells(only(trials, MEASURED), place), 1):
-        plot = f"rpc-residuals-{number}" if number <= _MOST_PLOTS else None
+    for count, (levels, own) in enumerate(Cells(only(trials, MEASURED), place), 1):
+        plot = f"rpc-residuals-{count}" if count <= _MOST_PLOTS else None
         times = tables.of_means("times", own, _DESIGN, METRICS["rpc"])
         sections[f"Phase: {label(levels) or 'all'}"] = [times, *_effects(own, plot)]
-    return Part("A secured service", *glance.first_screen(trials, layout, palette), sections)
+    return Part("A secured service", *overview.first_screen(trials, layout, palette), sections)
 
 
 def _effects(trials: pd.DataFrame, plot: str | None) -> list[Block]:
@@ -181,24 +223,24 @@ def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
         named = flagged(trials, "benchmark", benchmark)
         if (own := trials[named | ~np.isnan(values(trials, metric, MEASURED))]).empty:
             continue
-        layout = glance.Layout(
+        layout = overview.Layout(
             ("recorded_in",), ("hypervisor", "nic", "execution"), "hypervisor", metric, metric
         )
-        table = glance.first_screen(own, layout, palette)[0]
+        table = overview.first_screen(own, layout, palette)[0]
         for heading, rows in table.groups.items():
             # A row lacks its cost where only one hypervisor ran.
             padded = [row if len(row) == 5 else [*row[:2], NOTHING, *row[2:]] for row in rows]
             groups[labels.listing([labels.title(metric), heading])] = padded
         metrics = [name for name in METRICS["platform"] if name.startswith(benchmark)]
-        principal[metric] = table.note
+        principal[metric] = table.notes
         sections[WORDING["benchmarks"][benchmark]] = [
             tables.every_cell(own, ("hypervisor", "nic"), metrics),
             tables.of_ratios("hypervisor-ratios", ratios(own, "hypervisor", metrics, ["nic"]), own),
         ]
-    table = table_of("glance", WORDING["columns"]["platform"], groups, trials)
+    table = table_of("overview", WORDING["columns"]["platform"], groups, trials)
     chart = figures.of_metrics("first", trials, [*principal], palette, ["nic"])
-    note = max(principal.values(), key=len, default="")
-    return Part("Platform baselines", replace(table, note=note), chart, sections)
+    notes = dict.fromkeys(note for notes in principal.values() for note in notes)
+    return Part("Platform baselines", replace(table, notes=[*notes]), chart, sections)
 
 
 def general(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
@@ -210,5 +252,8 @@ def general(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     table = tables.every_cell(trials, (), metrics)
     assert table
     return Part(
-        "Measurements", table if metrics else replace(table, note=WORDING["no_metric"]), chart, {}
+        "Measurements",
+        table if metrics else replace(table, notes=[WORDING["no_metric"]]),
+        chart,
+        {},
     )

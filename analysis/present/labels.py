@@ -47,10 +47,14 @@ def printable(text: object) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
-def footnotes(texts: Iterable[str]) -> list[str]:
-    """Returns what a reader must be told wherever these texts are shown."""
-    shown = " ".join(texts)
-    return [note for mark, note in WORDING["footnotes"].items() if mark in shown]
+def footnotes(cells: Iterable[Levels]) -> list[str]:
+    """Returns what a reader must be told wherever these cells are named."""
+    cells, notes = list(cells), []
+    if any(map(unfit, cells)):
+        notes.append(WORDING["footnotes"]["unfit"])
+    if any(cell.get("tunnel") == "ssh:default" for cell in cells):
+        notes.append(WORDING["footnotes"]["ssh_default"])
+    return notes
 
 
 def level(factor: str, value: Scalar) -> str:

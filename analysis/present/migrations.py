@@ -8,10 +8,10 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
-from secmig.analysis.present import figures, glance, labels, proofs, tables, timelines
-from secmig.analysis.present.blocks import Block, Part, ReportTable, Sections
+from secmig.analysis.present import figures, labels, overview, proofs, sweeps, tables, timelines
+from secmig.analysis.present.blocks import Block, Entry, Part, ReportTable, Sections, number
 from secmig.analysis.present.figures import Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, figure, title
+from secmig.analysis.present.labels import NOTHING, WORDING, title
 from secmig.analysis.stats import bottleneck, costs
 from secmig.analysis.stats.cells import (
     ATTEMPTED,
@@ -50,15 +50,17 @@ _DOWNTIMES = (
 _PAGES = ("pages_dirtied", "dirty_pages", "pages_sent", "network_faults")
 _LOST = ("workload_slowdown_pct", "work_lost_s")
 _CPU = tuple(f"{end}_cpu_per_gib_s" for end in ENDS)
-#: A service is behind when its median latency is this share of the interval between requests.
+#: The median latency, as a share of the interval between requests, at which a service is behind.
 _BEHIND_PCT = 300
-#: Of fewer requests than this, p99 is the slowest one.
+#: With fewer requests than this, p99 is simply the slowest request.
 _FEWEST = 100
 
 
 def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
     more = {"Worst downtime (ms)": tables.worst(DOWNTIME)}
-    layout = glance.Layout((*NEVER_POOLED, "storage"), VARIANTS, "tunnel", TIME, TIME, more)
+    for metric in measured(everything, ["pages_dirtied", "dirty_pages"]):
+        more[title(metric)] = tables.mean_count(metric)
+    layout = overview.Layout((*NEVER_POOLED, "storage"), VARIANTS, "tunnel", TIME, TIME, more)
     trials = everything[~faulted(everything)]
     usual = trials[ordinary(trials)]
 
@@ -69,7 +71,9 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
         return tables.of_means(name, trials, _INNER, metrics)
 
     def swept(name: str, metric: str) -> Block | None:
-        return figures.sweep(name, trials, "working_set_bytes", metric, palette)
+        return sweeps.by_condition(
+            f"{name}-by-working-set", trials, "working_set_bytes", metric, palette
+        )
 
     rates = [f"throughput_{window}_bytes_per_s" for window in WINDOWS]
     pages = tables.means(trials, [*_PAGES, "zero_pages", "rounds", "destination_minor_faults"])
@@ -83,22 +87,28 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
         "Faults": [_faults(everything)],
         "Time": [
             dots("total-time", [TIME, RATE]),
-            swept("time-by-working-set", TIME),
-            figures.sweep("time-by-write-rate", trials, WRITE_RATE, TIME, palette),
+            swept("time", TIME),
+            swept("bandwidth", RATE),
+            sweeps.by_condition("time-by-write-rate", trials, WRITE_RATE, TIME, palette),
             tables.of_ratios("tunnel-ratios", tunnel_ratios(usual, _PRINCIPAL), usual),
             tables.of_ratios("hypervisor-ratios", ratios(usual, "hypervisor", _PRINCIPAL), usual),
         ],
         "Downtime": [
             dots("downtime", _DOWNTIMES[1:]),
-            swept("downtime-by-working-set", DOWNTIME),
+            swept("reported-downtime", "downtime_reported_ms"),
+            swept("downtime", DOWNTIME),
             means("downtimes", [*_DOWNTIMES, "probe_noise_ms"]),
         ],
         "Memory": [
             dots("pages", _PAGES),
+            swept("pages", "pages_sent"),
+            swept("network-faults", "network_faults"),
+            swept("minor-faults", "destination_minor_faults"),
             timelines.remaining(sources, trials, palette),
             tables.of_cells("memory", only(trials, MEASURED), _INNER, pages),
         ],
         "Workload": [
+            timelines.netperf(sources, trials, palette),
             timelines.progress(sources, trials, palette),
             means("workload", [*_LOST, *(f"build_{window}_s" for window in WINDOWS)]),
             dots("crypto-throughput", rates),
@@ -114,7 +124,7 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
             tables.every_cell(everything, _INNER, [TIME, "total_time_reported_s", *_PRINCIPAL[1:]])
         ],
     }
-    return Part("Live migration", *glance.first_screen(everything, layout, palette), sections)
+    return Part("Live migration", *overview.first_screen(everything, layout, palette), sections)
 
 
 def ratios(
@@ -152,7 +162,7 @@ def _bottlenecks(trials: pd.DataFrame) -> ReportTable | None:
         return None
     columns = {title(metric): tables.mean_of_all(metric) for metric in measured(trials, _CPU)}
     columns["Link used (%)"] = lambda cells: (
-        figure(100 * share or None, 2) for share in bottleneck.share(cells, RATE, "link_mbit_s")
+        number(100 * share or None, 2) for share in bottleneck.share(cells, RATE, "link_mbit_s")
     )
     return tables.of_cells("bottlenecks", trials, _INNER, columns | {"Bottleneck": tables.limits()})
 
@@ -179,10 +189,10 @@ def _disks(trials: pd.DataFrame) -> list[Block | None]:
 def _total(metric: str) -> tables.Column:
     """A trial without the count is not taken for one that counted zero."""
 
-    def texts(cells: Cells) -> Iterable[str]:
+    def texts(cells: Cells) -> Iterable[Entry]:
         counts = values(cells.trials, metric, ATTEMPTED)
         for total, lacking in zip(cells.total(counts), cells.count(np.isnan(counts)), strict=True):
-            yield f"{total:,.0f}" if not lacking else f"≥ {total:,.0f}" if total else "unknown"
+            yield "unknown" if lacking and not total else number(round(total), at_least=lacking > 0)
 
     return texts
 
@@ -239,10 +249,10 @@ def _drain(sources: Sources, trials: pd.DataFrame) -> list[Block | None]:
     }
     names = [*dict.fromkeys(["tunnel", *naming(several), "concurrent"])]
     guests = pd.DataFrame(
-        own | {name: row.get(name) for name in (*names, "outcome", "emulated")} | {"number": number}
+        own | {name: row.get(name) for name in (*names, "outcome", "emulated")} | {"number": place}
         for row in frames.rows(several)
         if (series := sources.series(row))
-        for number, own in enumerate(series.guests, 1)
+        for place, own in enumerate(series.guests, 1)
     )
     blocks: list[Block | None] = [
         tables.of_groups("drain", several, names[1:], ["tunnel"], columns)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from secmig.analysis.present import labels, tables
-from secmig.analysis.present.blocks import Chart, ReportTable, Rows, worded
+from secmig.analysis.present.blocks import Chart, Entry, Number, ReportTable, Rows, number, worded
 from secmig.analysis.present.labels import NOTHING, figure
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats.factorial import Model, Term
@@ -31,9 +31,10 @@ def as_row(term: Term) -> dict[str, object]:
     return {"term": term.name, **bounds(term.effect), **facts}
 
 
-def with_deviation(mean: float | None, deviation: float | None) -> str:
-    spread = figure(deviation, 2)
-    return figure(mean) if spread == NOTHING else f"{figure(mean)} ({spread})"
+def with_deviation(mean: float, deviation: float) -> Entry:
+    if np.isnan(deviation):
+        return number(mean)
+    return Number(figure(mean), f"({figure(deviation, 2)})")
 
 
 def warnings(model: Model) -> list[str]:
@@ -44,7 +45,7 @@ def table(model: Model, response: str | None = None) -> ReportTable:
     rows: Rows = []
     spec = ".3f" if model.log else ".4g"
     for term in model.terms:
-        share = NOTHING if term.variation_pct is None else f"{term.variation_pct:.2f}"
+        share = NOTHING if term.variation_pct is None else Number(f"{term.variation_pct:.2f}")
         verdict = {True: "yes", False: "no", None: ""}[term.significant]
         rows.append(
             [labels.printable(term.name), tables.interval(term.effect, spec), share, verdict]
@@ -61,7 +62,7 @@ def table(model: Model, response: str | None = None) -> ReportTable:
     effect = f"Effect [{100 * model.confidence:g}% interval]" if model.repeated else "Effect"
     title = worded("effects", model.trials, response=response or _response(model))[0]
     columns = ["Term", effect, "Variation (%)", "Significant"]
-    return ReportTable("effects", title, columns, {"": rows}, " ".join(note))
+    return ReportTable("effects", title, columns, {"": rows}, note)
 
 
 def residuals(name: str, model: Model) -> Chart:

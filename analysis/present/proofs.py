@@ -5,7 +5,16 @@ from collections.abc import Iterable
 import pandas as pd
 
 from secmig.analysis.present import labels, tables
-from secmig.analysis.present.blocks import ReportTable, Rows, table_of
+from secmig.analysis.present.blocks import (
+    Badge,
+    Entry,
+    Number,
+    ReportTable,
+    Rows,
+    Tone,
+    number,
+    table_of,
+)
 from secmig.analysis.present.labels import NOTHING, WORDING
 from secmig.analysis.stats import evidence
 from secmig.analysis.stats.cells import ATTEMPTED, Cells, naming, only, values, varying, with_disk
@@ -16,21 +25,27 @@ from secmig.records.units import show_size
 _PATH = ("hypervisor", "driver", "mode", "channels", "postcopy_preempt", "route")
 
 
-def summaries(cells: Cells) -> Iterable[str]:
+def summaries(cells: Cells) -> Iterable[Entry]:
     return map(_summary, evidence.proved(cells))
 
 
-def _summary(proved: Proved) -> str:
+def _summary(proved: Proved) -> Entry:
     if failed := proved.named(State.FAILED):
-        return f"FAILED: {', '.join(failed)}"
+        return Badge(f"FAILED: {', '.join(failed)}", Tone.BAD)
     parts = [] if proved.memory in (None, Exposure.UNKNOWN) else [str(proved.memory)]
-    if proved.disk is Exposure.PLAINTEXT and proved.memory is not Exposure.PLAINTEXT:
-        parts = ["plaintext disk"]
+    tone, legend = Tone.GOOD, ""
+    if proved.memory is Exposure.PLAINTEXT:
+        tone = Tone.NEUTRAL
+    elif proved.disk is Exposure.PLAINTEXT:
+        parts, tone = ["plaintext disk"], Tone.DOUBTFUL
+    elif proved.memory is Exposure.WEAK:
+        tone, legend = Tone.DOUBTFUL, WORDING["legend"]["weak"]
     if unknown := proved.named(State.UNKNOWN):
         parts.append(f"unknown: {', '.join(unknown)}")
+        tone = Tone.DOUBTFUL
     elif MEMORY in proved.proofs or RESULT in proved.proofs:
         parts.append("intact" if MEMORY in proved.proofs else "verified")
-    return ", ".join(parts) or NOTHING
+    return Badge(", ".join(parts), tone, legend) if parts else NOTHING
 
 
 def state(name: str) -> tables.Column:
@@ -47,13 +62,13 @@ def section(trials: pd.DataFrame) -> list[ReportTable | None]:
 
 def _doubts(trials: pd.DataFrame) -> ReportTable:
     names = naming(trials)
-    groups = {
+    groups: dict[str, Rows] = {
         WORDING["states"][each]: [
             [
                 doubt.proof.name,
                 labels.printable(doubt.proof.detail),
                 tables.named_cells(trials.loc[doubt.trials, names], names),
-                f"{doubt.trials.sum():,}",
+                number(int(doubt.trials.sum())),
             ]
             for doubt in doubts
         ]
@@ -68,11 +83,11 @@ def _inspected(prefix: str) -> dict[str, tables.Column]:
     sizes, markers = f"{prefix}audit_bytes", f"{prefix}audit_markers"
     return {
         labels.heading(sizes): lambda cells: (
-            NOTHING if pd.isna(size) else show_size(size)
+            NOTHING if pd.isna(size) else Number(show_size(size))
             for size in cells.least(values(cells.trials, sizes, ATTEMPTED))
         ),
         labels.heading(markers): lambda cells: (
-            NOTHING if pd.isna(most) else f"{most:,.0f}"
+            NOTHING if pd.isna(most) else number(round(most))
             for most in cells.most(values(cells.trials, markers, ATTEMPTED))
         ),
     }
@@ -107,6 +122,8 @@ def _coverage(trials: pd.DataFrame) -> ReportTable:
     for name in (MEMORY, DISK):
         if (each := evidence.coverage(trials, name)).passed or each.failed:
             sizes = (each.least_bytes, each.most_bytes, each.whole_bytes)
-            shown = ["unknown" if size is None else show_size(size) for size in sizes]
-            rows.append([name, f"{each.passed:,}", f"{each.failed:,}", *shown])
+            shown: list[Entry] = [
+                "unknown" if size is None else Number(show_size(size)) for size in sizes
+            ]
+            rows.append([name, number(each.passed), number(each.failed), *shown])
     return table_of("coverage", WORDING["columns"]["coverage"], {"": rows})

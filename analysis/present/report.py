@@ -8,14 +8,24 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Run, Sources
-from secmig.analysis.present import ceilings, glance, in_guest, labels, migrations, proofs, tables
-from secmig.analysis.present.blocks import Part, Report, ReportTable, Rows, Sections, table_of
+from secmig.analysis.present import ceilings, in_guest, labels, migrations, overview, proofs, tables
+from secmig.analysis.present.blocks import (
+    Badge,
+    Entry,
+    Part,
+    Report,
+    ReportTable,
+    Rows,
+    Sections,
+    Tone,
+    table_of,
+)
 from secmig.analysis.present.figures import Palette
 from secmig.analysis.present.labels import NOTHING, WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import claims, evidence, trust
 from secmig.analysis.stats.cells import ATTEMPTED, flagged, levels_of, only, prepared
-from secmig.analysis.stats.claims import Agreement, ClaimResult
+from secmig.analysis.stats.claims import Agreement, Claim, ClaimResult, Paper
 from secmig.analysis.stats.comparison import metrics_in
 from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.levels import RATE, TIME, WRITE_RATE
@@ -38,6 +48,13 @@ _KINDS: dict[Scalar, tuple[_Layout, str, Sequence[str]]] = {
     "platform": (in_guest.platform, "hypervisor", METRICS["platform"]),
     None: (in_guest.general, "kind", []),
 }
+_TONES = {
+    Agreement.REPRODUCED: Tone.GOOD,
+    Agreement.SMALLER: Tone.DOUBTFUL,
+    Agreement.LARGER: Tone.DOUBTFUL,
+    Agreement.NOT_REPRODUCED: Tone.BAD,
+    Agreement.CONTRADICTED: Tone.BAD,
+}
 
 
 def compose(sources: Sources) -> Report:
@@ -53,7 +70,9 @@ def compose(sources: Sources) -> Report:
         sections |= part.sections
         if kind is None:
             noise = metrics_in(own)
-        parts.append(replace(part, sections=sections, remarks=glance.remarks(sources, own, noise)))
+        parts.append(
+            replace(part, sections=sections, remarks=overview.remarks(sources, own, noise))
+        )
     names = [run.manifest.study for run in sources.runs] + [path.name for path in sources.sheets]
     descriptions = {run.manifest.description.rstrip(". "): None for run in sources.runs}
     outcomes = Counter(trials["outcome"].sort_values()).most_common()
@@ -63,51 +82,76 @@ def compose(sources: Sources) -> Report:
         "proofs failed": evidence.holding(trials, State.FAILED).any(),
         "emulated": flagged(trials, "emulated", True).any(),
     }
+    leading, closing = _findings(kinds, {run.manifest.study for run in sources.runs})
     return Report(
         title=labels.printable(labels.listing(names, 3)),
         descriptions=[text for text in descriptions if text and len(descriptions) <= 2],
         tally=sentences("tally", size=len(trials), outcomes=outcomes)[0],
         badges=[text for text, due in badges.items() if due],
+        findings=leading,
         parts=parts,
-        closing={
-            "Published findings": [findings(kinds)],
-            "Provenance": _provenance(sources, kinds),
-        },
+        closing={"Published findings": closing, "Provenance": _provenance(sources, kinds)},
         commands=list(dict.fromkeys(run.manifest.command for run in sources.runs)),
         stamp=stamp,
     )
 
 
-def findings(kinds: dict[Scalar, pd.DataFrame]) -> ReportTable:
-    """Shows only the papers of the kinds that the report holds."""
-    groups: dict[str, Rows] = {}
-    for paper in PAPERS:
-        if paper.kind in kinds:
-            results = claims.judge(paper, only(kinds[paper.kind], ATTEMPTED))
-            groups[WORDING["papers"][paper.study]] = [
-                [*WORDING["claims"][name][:2], _here(name, paper.study, each), each.verdict.value]
-                for name, each in results.items()
-            ]
-    tested = any(row[-1] != Agreement.NOT_TESTED for rows in groups.values() for row in rows)
-    emulation = [each.filter(["emulated", "outcome"]) for each in kinds.values()]
-    trials = pd.concat(emulation) if tested else None
-    return table_of("findings", WORDING["columns"]["findings"], groups, trials)
+def _findings(
+    kinds: dict[Scalar, pd.DataFrame], studies: set[str]
+) -> tuple[list[ReportTable], list[ReportTable]]:
+    """Returns the tables that lead the report, and those of the other papers of these kinds.
+
+    A paper leads if its own study ran, or if the trials test most of its findings.
+    """
+    leading, closing = [], []
+    for paper in (paper for paper in PAPERS if paper.kind in kinds):
+        trials = only(kinds[paper.kind], ATTEMPTED)
+        results = claims.judge(paper, trials)
+        groups: dict[str, Rows] = {}
+        for claim in paper.claims:
+            groups.setdefault(_scope(claim), []).append(_finding(paper, claim, results[claim.name]))
+        tested = sum(result.verdict is not Agreement.NOT_TESTED for result in results.values())
+        columns, title = WORDING["columns"]["findings"], WORDING["papers"][paper.study]
+        notes = [WORDING["other_clock"]]
+        if not any(claim.other_clock for claim in paper.claims):
+            columns, notes = [name for name in columns if name != "Other clock"], []
+        table = table_of(
+            "findings", columns, groups, trials if tested else None, notes, paper=title
+        )
+        if paper.study in studies or 2 * tested > len(results):
+            leading.append(table)
+        else:
+            closing.append(table)
+    return leading, closing
 
 
-def _here(name: str, study: str, result: ClaimResult) -> str:
-    facts = {"what": WORDING["claims"][name][2], "ratio": tables.interval(result.estimate)}
-    rates = [labels.level(WRITE_RATE, each) for each in result.rates_bytes_per_s if each]
-    return sentences("finding", result=result, study=study, rates=rates, **facts)[0]
+def _scope(claim: Claim) -> str:
+    """Names the mode, route and workload on which a claim is judged."""
+    return ", ".join(
+        " / ".join(labels.phrase(name, level) for level in claim.about[name])
+        for name in ("mode", "route", "workload")
+        if name in claim.about
+    )
+
+
+def _finding(paper: Paper, claim: Claim, result: ClaimResult) -> list[Entry]:
+    finding, published, what = WORDING["claims"][claim.name]
+    rates = [labels.level(WRITE_RATE, rate) for rate in result.rates_bytes_per_s if rate]
+    (measured,) = sentences("finding", result=result, study=paper.study, what=what, rates=rates)
+    row = [finding, published, measured, tables.interval(result.estimate)]
+    if any(claim.other_clock for claim in paper.claims):
+        row.append(tables.interval(result.other_clock))
+    return [*row, Badge(result.verdict.value, _TONES.get(result.verdict, Tone.NEUTRAL))]
 
 
 def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[ReportTable]:
-    runs = [_run(run) for run in sources.runs]
+    runs: Rows = [_run(run) for run in sources.runs]
     runs += [[sheet.name, "a file", NOTHING, NOTHING, NOTHING] for sheet in sources.sheets]
     hosts: dict[str, Rows] = {}
     for run in sources.runs:
         rows = hosts.setdefault(f"run {run.manifest.run}" if len(sources.runs) > 1 else "", [])
         rows += [row for row in map(_host, run.hosts) if row not in rows]
-    levels = {
+    levels: dict[str, Rows] = {
         str(kind or ""): [
             [
                 labels.heading(name),
@@ -125,14 +169,14 @@ def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[Rep
     return [table_of(name, WORDING["columns"][name], groups) for name, groups in blocks.items()]
 
 
-def _run(run: Run) -> list[str]:
+def _run(run: Run) -> list[Entry]:
     manifest, (shard, shards) = run.manifest, run.manifest.shard
     name = f"{manifest.run} (shard {shard}/{shards})" if shards > 1 else manifest.run
     held = f"{run.recorded:,} of {run.planned:,}"
     return [name, manifest.study, manifest.started, manifest.secmig_version, held]
 
 
-def _host(host: Provenance) -> list[str]:
+def _host(host: Provenance) -> list[Entry]:
     versions = (f"{program} {version}" for program, version in host.versions.items())
     return [
         f"{host.host} ({host.type})",

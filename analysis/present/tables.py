@@ -9,7 +9,7 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.present import labels
-from secmig.analysis.present.blocks import ReportTable, Rows, table_of
+from secmig.analysis.present.blocks import Entry, Number, ReportTable, Rows, number, table_of
 from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
 from secmig.analysis.stats import bottleneck, intervals
 from secmig.analysis.stats.cells import (
@@ -19,19 +19,20 @@ from secmig.analysis.stats.cells import (
     STOPPED,
     Cells,
     ended,
+    levels_of,
     measured,
     naming,
     only,
     values,
 )
+from secmig.analysis.stats.claims import repeated
 from secmig.analysis.stats.comparison import Comparison
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.ratios import Ratio
 from secmig.records.trial import Outcome
 
-#: A column gives a text for each cell.
-Column = Callable[[Cells], Iterable[str]]
-_WHY = ("outcome", "reason")
+#: A column gives an entry for each cell.
+Column = Callable[[Cells], Iterable[Entry]]
 
 
 def of_groups(
@@ -51,7 +52,7 @@ def of_groups(
             heading = labels.listing([heading, labels.phrase("disk_bytes", None)])
         groups.setdefault(heading, []).append([label(levels, inner) or "all", *row])
     first = labels.heading(inner[0]) if inner and inner[0] in ("tunnel", "algorithm") else ""
-    return table_of(name, [first, *columns], groups, trials)
+    return table_of(name, [first, *columns], groups, trials, labels.footnotes(cells.levels))
 
 
 def of_cells(
@@ -81,7 +82,7 @@ def means(trials: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Column]:
 def averaged(metric: str) -> Column:
     """Gives the mean of completed repeats with its 95% interval, or else a lower bound."""
 
-    def texts(cells: Cells) -> Iterable[str]:
+    def texts(cells: Cells) -> Iterable[Entry]:
         done = values(cells.trials, metric) / labels.scale(metric)
         bounds = values(cells.trials, metric, STOPPED if metric in BOUNDED else ())
         whole = labels.scale(metric) == 1 and frames.column(cells.trials, metric).dtype.kind == "i"
@@ -90,26 +91,40 @@ def averaged(metric: str) -> Column:
         )
         for summary, bound in zip(summaries, cells.mean(bounds), strict=True):
             if not (mean := intervals.of_summary(*summary)):
-                yield NOTHING if np.isnan(bound) else f"≥ {figure(bound / labels.scale(metric))}"
+                yield number(bound / labels.scale(metric), at_least=True)
             elif mean.high is None or not summary[1] > 1e-12 * abs(mean.value):
                 # Repeats that share one measurement say nothing of its error.
-                yield figure(round(mean.value) if whole else mean.value)
+                yield number(round(mean.value) if whole else mean.value)
             else:
                 decimals = len(figure(mean.value).partition(".")[2])
                 # The margin is rounded up, so that it never reads as narrower than it is.
                 half = math.ceil((mean.high - mean.value) * 10**decimals) / 10**decimals
-                yield f"{figure(mean.value)} ±{half:,.{decimals}f}"
+                yield Number(figure(mean.value), f"±{half:,.{decimals}f}")
 
     return texts
 
 
 def mean_of_all(metric: str) -> Column:
     """Serves a figure that a stopped migration measures as well as a completed one."""
-    return lambda cells: map(figure, cells.mean(values(cells.trials, metric, MEASURED)))
+    return lambda cells: map(
+        number, cells.mean(values(cells.trials, metric, MEASURED)) / labels.scale(metric)
+    )
+
+
+def mean_count(metric: str) -> Column:
+    """A migration that was stopped would have counted more, so it makes the mean a lower bound."""
+
+    def texts(cells: Cells) -> Iterable[Entry]:
+        stopped = cells.any(~np.isnan(values(cells.trials, metric, STOPPED)))
+        means = cells.mean(values(cells.trials, metric, MEASURED))
+        for mean, at_least in zip(means, stopped, strict=True):
+            yield NOTHING if np.isnan(mean) else number(round(mean), at_least=at_least)
+
+    return texts
 
 
 def worst(metric: str) -> Column:
-    return lambda cells: map(figure, cells.most(values(cells.trials, metric, MEASURED)))
+    return lambda cells: map(number, cells.most(values(cells.trials, metric, MEASURED)))
 
 
 def distinct(name: str) -> Column:
@@ -137,21 +152,20 @@ def limits(one_machine: bool | None = None) -> Column:
     return texts
 
 
-def interval(estimate: Estimate | None, spec: str = ",.2f") -> str:
+def interval(estimate: Estimate | None, spec: str = "") -> Entry:
     if estimate is None:
         return NOTHING
-    bounds = "" if estimate.low is None else f" [{estimate.low:{spec}}, {estimate.high:{spec}}]"
-    return f"{estimate.value:{spec}}{bounds}"
+    spec = spec or (",.2f" if estimate.value < 10 else ",.1f")
+    if estimate.low is None:
+        return Number(f"{estimate.value:{spec}}")
+    bounds = f"[{estimate.low:{spec}}, {estimate.high:{spec}}]"
+    return Number(f"{estimate.value:{spec}}", bounds, WORDING["legend"]["interval"])
 
 
-def multiple(ratio: Ratio) -> str:
-    """Gives a ratio, with an interval only where repeats have measured the noise."""
+def multiple(ratio: Ratio) -> Entry:
     if bound := ratio.at_least:
-        return f"≥ {bound:,.{2 if bound < 10 else 1}f}"
-    if not (estimate := ratio.estimate):
-        return NOTHING
-    spec = ",.2f" if estimate.value < 10 else ",.1f"
-    return interval(estimate if ratio.noise_known else Estimate(estimate.value), spec)
+        return Number(f"≥ {bound:,.{2 if bound < 10 else 1}f}", legend=WORDING["legend"]["bound"])
+    return interval(repeated(ratio))
 
 
 def verdict(ratio: Ratio) -> str:
@@ -162,9 +176,10 @@ def verdict(ratio: Ratio) -> str:
         return str(texts["one_sample"])
     if not estimate.excludes(1):
         return str(texts["no_difference" if ratio.noise_known else "unknown_noise"])
+    size = f"{abs(estimate.value - 1):.1%} {'higher' if estimate.value > 1 else 'lower'}"
     if estimate.value >= 2:
-        return f"{estimate.value:.1f} times as high"
-    return f"{abs(estimate.value - 1):.1%} {'higher' if estimate.value > 1 else 'lower'}"
+        size = f"{estimate.value:.1f} times as high"
+    return size if ratio.noise_known else str(texts["unrepeated"].format(size))
 
 
 def reading(ratio: Ratio) -> str:
@@ -185,15 +200,19 @@ def subject(each: Comparison) -> str:
     return labels.phrase(each.by, each.level) + (f" ({within})" if within else "")
 
 
+def footnotes(comparisons: Sequence[Comparison]) -> list[str]:
+    return labels.footnotes(each.per | {each.by: each.level} for each in comparisons)
+
+
 def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame) -> ReportTable:
     groups: dict[str, Rows] = {}
     for each in comparisons:
         ratio, baseline = each.ratio, labels.phrase(each.by, each.baseline)
         if ratio.pairing.shared.any():
-            figures = [str(len(ratio.cells)), interval(ratio.estimate, ".3f")]
-            row = [subject(each), *figures, figure(ratio.of_means, 4), reading(ratio)]
+            figures = [number(len(ratio.cells)), interval(repeated(ratio), ".3f")]
+            row = [subject(each), *figures, number(ratio.of_means, 4), reading(ratio)]
             groups.setdefault(f"{labels.heading(ratio.metric)} ÷ {baseline}", []).append(row)
-    return table_of(name, WORDING["columns"]["ratios"], groups, trials)
+    return table_of(name, WORDING["columns"]["ratios"], groups, trials, footnotes(comparisons))
 
 
 def named_cells(trials: pd.DataFrame, names: Sequence[str]) -> str:
@@ -201,12 +220,17 @@ def named_cells(trials: pd.DataFrame, names: Sequence[str]) -> str:
 
 
 def troubles(trials: pd.DataFrame) -> ReportTable:
-    """Lists the reason of each trial that has one, or that did not complete."""
+    """Gives a row to each kind of reason: reasons that differ only in their figures are one."""
     names = naming(trials)
     noted = ~ended(trials, COMPLETED) | frames.column(trials, "reason").notna().to_numpy()
+    trials = trials.filter([*names, "outcome", "reason"])[noted]
+    reasons = frames.column(trials, "reason").astype("string")
+    trials = trials.assign(reason_kind=reasons.str.replace(r"\b\d[\w.,]*", "", regex=True))
     groups: dict[str, Rows] = {}
-    for levels, alike in Cells(trials.filter([*names, *_WHY])[noted], _WHY):
-        row = [named_cells(alike, names), labels.level("", levels["reason"]), f"{len(alike):,}"]
+    for levels, alike in Cells(trials, ["outcome", "reason_kind"]):
+        first, *others = (labels.level("", reason) for reason in levels_of(alike, "reason"))
+        reason = WORDING["example"].format(first) if others else first
+        row = [reason, named_cells(alike, names), number(len(alike))]
         groups.setdefault(str(levels["outcome"]), []).append(row)
     return table_of("troubles", WORDING["columns"]["troubles"], groups)
 

@@ -21,8 +21,9 @@ from secmig.analysis.stats.levels import TIME
 from secmig.records.trial import Series
 from secmig.records.units import MIB
 
-_MOST_PANELS = 6
+_MOST_CONDITIONS, _MOST_PANELS = 6, 18
 _STEPS = 100
+_NETPERF = ("netperf-in", "netperf-out")
 #: The timeline rounds latencies to this, and a logarithmic axis has no zero.
 _LEAST_MS = 0.01
 
@@ -40,11 +41,17 @@ def remaining(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart
 
 
 def progress(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
-    def usable(series: Series) -> bool:
-        return len(series.progress) > 2 and series.progress[-1][0] > series.progress[0][0]
+    working = trials[~flagged(trials, "workload", "idle", *_NETPERF)]
+    return _chart("workload-progress", sources, working, palette, _has_progress, _rates)
 
-    working = trials[~flagged(trials, "workload", "idle")]
-    return _chart("workload-progress", sources, working, palette, usable, _rates)
+
+def netperf(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
+    own = trials[flagged(trials, "workload", *_NETPERF)]
+    return _chart("netperf", sources, own, palette, _has_progress, _rates)
+
+
+def _has_progress(series: Series) -> bool:
+    return len(series.progress) > 2 and series.progress[-1][0] > series.progress[0][0]
 
 
 def latency(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
@@ -77,25 +84,38 @@ def _chart(
         rows = frames.rows(firsts[conditions.ids == condition])
         if lines := [(row, own) for row in rows if (own := sources.series(row)) and usable(own)]:
             panels[condition] = lines
-        if len(panels) == _MOST_PANELS:
+        if len(panels) == _MOST_CONDITIONS or sum(map(len, panels.values())) >= _MOST_PANELS:
             break
     if not panels:
         return None
 
+    # Each line has a panel of its own, so that none hides another.
+    across = min(max(map(len, panels.values())), 4)
+    strips = [
+        (labels.label(conditions.levels[at]), panels[at][start : start + across])
+        for at in sorted(panels)
+        for start in range(0, len(panels[at]), across)
+    ]
+
     def draw(figure: Figure) -> None:
-        for axes, at in zip(figures.grid(figure, len(panels), 2.2), sorted(panels), strict=True):
-            heading = labels.label(conditions.levels[at])
-            axes.set_title(textwrap.fill(heading, 110 // min(len(panels), 3)))
-            for row, series in panels[at]:
-                style = palette.style(row.get(palette.factor)) | {"markevery": 0.3, "markersize": 4}
+        axes_rows = figures.panel_rows(figure, [heading for heading, _ in strips], across)
+        for all_axes, (_, lines) in zip(axes_rows, strips, strict=True):
+            for axes in all_axes[len(lines) :]:
+                axes.set_axis_off()
+            for axes, (row, series) in zip(all_axes, lines, strict=False):
+                axes.sharey(all_axes[0])
+                level, dashes = (
+                    row.get(palette.factor),
+                    "-" if row["outcome"] == "completed" else "--",
+                )
                 plot(
                     axes,
                     row,
                     series,
-                    style | {"ls": "-" if row["outcome"] == "completed" else "--"},
+                    {"color": palette.style(level)["color"], "ls": dashes, "lw": 1.2},
                 )
-        shown = [row.get(palette.factor) for lines in panels.values() for row, _ in lines]
-        figures.legend(figure, palette.keys(shown))
+                axes.set_title(textwrap.fill(labels.phrase(palette.factor, level), 100 // across))
+                axes.label_outer()
 
     title, caption = worded(name, trials)
     if len(panels) < len(conditions):
@@ -106,7 +126,7 @@ def _chart(
 def _rounds(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     samples = np.array([(each.round, each.remaining_bytes) for each in series.rounds], float)
     # The first round holds all of memory, and would flatten the rounds that decide the outcome.
-    axes.semilogy(samples[:, 0], np.maximum(samples[:, 1] / MIB, 0.1), **style)
+    axes.semilogy(samples[:, 0], np.maximum(samples[:, 1] / MIB, 0.1), marker=".", **style)
     figures.logarithmic(axes.yaxis, *axes.get_ylim())
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.set(xlabel="Round", ylabel="Remaining (MiB)")
@@ -115,6 +135,9 @@ def _rounds(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None
 def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     unit = labels.printable(row.get("workload_unit") or "units")
     unit, scale = ("MiB", MIB) if unit == "bytes" else (unit, 1)
+    name = "Progress"
+    if unit == "MiB" and row.get("workload") in _NETPERF:
+        name, unit, scale = "netperf", "Mbit", 125_000
     times, done = np.array(series.progress, float).T
     # Reports come in bursts, so a rate between two neighbours would be mostly jitter.
     edges = np.linspace(times[0], times[-1], min(_STEPS, max(len(times) // 3, 2)) + 1)
@@ -123,7 +146,7 @@ def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     axes.axvline(0, color=INK, linewidth=0.9)
     if series.switchover_s is not None:
         axes.axvline(series.switchover_s, color=style["color"], linestyle=":")
-    axes.set(xlabel="Time since the request (s)", ylabel=f"Progress ({unit}/s)")
+    axes.set(xlabel="Time since the request (s)", ylabel=f"{name} ({unit}/s)")
 
 
 def _latencies(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:

@@ -38,7 +38,7 @@ def _templates() -> Environment:
     return templates
 
 
-def _markdown(text: str) -> str:
+def _markdown(text: object) -> str:
     escaped = re.sub(r"([\\`*_\[\]|#~$@])", r"\\\1", labels.printable(text))
     return escaped.replace("&", "&amp;").replace("<", "&lt;")
 

@@ -175,6 +175,15 @@ def naming(trials: pd.DataFrame) -> list[str]:
     return [name for at, name in enumerate(names) if sizes[at + 1] > sizes[at] or needed(name)]
 
 
+def splitting(trials: pd.DataFrame, factors: Sequence[str], others: Sequence[str]) -> list[str]:
+    """Returns those of `others` that split the cells of `factors`, each beyond the ones before."""
+    names = list(factors)
+    for name in others:
+        if len(Cells(trials, [*names, name])) > len(Cells(trials, names)):
+            names.append(name)
+    return names[len(factors) :]
+
+
 def narrowed(trials: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Keeps only what pairing needs beside `names`, since pandas is slow to cut a wide frame."""
     kept = dict.fromkeys([*varying(trials), *names, "outcome", "repeat", "emulated"])

@@ -11,6 +11,7 @@ import pandas as pd
 from secmig.analysis.stats import evidence
 from secmig.analysis.stats.cells import COMPLETED, Cells, Flags, ended, flagged, varying
 from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.ratios import Ratio
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State
 
@@ -88,6 +89,13 @@ class Within:
         return Agreement.CONTRADICTED if outside else Agreement.UNDECIDED
 
 
+def repeated(ratio: Ratio) -> Estimate | None:
+    """Returns a ratio's estimate, with its interval only if repeats measured the noise."""
+    if ratio.estimate and not ratio.noise_known:
+        return Estimate(ratio.estimate.value)
+    return ratio.estimate
+
+
 def decide(published: Effect | Within, estimate: Estimate | None) -> ClaimResult:
     if estimate is None:
         return ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
@@ -110,7 +118,7 @@ class Claim:
 
 @dataclass(frozen=True)
 class Paper:
-    #: This shipped study tests the claims.
+    #: The shipped study that tests the claims.
     study: str
     kind: str
     claims: Sequence[Claim]

@@ -19,6 +19,7 @@ from secmig.analysis.stats.cells import (
     Floats,
     ended,
     levels_of,
+    splitting,
     values,
     varying,
 )
@@ -165,12 +166,8 @@ def fit(
 
 def crossed_factors(trials: pd.DataFrame, candidates: Sequence[str]) -> list[str]:
     """A key size that only RSA has is part of the algorithm, and no factor of its own."""
-    factors: list[str] = []
-    for name in candidates:
-        crossed = len(Cells(trials, [*factors, name])) > len(Cells(trials, factors))
-        if crossed and None not in levels_of(trials, name):
-            factors.append(name)
-    return factors
+    complete = [name for name in candidates if None not in levels_of(trials, name)]
+    return splitting(trials, [], complete)
 
 
 def _crossed(left: Floats, right: Floats) -> Floats:

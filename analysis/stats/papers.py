@@ -32,6 +32,7 @@ from secmig.analysis.stats.claims import (
     Within,
     decide,
     first_of,
+    repeated,
 )
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import DOWNTIME, RATE, TIME, UNLIMITED, WRITE_RATE
@@ -54,11 +55,7 @@ _PLOTTED_HIGHER, _PLOTTED_LOWER = Effect(1.1, math.inf), Effect(1 / 1.1, 0)
 
 
 def _estimate(ours: pd.DataFrame, theirs: pd.DataFrame, by: str, metric: str) -> Estimate | None:
-    """Keeps the interval only if repeats measured the noise."""
-    ratio = between(ours, theirs, by, metric)
-    if ratio.estimate and not ratio.noise_known:
-        return Estimate(ratio.estimate.value)
-    return ratio.estimate
+    return repeated(between(ours, theirs, by, metric))
 
 
 def _ratio(published: Effect | Within, by: str, level: Scalar, *baselines: Scalar) -> _Measure:
@@ -123,10 +120,13 @@ def _overrun(trials: pd.DataFrame, metric: str) -> ClaimResult:
 
 
 def _under_10_ms(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """The paper says "throughout", so the worst cell decides."""
+    """The paper says "throughout", so every cell must agree, and the worst is shown."""
     cells = Cells(where(trials, tunnel=_DES), varying(trials))
-    estimates = filter(None, (_over(cell, metric, 10) for _, cell in cells))
-    return decide(Within(high=1), max(estimates, key=lambda worst: worst.value, default=None))
+    results = [decide(Within(high=1), _over(cell, metric, 10)) for _, cell in cells]
+    for verdict in (Agreement.CONTRADICTED, Agreement.UNDECIDED, Agreement.REPRODUCED):
+        if alike := [result for result in results if result.verdict is verdict]:
+            return max(alike, key=lambda result: result.estimate.value if result.estimate else 0)
+    return ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
 
 
 def _direction(trials: pd.DataFrame, metric: str) -> ClaimResult:

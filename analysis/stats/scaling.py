@@ -34,7 +34,8 @@ def doubling(
         # Factors that move together are told by the rank, below.
         warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
         result = least_squares(np.log2(cells.mean(values(trials, metric))), design)
-    bounds = [result.conf_int(1 - CONFIDENCE)] if len(cells) > rank else []
+    repeated = np.median(np.bincount(cells.ids)) > 1
+    bounds = [result.conf_int(1 - CONFIDENCE)] if repeated and len(cells) > rank else []
     estimates = np.column_stack([result.params, *bounds])
     return {
         name: Estimate(*estimates[index]).exponential(2)

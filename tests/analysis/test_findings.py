@@ -108,6 +108,18 @@ def test_the_other_clock_stands_beside_a_verdict_and_never_decides_it(reported, 
     assert (result.verdict, result.other_clock.value) == (expected, pytest.approx(12))
 
 
+def test_a_claim_of_every_cell_is_undecided_while_one_cell_is():
+    records = synthetic.migrations(memories=(256, 512), repeats=3)
+
+    def change(row):
+        noisy = row["memory_bytes"] == 512 * MIB
+        stop_ms = (2.0, 4.0, 9.0)[row["repeat"] - 1] if noisy else 8.0
+        size = {"memory_bytes": GIB, "working_set_bytes": row["memory_bytes"]}
+        return size | {"downtime_reported_ms": stop_ms}
+
+    assert flat(records, change)["3des-postcopy-downtime"].verdict == "undecided"
+
+
 def test_the_direction_is_the_ratio_of_what_aes_keeps_each_way():
     kept = {"fast->fast": 1, "fast->slow": 0.87, "slow->fast": 0.94}
 

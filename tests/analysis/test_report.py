@@ -1,7 +1,9 @@
 """What a report's tables hold. test_report_files.py has the files that it writes."""
 
+import math
 import random
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from reference.operations import SSH, TLS, move, search
 
 from secmig.analysis.load.sources import read
 from secmig.analysis.present import export
-from secmig.analysis.present.blocks import ReportTable
+from secmig.analysis.present.blocks import Number, ReportTable
 from secmig.analysis.present.report import compose
 from secmig.records import columns
 from secmig.records.trial import Outcome, Series
@@ -32,12 +34,18 @@ def report(tmp_path_factory):
     return composed
 
 
+def as_text(table):
+    groups = {name: [[*map(str, row)] for row in rows] for name, rows in table.groups.items()}
+    return replace(table, groups=groups)
+
+
 def block(report, name):
-    return next(each for each in report.blocks if each.name == name)
+    named = next(each for each in report.blocks if each.name == name)
+    return as_text(named) if isinstance(named, ReportTable) else named
 
 
-def glance(report):
-    return report.parts[0].table
+def overview(report):
+    return as_text(report.parts[0].table)
 
 
 def tables(report):
@@ -56,7 +64,7 @@ def everything():
 def test_the_first_screen_is_one_table_with_a_row_for_each_tunnel(report):
     slow = move(3.0, {"downtime_observed_ms": 250.0}, tunnel=SSH)
     found = report(move(2.0), slow, move(2.5, tunnel=TLS))
-    assert glance(found).groups == {
+    assert overview(found).groups == {
         "pre-copy": [
             ["no tunnel", "2.00", "baseline", "100", "–", "plaintext, intact"],
             [SSH, "3.00", "1.50", "250", "–", "encrypted, intact"],
@@ -72,27 +80,93 @@ def test_the_first_screen_is_one_table_with_a_row_for_each_tunnel(report):
 )
 def test_unlike_conditions_are_never_pooled(report, factor):
     other = [move(1.0, **factor), move(8.0, tunnel=SSH, **factor)]
-    groups = glance(report(move(2.0), move(3.0, tunnel=SSH), *other)).groups
+    groups = overview(report(move(2.0), move(3.0, tunnel=SSH), *other)).groups
     assert sorted(rows[1][2] for rows in groups.values()) == ["1.50", "8.00"]
 
 
 def test_a_ratio_has_an_interval_only_where_repeats_measured_the_noise(report):
     cells = {"routes": ["fast->fast"], "modes": ["postcopy"], "tunnels": ["none", "ssh:aes128-cbc"]}
-    once, thrice = (glance(report(*synthetic.migrations(**cells, repeats=n))) for n in (1, 3))
+    once, thrice = (overview(report(*synthetic.migrations(**cells, repeats=n))) for n in (1, 3))
     assert ["[" in table.rows[1][2] for table in (once, thrice)] == [False, True]
-    assert "workload" in once.note
+    assert "workload" in " ".join(once.notes)
+
+
+def test_one_repeat_gives_no_interval_in_any_table(report):
+    def spreads(repeats):
+        records = synthetic.migrations(repeats=repeats) + synthetic.ciphers(repeats=repeats)
+        return {
+            table.name
+            for table in tables(report(*records))
+            for row in table.rows
+            for entry in row
+            if isinstance(entry, Number) and entry.spread.startswith(("[", "±"))
+        }
+
+    assert spreads(1) == set()
+    assert spreads(2) >= {"overview", "doubling", "tunnel-ratios", "hypervisor-ratios"}
+
+
+def test_the_first_table_counts_pages_dirtied_and_sent_again(report):
+    plain = [move(1.0, {"pages_dirtied": 100 * n, "dirty_pages": 1000 * n}) for n in (1, 3)]
+    stuck = but(move(9.0, {"pages_dirtied": 500, "dirty_pages": 9000}, tunnel=SSH), STUCK)
+    assert [row[4:6] for row in overview(report(*plain, stuck)).rows] == [
+        ["200", "2,000"],
+        ["≥ 500", "≥ 9,000"],
+    ]
+
+
+def test_reasons_that_differ_only_in_their_figures_share_a_row(report):
+    reasons = ["3 rounds left 1.5MiB", "248 rounds left 940KiB", "the disk never caught up"]
+    found = report(*(but(move(9.0), STUCK | {"reason": reason}) for reason in reasons))
+    assert [row[-1] for row in block(found, "troubles").rows] == ["2", "1"]
+
+
+def drawn(chart):
+    chart.draw(figure := Figure())
+    return figure.axes
+
+
+def test_a_line_passes_through_no_cell_that_had_a_stopped_repeat(report):
+    moves = [move(size / 8, working_set_bytes=size * MIB) for size in (16, 32, 64, 128)]
+    stuck = but(move(30.0, working_set_bytes=32 * MIB), STUCK)
+    (axes,) = drawn(block(report(*moves, stuck), "time-by-working-set"))
+    line, crosses = axes.lines
+    assert list(line.get_ydata()) == pytest.approx([2, math.nan, 8, 16], nan_ok=True)
+    assert list(crosses.get_xdata()) == [32 * MIB]
+
+
+@pytest.mark.parametrize(("sizes", "bar"), [(1, [0.5, 1.5]), (20, [1, 20])])
+def test_a_bar_spans_the_repeats_or_the_settings_and_never_both(report, sizes, bar):
+    moves = [
+        move(size + noise, working_set_bytes=size * MIB, mode=mode)
+        for size in range(1, sizes + 1)
+        for noise in (-0.5, 0.5)
+        for mode in ("precopy", "postcopy")
+    ]
+    axes = drawn(block(report(*moves), "total-time"))[0]
+    assert list(axes.collections[0].get_segments()[0][:, 0]) == bar
+
+
+def test_the_thesis_has_xen_beside_kvm_by_size_key_and_cores():
+    found = compose(read([synthetic.THESIS]))
+    assert [row[3] for row in overview(found).groups["3des†, 192-bit"][:2]] == ["323", "315"]
+    # The first row of panels is AES on 2.09 GiB and two cores: 2:35, 2:48 and 2:52 on KVM.
+    kvm, xen = drawn(block(found, "cipher-by-key_bits"))[0].lines
+    assert (list(kvm.get_xdata()), list(kvm.get_ydata())) == ([128, 192, 256], [155, 168, 172])
+    assert xen.get_ydata()[0] == 162
+    assert {"cipher-by-size_bytes", "cipher-by-vcpus"} <= {each.name for each in found.blocks}
 
 
 def test_a_migration_that_was_stopped_makes_a_lower_bound_and_not_a_fast_tunnel(report):
     plain = [move(1.0), move(1.0, workload="idle")]
     stuck = [but(move(32.0, tunnel=SSH), STUCK), move(2.0, tunnel=SSH, workload="idle")]
-    row = glance(report(*plain, *stuck)).rows[1]
+    row = overview(report(*plain, *stuck)).rows[1]
     assert (row[1], row[2], row[4]) == ("≥ 8.00", "≥ 8.00", "1/2 unconverged")
 
 
 def test_tuned_concurrent_and_cut_trials_have_rows_of_their_own(report):
     found = report(*everything())
-    usual = glance(found).groups["pre-copy, 1000 Mbit/s link"]
+    usual = overview(found).groups["pre-copy, 1000 Mbit/s link"]
     assert [row[2] for row in usual] == ["baseline", "1.50", "1.05", "1.25", "0.50"]
     assert [row[1] for row in block(found, "tuning").rows] == ["0.70", "0.40", "0.50"]
     assert [row[1] for row in block(found, "ceilings").rows] == ["4,000", "1,000", "2,000"]
@@ -117,13 +191,13 @@ def test_tuned_concurrent_and_cut_trials_have_rows_of_their_own(report):
 )
 def test_a_proof_that_failed_once_stands_in_its_row(report, tunnel, finding, proved):
     found = report(move(2.0, tunnel=tunnel), but(move(None, finding, tunnel=tunnel), FAILED))
-    assert glance(found).rows[0][-2:] == ["1/2 failed", proved]
+    assert overview(found).rows[0][-2:] == ["1/2 failed", proved]
     assert "proofs failed" in found.badges
 
 
 def test_a_pass_does_not_hide_an_unknown_proof(report):
     found = report(move(2.0, tunnel=TLS), move(2.0, BLIND, tunnel=TLS))
-    assert glance(found).rows[0][-1] == "unknown: wire, wrong key"
+    assert overview(found).rows[0][-1] == "unknown: wire, wrong key"
     assert block(found, "paths").rows[0][1:3] == ["unknown", "unknown"]
     assert {row[1] for row in block(found, "doubts").rows} == {"no capture"}
 
@@ -139,7 +213,7 @@ def test_a_pass_does_not_hide_an_unknown_proof(report):
 def test_a_leak_is_not_forgotten_after_a_retry(tmp_path, leak, retry):
     attempts = [but(leak, FAILED), but(retry, {"attempt": 2})]
     found = compose(read([synthetic.folder(tmp_path, attempts)]))
-    assert glance(found).rows[0][-1] == "FAILED: wire"
+    assert overview(found).rows[0][-1] == "FAILED: wire"
     assert "proofs failed" in found.badges
 
 
@@ -155,7 +229,7 @@ def test_the_first_screen_has_three_sentences_at_most(report):
 def test_a_command_is_judged_by_what_was_seen_and_not_by_its_name(report):
     seen = {"tls": own_vm.CLEAR, "plain": own_vm.TLS, "aes": own_vm.BLIND, "old": own_vm.OLD_TLS}
     moves = [own_vm.move(name, each, 2.0 if name == "tls" else 3.0) for name, each in seen.items()]
-    assert [(row[0], row[2], row[-1]) for row in glance(report(*moves)).rows] == [
+    assert [(row[0], row[2], row[-1]) for row in overview(report(*moves)).rows] == [
         ("command:aes", "1.50", "unknown: wire"),
         ("command:old", "1.50", "weak, intact"),
         ("command:plain", "1.50", "encrypted, intact"),
@@ -165,7 +239,7 @@ def test_a_command_is_judged_by_what_was_seen_and_not_by_its_name(report):
 
 def test_no_plaintext_command_gives_no_ratio(report):
     moves = own_vm.moves("plain", own_vm.TLS, 2.0) + own_vm.moves("tls", own_vm.TLS, 3.0)
-    assert [row[2] for row in glance(report(*moves)).rows] == ["–", "–"]
+    assert [row[2] for row in overview(report(*moves)).rows] == ["–", "–"]
 
 
 def test_a_disk_and_each_layer_have_their_cost_and_their_exposure(report):
@@ -184,7 +258,7 @@ def test_a_disk_and_each_layer_have_their_cost_and_their_exposure(report):
         ["encrypted", "plaintext"],
     ]
     assert [row[2] for row in wire["dm-crypt storage"]] == ["encrypted"] * 3
-    assert [row[-1] for row in glance(found).rows].count("plaintext disk, intact") == 2
+    assert [row[-1] for row in overview(found).rows].count("plaintext disk, intact") == 2
 
 
 def test_a_failed_trial_adds_to_a_clients_losses_and_to_no_latency(report):
@@ -231,7 +305,7 @@ def test_a_failed_trial_feeds_no_figure(report):
 def test_a_limit_comes_with_its_bracket_or_as_a_lower_bound(report):
     steps = [{"dirty_rate_bytes_per_s": rate, "outcome": "completed"} for rate in (None, 40 * MIB)]
     found = report(search(90, None), search(40, 44, tunnel=SSH), series=Series(steps=steps))
-    assert [(row[1], row[3]) for row in glance(found).rows] == [
+    assert [(row[1], row[3]) for row in overview(found).rows] == [
         ("–", "≥ 90.0"),
         ("42.0", "40.0 to 44.0"),
     ]
@@ -272,16 +346,17 @@ def test_a_long_stream_survived_only_if_it_passed_the_change_of_key(report, sent
 
 
 def test_each_cipher_at_rest_is_held_against_plain_storage_under_the_same_load(report):
-    for rows in glance(report(*disks.fio())).groups.values():
+    for rows in overview(report(*disks.fio())).groups.values():
         assert [row[2].split()[0] for row in rows] == ["baseline", "0.50", "0.10", "0.80"]
 
 
 def test_the_crypto_report_marks_unfit_ciphers_and_finds_time_proportional_to_size(report):
     found = report(*synthetic.ciphers())
-    rows = {row[0]: row for row in glance(found).rows}
-    assert {"3des†, 192-bit, tcg", "rsa, 1024-bit†, tcg", "rsa, 2048-bit, tcg"} <= rows.keys()
-    assert float(rows["aes, 128-bit, tcg"][2].split()[0]) == pytest.approx(4, abs=0.1)
-    by_size = [float(row[-1].split()[0]) for row in block(found, "doubling").groups["Encrypt time"]]
+    groups = overview(found).groups
+    assert {"3des†, 192-bit", "rsa, 1024-bit†", "rsa, 2048-bit"} <= groups.keys()
+    costs = [float(row[2].split()[0]) for row in groups["aes, 128-bit"][1::2]]
+    assert costs == pytest.approx([4] * 3, abs=0.15)
+    by_size = [float(row[1].split()[0]) for row in block(found, "doubling").groups["Encrypt time"]]
     assert by_size == pytest.approx([2] * 6, abs=0.05)
 
 
@@ -294,13 +369,13 @@ def test_the_rpc_report_has_a_factorial_model_for_each_phase(report):
 
 
 def test_the_platform_report_holds_each_nic_against_native(report):
-    routing = glance(report(*synthetic.baselines())).groups["iperf received (Mbit/s)"]
+    routing = overview(report(*synthetic.baselines())).groups["iperf received (Mbit/s)"]
     assert [float(row[2].split()[0]) for row in routing[1:]] == pytest.approx([0.2, 1], abs=0.02)
 
 
 def test_unlike_machines_are_not_averaged_together(tmp_path):
     runs = [synthetic.folder(tmp_path / cpu, [move(1.0)], run=cpu, cpu=cpu) for cpu in "AB"]
-    assert list(glance(compose(read(runs))).groups) == ["run A, pre-copy", "run B, pre-copy"]
+    assert list(overview(compose(read(runs))).groups) == ["run A, pre-copy", "run B, pre-copy"]
 
 
 def test_a_tunnel_keeps_its_colour_in_every_figure(report):
@@ -331,8 +406,9 @@ def stored_report(study, folder):
 
 def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
     found = stored_report("migrate-matrix", tmp_path)
-    assert (len(glance(found).groups), len(glance(found))) == (6, 20)
+    assert (len(overview(found).groups), len(overview(found))) == (6, 20)
     assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
+    assert found.findings == []
     assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
 
 
@@ -340,21 +416,20 @@ def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
     section = (
         (ROOT / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
     )
-    manual = [line.split("|")[3:5] for line in section.splitlines() if line.startswith("| ")][1:]
-    rows = block(stored_report("hu-findings", tmp_path), "findings").rows
-    assert [verdict.strip(" *") for _, verdict in manual] == [row[-1] for row in rows]
-    for (figure, _), row in zip(manual[1:], rows[1:], strict=True):
-        assert row[2].partition("×")[2] in figure
+    lines = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| ")][1:]
+    (findings,) = stored_report("hu-findings", tmp_path).findings
+    manual = [[entry.strip() for entry in line[-3:]] for line in lines]
+    assert manual == [row[-3:] for row in as_text(findings).rows]
 
 
 def test_a_streams_cost_is_against_plaintext_on_as_many_channels(report):
-    rows = glance(report(*streams.study())).groups["pre-copy, 8 channels"]
+    rows = overview(report(*streams.study())).groups["pre-copy, 8 channels"]
     assert [row[2] for row in rows] == ["baseline", "71.1", "8.00"]
 
 
 def test_a_compressed_streams_cost_is_against_uncompressed_plaintext(report):
     stored = streams.stream("tls:aes128-gcm", 2, compression="zlib-0")
-    rows = glance(
+    rows = overview(
         report(streams.stream("none", 2), streams.stream("tls:aes128-gcm", 2), stored)
     ).rows
     assert rows[1][2] == rows[2][2] != "–"

@@ -1,6 +1,5 @@
 """The files that a report writes, and those that it leaves alone."""
 
-import base64
 import html
 import os
 import re
@@ -86,7 +85,7 @@ def test_several_kinds_share_one_page(tmp_path, sheet):
     }
     folders = [synthetic.folder(tmp_path / run, records, run) for run, records in kinds.items()]
     text = analysis.report(*folders, sheet, out=tmp_path / "all.html").read_text()
-    assert text.count('class="glance"') == 4
+    assert text.count('class="overview"') == 4
 
 
 def test_a_page_must_be_html_so_that_it_overwrites_no_source(sheet):
@@ -118,15 +117,3 @@ def test_a_second_report_replaces_the_first_with_its_figures(tmp_path, sheet):
     analysis.report(sheet, out=tmp_path)
     assert "nvme" in (tmp_path / "report.md").read_text()
     assert list((tmp_path / "report-figures").iterdir()) == []
-
-
-def test_a_report_of_the_last_release_is_replaced(tmp_path, sheet):
-    (figures := tmp_path / "report-figures").mkdir()
-    for name in ("old.svg", "old.png"):
-        (figures / name).write_text("<svg/>")
-    image = f'<img src="data:image/svg+xml;base64,{base64.b64encode(b"<svg/>").decode()}">'
-    (tmp_path / "report.html").write_text(f"<title>a · secmig</title>{image}")
-    (tmp_path / "report.md").write_text("# a\n\n- **How far to trust this.** Each cell ran once.\n")
-    analysis.report(sheet, out=tmp_path)
-    assert {path.stem for path in figures.iterdir()} == {"first"}
-    assert "ssd" in (tmp_path / "report.md").read_text()

@@ -9,9 +9,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, proofs, tables
-from secmig.analysis.present.blocks import Chart, ReportTable
+from secmig.analysis.present.blocks import Chart, Entry, ReportTable, number
 from secmig.analysis.present.figures import Mark, Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.labels import NOTHING, WORDING, label
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import costs, evidence
 from secmig.analysis.stats.cells import (
@@ -21,9 +21,11 @@ from secmig.analysis.stats.cells import (
     levels_of,
     naming,
     only,
+    splitting,
     varying,
     where,
 )
+from secmig.analysis.stats.claims import repeated
 from secmig.analysis.stats.costs import Cost
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.trust import trust
@@ -34,14 +36,15 @@ from secmig.records.proofs import State, is_command
 class Layout:
     """Says what a kind of study shows first. Factors that it does not name are averaged over."""
 
-    #: Each level of these factors has a heading, and a baseline of its own.
+    #: The factors whose levels each get a heading and a baseline of their own.
     apart: Sequence[str]
-    #: Each level of these has a row.
+    #: The factors whose levels each get a row.
     named: Sequence[str]
-    #: The cost is that of a level of this factor, against its baseline level.
+    #: The factor whose levels are compared with its baseline.
     by: str
-    #: The table shows the first metric, and the cost is the ratio of the second.
+    #: The metric in the first column.
     shown: str
+    #: The metric whose ratio is the cost.
     divided: str
     more: Mapping[str, tables.Column] = field(default_factory=dict)
 
@@ -50,7 +53,7 @@ def first_screen(
     trials: pd.DataFrame, layout: Layout, palette: Palette
 ) -> tuple[ReportTable, Chart | None]:
     names = varying(trials)
-    apart = [name for name in layout.apart if name in names or name == "mode"]
+    apart = [name for name in layout.apart if name in names or name in ("mode", "algorithm")]
     candidates = dict.fromkeys([*layout.named, layout.by])
     named = [name for name in candidates if name in (*names, layout.named[0]) and name not in apart]
     groups = Cells(trials, [*apart, *named])
@@ -62,12 +65,13 @@ def first_screen(
     if layout.by == "tunnel" or any(cost and cost.ratio for cost in own_costs):
         columns[ratio_heading] = lambda _: map(_cost, own_costs)
     columns |= {**layout.more, WORDING["unfinished"]: tables.unfinished, "Proved": proofs.summaries}
-    table = tables.of_groups("glance", trials, apart, named, columns)
+    table = tables.of_groups("overview", trials, apart, named, columns)
     ran = only(trials, MEASURED)
-    pooled = _pooled(ran, groups.factors)
-    cells = [cell for row in table.rows for cell in row]
-    keys = [key for mark, key in WORDING["legend"].items() if any(mark in cell for cell in cells)]
-    keys += [WORDING["pooled"].format(labels.listing(pooled, 6))] if pooled else []
+    pooled = [labels.heading(name).lower() for name in splitting(ran, groups.factors, naming(ran))]
+    entries = (entry for row in table.rows for entry in row if not isinstance(entry, str))
+    notes = sorted({entry.legend for entry in entries} - {""})
+    if pooled:
+        notes.append(WORDING["pooled"].format(labels.listing(pooled, 6)))
     marks = [
         _mark(
             label(levels, [n for n in groups.factors if n != palette.factor]), levels, cost, palette
@@ -78,7 +82,7 @@ def first_screen(
     panels = {ratio_heading: [mark for mark in marks if mark]}
     chart = figures.dots(f"{layout.by}-cost", trials, panels, palette, ratios=True)
     chart = chart or figures.of_metrics("first", trials, [layout.shown], palette, groups.factors)
-    return replace(table, note="; ".join(keys)), chart
+    return replace(table, notes=[*notes, *table.notes]), chart
 
 
 def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
@@ -106,25 +110,15 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
     )
 
 
-def _pooled(trials: pd.DataFrame, factors: Sequence[str]) -> list[str]:
-    """Names the factors that vary within a row, without those that earlier ones imply."""
-    pooled, told_apart = [], list(factors)
-    for name in naming(trials):
-        if len(Cells(trials, [*told_apart, name])) > len(Cells(trials, told_apart)):
-            told_apart.append(name)
-            pooled.append(labels.heading(name).lower())
-    return pooled
-
-
 def _typical(metric: str) -> tables.Column:
-    def texts(groups: Cells) -> Iterable[str]:
+    def texts(groups: Cells) -> Iterable[Entry]:
         for value, bounded in zip(*costs.typical(groups, metric), strict=True):
-            yield ("≥ " if bounded else "") + figure(value / labels.scale(metric))
+            yield number(value / labels.scale(metric), at_least=bounded)
 
     return texts
 
 
-def _cost(cost: Cost | None) -> str:
+def _cost(cost: Cost | None) -> Entry:
     if cost is None:
         return NOTHING
     return tables.multiple(cost.ratio) if cost.ratio else "baseline"
@@ -132,9 +126,7 @@ def _cost(cost: Cost | None) -> str:
 
 def _mark(row: str, levels: frames.Row, cost: Cost, palette: Palette) -> Mark | None:
     assert cost.ratio
-    level, estimate = levels.get(palette.factor), cost.ratio.estimate
+    level, estimate = levels.get(palette.factor), repeated(cost.ratio)
     if bound := cost.ratio.at_least:
         return Mark(row, level, Estimate(bound), at_least=True)
-    if estimate is None:
-        return None
-    return Mark(row, level, estimate if cost.ratio.noise_known else Estimate(estimate.value))
+    return Mark(row, level, estimate) if estimate else None

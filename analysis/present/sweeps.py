@@ -1,0 +1,168 @@
+"""Draws a metric against one factor, with a line for each tunnel or hypervisor."""
+
+import math
+import textwrap
+from collections.abc import Sequence
+from itertools import chain, product
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from secmig.analysis.load.frames import Row
+from secmig.analysis.present import figures, labels
+from secmig.analysis.present.blocks import Chart, worded
+from secmig.analysis.present.figures import INK, Palette
+from secmig.analysis.stats.cells import (
+    MEASURED,
+    STOPPED,
+    Cells,
+    Floats,
+    ended,
+    levels_of,
+    measured,
+    naming,
+    only,
+    values,
+)
+from secmig.records.units import GIB, KIB, MIB
+
+_MOST_PANELS = 12
+#: The width of a figure, in digits of a tick label.
+_DIGITS_ACROSS = 110
+#: Where cells that did not finish are marked, as a share of the panel's height.
+_UNFINISHED_AT = 0.94
+
+#: The levels that a panel holds still, and its trials.
+Condition = tuple[Row, pd.DataFrame]
+
+
+def by_condition(
+    name: str, trials: pd.DataFrame, swept: str, metric: str, palette: Palette
+) -> Chart | None:
+    """Draws a panel for each condition that has two or more levels of the swept factor."""
+    trials = trials[~np.isnan(values(trials, swept, MEASURED))]
+    held = [
+        factor for factor in naming(trials) if factor not in (swept, palette.factor, "fill_bytes")
+    ]
+    narrow = trials.filter([*held, swept, metric, palette.factor, "outcome", "emulated"])
+    conditions = [
+        (levels, own)
+        for levels, own in Cells(narrow, held)
+        if len(levels_of(own, swept)) > 1 and measured(own, [metric])
+    ]
+    return chart(name, conditions, swept, [metric], palette)
+
+
+def chart(
+    name: str, conditions: Sequence[Condition], swept: str, metrics: Sequence[str], palette: Palette
+) -> Chart | None:
+    """With several metrics, each condition has a row of panels."""
+    if not (conditions and metrics):
+        return None
+    shown = conditions[:_MOST_PANELS]
+    trials = pd.concat([own for _, own in shown])
+
+    def draw(figure: Figure) -> None:
+        headings = [labels.label(levels) for levels, _ in shown]
+        if len(metrics) > 1:
+            across = len(metrics)
+            all_axes = [*chain(*figures.panel_rows(figure, headings, across))]
+        else:
+            across = 2 if len(shown) == 4 else min(len(shown), 3)
+            down = math.ceil(len(shown) / across)
+            figure.set_size_inches(figures.WIDTH_IN, 0.9 + 2.4 * down)
+            all_axes = [
+                figure.add_subplot(down, across, place, title=textwrap.fill(heading, 100 // across))
+                for place, heading in enumerate(headings, 1)
+            ]
+        for axes, ((_, own), metric) in zip(all_axes, product(shown, metrics), strict=True):
+            _panel(axes, own, swept, metric, palette, _DIGITS_ACROSS / across - 8)
+        keys = palette.keys(levels_of(trials, palette.factor))
+        if ended(trials, STOPPED).any():
+            keys["some repeats did not finish"] = Line2D([], [], color=INK, marker="x", ls="")
+        figures.legend(figure, keys)
+
+    title, caption = worded(name, trials)
+    if len(conditions) > len(shown):
+        caption += " " + labels.WORDING["first_rows"].format(len(shown), len(conditions))
+    return Chart(name, title, f"{caption} {labels.WORDING['range']}".strip(), draw)
+
+
+def _panel(
+    axes: Axes, trials: pd.DataFrame, swept: str, metric: str, palette: Palette, digits: float
+) -> None:
+    """A cell with a stopped repeat has no point: the repeats that finished are the lucky ones."""
+    trials = only(trials, MEASURED)
+    levels = np.unique(values(trials, swept, MEASURED))
+    places = _x_axis(axes, levels, swept, digits)
+    lines = Cells(trials, [palette.factor])
+    for order, (line, own) in enumerate(lines):
+        cells, style = Cells(own, [swept]), palette.style(line[palette.factor])
+        at = places[np.searchsorted(levels, cells.least(values(own, swept, MEASURED)))]
+        # Markers are hollow, and markers and bars shrink with each line, so none hides another.
+        share = 1 - order / len(lines)
+        style |= {"markersize": 3 + 4 * share, "markerfacecolor": "none", "linewidth": 1.2}
+        stopped = cells.any(ended(own, STOPPED))
+        done = np.where(stopped[cells.ids], np.nan, values(own, metric) / labels.scale(metric))
+        axes.plot(at, cells.mean(done), clip_on=False, **style)
+        axes.vlines(
+            at, cells.least(done), cells.most(done), style["color"], alpha=0.35, lw=5 * share
+        )
+        if stopped.any():
+            at += (order - (len(lines) - 1) / 2) * 1.2 / digits * np.ptp(places)
+            top = np.full(stopped.sum(), _UNFINISHED_AT)
+            axes.plot(
+                at[stopped],
+                top,
+                "x",
+                color=style["color"],
+                mew=1.5,
+                transform=axes.get_xaxis_transform(),
+            )
+    highest = 1.08 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1
+    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, highest)
+    axes.set(yticks=[tick for tick in ticks if tick <= highest], ylim=(0, highest))
+    axes.set_ylabel(textwrap.fill(labels.title(metric), 24))
+    axes.yaxis.set_major_formatter(figures.tick)
+    if ended(trials, STOPPED).any():
+        # The band of unfinished cells lies above the scale, so that no value can be read off it.
+        band = 2 * _UNFINISHED_AT - 1
+        axes.fill_between([0, 1], band, 1, color="#f0f2f4", transform=axes.transAxes)
+        axes.set_ylim(0, highest / band)
+
+
+def _x_axis(axes: Axes, levels: Floats, swept: str, digits: float) -> Floats:
+    """Returns each level's place on an axis that is `digits` wide.
+
+    The axis is linear if the levels are close, and otherwise logarithmic, with zero and
+    "unlimited" one step beyond its ends.
+    """
+    places, finite = levels.copy(), (levels > 0) & np.isfinite(levels)
+    if not (finite.all() and levels[-1] <= 16 * levels[0]):
+        logs = np.log2(levels[finite]) if finite.any() else np.zeros(1)
+        step = max(1, np.ptp(logs) / 4)
+        places = np.where(levels > 0, logs.max() + step, logs.min() - step)
+        places[finite] = logs
+    title, scale = labels.title(swept), labels.scale(swept)
+    if labels.unit(swept) == "MiB" and not MIB <= levels[0] <= levels[-1] < GIB:
+        unit, scale = ("KiB", KIB) if levels[0] < MIB else ("GiB", GIB)
+        title = f"{labels.heading(swept)} ({unit})"
+    margin, names, free = 0.14 * np.ptp(places), [], -np.inf
+    digit = (np.ptp(places) + 2 * margin) / digits
+    for place, level in zip(places, levels / scale, strict=True):
+        name = (
+            "max"
+            if np.isinf(level)
+            else f"{round(level) if level >= 100 else float(f'{level:.3g}'):g}"
+        )
+        # A label that would touch the one before it is left out.
+        fits = place - len(name) * digit / 2 >= free
+        names.append(name if fits else "")
+        free = place + (len(name) / 2 + 0.7) * digit if fits else free
+    axes.set_xticks(places, names)
+    axes.set(xlabel=title, xlim=(places[0] - margin, places[-1] + margin))
+    return places
