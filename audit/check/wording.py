@@ -28,6 +28,9 @@ def catalogue() -> dict[str, dict[str, str]]:
 def finding(seen: Observation) -> RuleFinding:
     entry = catalogue()[seen.topic]
     facts = {name: _bounded(value) for name, value in seen.facts.items()}
+    if "command" in facts:
+        # A sudo rule matches only the exact words.
+        facts["command"] = seen.facts["command"]
     return RuleFinding(
         rule=seen.rule,
         status=seen.status,
@@ -47,6 +50,8 @@ def series(items: Sequence[str]) -> str:
 def _bounded(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_bounded(each) for each in value]
+    if isinstance(value, dict):
+        return {name: _bounded(each) for name, each in value.items()}
     return " ".join(value.split())[:_LONGEST_TEXT] if isinstance(value, str) else value
 
 

@@ -34,7 +34,7 @@ def is_installed(host: HostReader) -> bool:
 
 def read(host: HostReader, settings: HostSettings) -> set[ControlPort] | None:
     """Returns the kinds of control port that are open, or None if that cannot be told."""
-    ports = None
+    ports, settings.default_name = None, host.full_name
     with settings.reading(*Rule):
         daemon = _qemu_daemon(host)
         with settings.reading(*Rule):

@@ -1,9 +1,14 @@
-"""Nova's effective settings, from the files that oslo.config reads and in its order."""
+"""Nova's effective settings, from the node's own oslo.config."""
 
+import ast
+import json
 import re
-from collections.abc import Mapping
-from itertools import product
+from pathlib import Path
+from urllib.parse import urlsplit
 
+from pydantic import BaseModel, Field
+
+from secmig.hosts.templates import source
 from secmig.platforms.libvirt import settings as libvirt
 from secmig.platforms.libvirt.settings import ControlPort
 from secmig.platforms.reading import files
@@ -13,100 +18,103 @@ from secmig.records.check import Rule, RuleStatus
 from secmig.records.rollout import RolloutStage
 
 _DAEMON = "nova-compute"
-_RULES = (Rule.ENCRYPTION_REQUIRED, Rule.CONTROL_CHANNEL, Rule.SETTINGS_IN_EFFECT)
-_LINES = "^([[]|live_migration_|my_ip)"
-_TRUE = ("true", "1", "on", "yes")
+_RULES = (Rule.ENCRYPTION_REQUIRED, Rule.CONTROL_CHANNEL, Rule.PEERS_TRUSTED)
+#: Nova's default for `my_ip` is the source address of the route to this one. Nothing is sent.
+_ANY_REMOTE_ADDRESS = "192.0.2.0"
+
+
+class NovaOptions(BaseModel):
+    """What `oslo_probe.py` prints."""
+
+    scheme: str | None = Field(alias="live_migration_scheme")
+    uri: str | None = Field(alias="live_migration_uri")
+    inbound_address: str | None = Field(alias="live_migration_inbound_addr")
+    tunnelled: bool = Field(alias="live_migration_tunnelled")
+    native_tls: bool = Field(alias="live_migration_with_native_tls")
+    #: For each option, the file or variable that set it. None or empty for a default.
+    origins: dict[str, str | None]
+    host: str
+    files: list[str]
+    folders: list[str]
 
 
 def read_settings(host: HostReader) -> HostSettings | None:
-    processes = host.processes(_DAEMON)
-    if not processes and not (host.status("/etc/nova") and libvirt.is_installed(host)):
+    # Any account can name a process so, and the service's own goes first.
+    nova = host.account("nova")
+    owners = (0, nova.uid if nova else 0)
+    processes = sorted(host.processes(_DAEMON), key=lambda process: process.uid not in owners)
+    if not processes and not (host.locate(_DAEMON) and libvirt.is_installed(host)):
         return None
     settings = HostSettings()
     ports = libvirt.read(host, settings)
-    with settings.reading(*_RULES, Rule.PEERS_TRUSTED):
+    with settings.reading(*_RULES, Rule.PEER_VERIFIED, Rule.SETTINGS_IN_EFFECT):
         process = processes[0] if processes else None
         if process and process.in_container:
             raise UnreadableError("in-container", daemon=_DAEMON)
-        sources = _config_sources(host, process)
-        paths = [
-            file
-            for kind, path in sources
-            for file in (host.conf_files(path) if kind == "dir" else [path])
-        ]
-        _note_migration(settings, _options(host, paths), paths, ports)
+        options = _ask_oslo(host, process)
+        _note_migration(settings, options, ports)
         if process:
             # A folder's own time shows that a file was removed.
-            loaded = [*paths, *(path for _, path in sources)]
-            files.note_loaded(host, settings, _DAEMON, process.started_at, loaded, _RULES[:2])
+            paths = [*options.files, *options.folders]
+            paths += [file for folder in options.folders for file in host.conf_files(folder)]
+            files.note_loaded(host, settings, _DAEMON, process.started_at, paths, _RULES[:2])
         else:
             settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.WARN, "not-running", daemon=_DAEMON)
     return settings
 
 
-def _config_sources(host: HostReader, process: HostProcess | None) -> list[tuple[str, str]]:
-    """Lists the default files, then the default folders, and then the arguments in their order."""
-    words = " ".join(process.arguments if process else [])
-    given = re.findall(r" --config-(file|dir)[ =](\S+)", words)
-    account = host.account(process.uid if process else "nova")
-    folders = [*([f"{account.home}/.nova", account.home] if account else []), "/etc/nova", "/etc"]
-    usual = (("file", ".conf"), ("dir", ".conf.d"))
-    defaults = []
-    for (kind, ending), name in product(usual, ("nova", _DAEMON)):
-        candidates = (f"{folder}/{name}{ending}" for folder in folders)
-        if kind not in dict(given) and (path := next(filter(host.status, candidates), None)):
-            defaults.append((kind, path))
-    return [*defaults, *given]
-
-
-def _options(host: HostReader, paths: list[str]) -> Mapping[str, str]:
-    """Returns the [libvirt] section. A later value replaces an earlier one."""
-    sections: dict[str, dict[str, str]] = {"libvirt": {}, "default": {}}
-    for path in paths:
-        section: dict[str, str] = {}
-        for line in (host.lines(path, _LINES) or "").splitlines():
-            if line.startswith("["):
-                section = sections.get(line.rstrip()[1:-1].lower(), {})
-            elif option := re.fullmatch(r"""(\w+)\s*[=:]\s*(["']?)(.*)\2""", line.rstrip()):
-                section[option[1]] = option[3]
-    my_ip = sections["default"].get("my_ip", "$my_ip")
-    return {name: value.replace("$my_ip", my_ip) for name, value in sections["libvirt"].items()}
+def _ask_oslo(host: HostReader, process: HostProcess | None) -> NovaOptions:
+    if process:
+        words, uid, gid = process.arguments, process.uid, process.gid
+    else:
+        words = (host.lines(str(host.locate(_DAEMON)), "^#!") or "").removeprefix("#!").split()
+        uid, gid = (nova.uid, nova.gid) if (nova := host.account("nova")) else (0, 0)
+    # Nova may live in a virtual environment, which only its own interpreter sees.
+    python = words[0] if words and "python" in words[0] else "python3"
+    arguments = re.findall(r"\0(--config-(?:file|dir))[\0=]([^\0]+)", "\0".join(words))
+    _, *statements = ast.parse(source(Path(__file__).with_name("oslo_probe.py"))).body
+    program = "; ".join(map(ast.unparse, statements))
+    command = host.as_account(uid, gid, python, "-IBc", program, *map("=".join, arguments))
+    my_ip = host.source_address(_ANY_REMOTE_ADDRESS)
+    reply = host.attempt(*command, as_root=True, text=json.dumps([process and process.pid, my_ip]))
+    if reply.status:
+        raise UnreadableError("nova.no-answer", python=python, error=reply.error)
+    return NovaOptions.model_validate_json(reply.output)
 
 
 def _note_migration(
-    settings: HostSettings,
-    options: Mapping[str, str],
-    paths: list[str],
-    ports: set[ControlPort] | None,
+    settings: HostSettings, options: NovaOptions, ports: set[ControlPort] | None
 ) -> None:
-    native = options.get("live_migration_with_native_tls", "").lower() in _TRUE
-    tunnelled = options.get("live_migration_tunnelled", "").lower() in _TRUE
-    scheme = options.get("live_migration_scheme") or "tcp"
-    if uri := options.get("live_migration_uri"):
+    destination = options.inbound_address or options.host
+    scheme = options.scheme or "tcp"
+    if options.uri:
         # libvirt dials TLS where a URI names no transport.
-        scheme = uri.partition(":")[0].partition("+")[2] or "tls"
-    address = options.get("live_migration_inbound_addr")
-    if address and "$" not in address:
-        settings.dialled = dict.fromkeys((libvirt.QEMU, libvirt.DAEMON), address)
+        scheme = options.uri.partition(":")[0].partition("+")[2] or "tls"
+    if options.uri and ":" not in destination:
+        destination = urlsplit(options.uri.replace("%s", destination)).hostname or destination
+    if scheme == "tls":
+        settings.dialled[libvirt.DAEMON] = destination
+    if options.inbound_address:
+        settings.dialled[libvirt.QEMU] = options.inbound_address
+    elif options.native_tls and settings.default_name:
+        settings.dialled.setdefault(libvirt.QEMU, settings.default_name)
 
-    facts = {"paths": paths, "scheme": scheme}
+    facts = {"origins": options.origins, "scheme": scheme}
     rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.TLS
-    if native and tunnelled:
+    if options.native_tls and options.tunnelled:
         settings.note(rule, RuleStatus.FAIL, "nova.both", due, **facts)
-    elif native and scheme == "tcp":
-        settings.note(rule, RuleStatus.FAIL, "nova.native-over-tcp", due, **facts)
-    elif native:
+    elif options.native_tls:
         settings.note(rule, RuleStatus.PASS, "nova.native", **facts)
         if libvirt.QEMU in settings.unused:
             settings.note(Rule.CERTIFICATE_VALID, RuleStatus.FAIL, "nova.no-certificates")
-    elif tunnelled and scheme == "tls":
+    elif options.tunnelled and scheme == "tls":
         settings.note(rule, RuleStatus.WARN, "nova.tunnelled", **facts)
-    elif tunnelled and scheme != "tcp":
+    elif options.tunnelled and scheme != "tcp":
         settings.note(Rule.CIPHER_POLICY, RuleStatus.UNKNOWN, "nova.tunnelled", due, **facts)
     else:
         settings.note(rule, RuleStatus.FAIL, "nova.plain", due, **facts)
 
-    if uri and re.search(r"[?&](no_verify=0*[1-9]|known_hosts_verify=ignore)", uri):
+    if re.search(r"[?&](no_verify=0*[1-9]|known_hosts_verify=ignore)", options.uri or ""):
         settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "nova.no-verify", due, **facts)
     if ports is None:
         return

@@ -13,7 +13,7 @@ _MEMBERS = "/etc/pve/.members"
 
 
 def read_settings(host: HostReader) -> HostSettings | None:
-    if not host.status("/etc/pve"):
+    if not any(map(host.locate, ("pmxcfs", "qm"))):
         return None
     settings, peers = HostSettings(), {}
     with settings.reading(Rule.ENCRYPTION_REQUIRED):
@@ -25,10 +25,16 @@ def read_settings(host: HostReader) -> HostSettings | None:
 
 
 def _note_datacenter(host: HostReader, settings: HostSettings) -> None:
-    lines = host.lines(_DATACENTER, "^(migration|replication)")
+    lines = host.lines(_DATACENTER, "^[[:space:]]*(migration|replication)")
     if lines is None and not host.status(_MEMBERS):
         raise UnreadableError("proxmox.not-mounted")
-    options = dict(re.findall(r"^(\w+):[ \t]*(.*\S)", lines or "", re.MULTILINE))
+    entries = re.findall(r"^\s*(\w+):[ \t]*(.*\S)", lines or "", re.MULTILINE)
+    # Proxmox skips a line whose value is not valid, and so keeps an earlier one.
+    options = {
+        name: value
+        for name, value in entries
+        if name == "migration_unsecure" or _type(value) in ("secure", "insecure", None)
+    }
     types = {name: _type(options.get(name, "")) for name in ("migration", "replication")}
     insecure = [name for name in types if types[name] == "insecure"]
     old_flag = options.get("migration_unsecure", "").lower() in ("1", "on", "yes", "true")

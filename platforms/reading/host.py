@@ -32,7 +32,9 @@ class FileStatus:
 
 @dataclass(frozen=True)
 class HostProcess:
+    pid: int
     uid: int
+    gid: int
     started_at: float
     in_container: bool
     arguments: list[str]
@@ -53,24 +55,30 @@ class HostReader:
         #: The names of the other hosts in this check.
         self.peers = peers
 
-    def ask(self, *command: str) -> ShellReply:
-        """Runs a command as the login's own account, once."""
-        if command not in self._replies:
-            self._replies[command] = self._session.run(command)
-        return self._replies[command]
+    def ask(self, *command: str, text: str = "") -> ShellReply:
+        """Runs a command as the login's own account, once, with `text` as its input."""
+        if (key := (*command, text)) not in self._replies:
+            self._replies[key] = self._session.run(command, text)
+        return self._replies[key]
 
-    def attempt(self, *command: str, as_root: bool = False) -> ShellReply:
+    def attempt(self, *command: str, as_root: bool = False, text: str = "") -> ShellReply:
         """Runs a command, through sudo if it needs root or is denied without."""
         if not as_root or self.login == "root":
-            reply = self.ask(*command)
+            reply = self.ask(*command, text=text)
             if "Permission denied" not in reply.error or self.login == "root":
                 return reply
         words = (self.locate(command[0]) or command[0], *command[1:])
         if self.ask("sudo", "-n", "-l", *words).status == 0:
-            reply = self.ask("sudo", "-n", *words)
+            reply = self.ask("sudo", "-n", *words, text=text)
             if not re.search("^sudo: .*(password|authentication|tty)", reply.error, re.MULTILINE):
                 return reply
         raise UnreadableError("needs-sudo", login=self.login, command=words)
+
+    def as_account(self, uid: int, gid: int, *command: str) -> tuple[str, ...]:
+        """Returns a command with which root runs another as a service's account."""
+        if uid == 0:
+            return command
+        return ("setpriv", f"--reuid={uid}", f"--regid={gid}", "--init-groups", "--", *command)
 
     def output(self, *command: str, as_root: bool = False) -> str:
         reply = self.attempt(*command, as_root=as_root)
@@ -104,16 +112,17 @@ class HostReader:
         return self.ask("sh", "-c", 'command -v "$0"', program).output.strip() or None
 
     def processes(self, name: str) -> list[HostProcess]:
-        """Returns the processes of this name, with the oldest first."""
+        """Returns the processes whose name matches this pattern, with the oldest first."""
         command = map(str, script(Path(__file__).with_name("processes.sh"), name))
         if (reply := self.ask(*command)).status:
             raise UnreadableError("no-processes", error=reply.error)
         *lines, clocks = reply.output.strip("\n").split("\n")
         ticks_per_s, uptime_s, now = map(float, clocks.split())
-        processes = [
-            HostProcess(int(uid), now - uptime_s + int(ticks) / ticks_per_s, ours == "no", words)
-            for uid, ticks, ours, *words in (line.rstrip("\t").split("\t") for line in lines)
-        ]
+        processes = []
+        for pid, uid, gid, ticks, ours, *words in (line.rstrip("\t").split("\t") for line in lines):
+            started_at = now - uptime_s + int(ticks) / ticks_per_s
+            ids = int(pid), int(uid), int(gid)
+            processes.append(HostProcess(*ids, started_at, ours == "no", words))
         return sorted(processes, key=lambda process: process.started_at)
 
     def account(self, name: str | int) -> Account | None:
@@ -126,6 +135,11 @@ class HostReader:
         names = {*listed.split(","), *(line.partition(":")[0] for line in primary.splitlines())}
         return names - {""}
 
+    def source_address(self, destination: str) -> str | None:
+        """Asks the kernel from which address it would reach another."""
+        route = re.search(r" src (\S+)", self.ask("ip", "-o", "route", "get", destination).output)
+        return route[1] if route else None
+
     @cached_property
     def login(self) -> str:
         return self.ask("id", "-un").output.strip()
@@ -133,6 +147,14 @@ class HostReader:
     @cached_property
     def name(self) -> str:
         return self.ask("uname", "-n").output.strip()
+
+    @cached_property
+    def full_name(self) -> str:
+        """Gives the name that libvirt tells senders to dial, with the domain if that is known."""
+        if "." in self.name:
+            return self.name
+        canonical = self.ask("getent", "ahosts", "--", self.name).output.split()[2:3]
+        return next((name for name in canonical if not name.startswith("localhost")), self.name)
 
     @cached_property
     def own_names(self) -> list[str]:

@@ -8,7 +8,7 @@ import shlex
 import signal
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
@@ -19,7 +19,6 @@ from secmig.records.units import MIB
 MOST_OUTPUT_BYTES = 4 * MIB
 #: A host that is slow with every answer gets this many timeouts in all.
 TIMEOUTS_IN_ALL = 6
-_MOST_COMMAND_BYTES = 16_000
 _OPTIONS = (
     "BatchMode=yes",
     "ControlMaster=no",
@@ -44,6 +43,7 @@ class ShellSession:
     def __init__(self, ssh: Popen[bytes], timeout_s: float) -> None:
         assert ssh.stdin and ssh.stdout
         self._input, self._output = ssh.stdin, ssh.stdout
+        os.set_blocking(self._input.fileno(), False)
         self._timeout_s = timeout_s
         self._deadline = time.monotonic() + TIMEOUTS_IN_ALL * timeout_s
         self._received_bytes = 0
@@ -51,12 +51,13 @@ class ShellSession:
         # An ordinary user's PATH often lacks the folders that hold sshd and libvirtd.
         self._exchange("export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin")
 
-    def run(self, command: Sequence[str]) -> ShellReply:
+    def run(self, command: Sequence[str], text: str = "") -> ShellReply:
+        """Runs a command with `text` on its standard input."""
         # `timeout` ends a command that hangs, which would otherwise outlive the connection.
         words = shlex.join(["timeout", f"{self._timeout_s + 1:.3f}", *command])
+        words = f"printf %s {shlex.quote(text)} | {words}" if text else f"{words} </dev/null"
         answer = self._exchange(
-            f"{{ error=$({words} 2>&1 >&3 </dev/null); }} 3>&1; "
-            f"printf '{self._mark} %s %s' $? \"$error\""
+            f"{{ error=$({words} 2>&1 >&3); }} 3>&1; printf '{self._mark} %s %s' $? \"$error\""
         )
         output, _, ending = answer.rpartition(self._mark)
         if not (parts := re.fullmatch(r" (\d{1,3}) (.*)", ending, re.DOTALL)):
@@ -65,18 +66,19 @@ class ShellSession:
 
     def _exchange(self, line: str) -> str:
         request = f"{line}; printf '%s.\\n' {self._mark}\n".encode()
-        if len(request) > _MOST_COMMAND_BYTES:
-            raise HostLostError("one of its settings is too long")
-        with suppress(BrokenPipeError):
-            self._input.write(request)
         answer, ending = bytearray(), f"{self._mark}.\n".encode()
         deadline = min(self._deadline, time.monotonic() + self._timeout_s)
         with selectors.PollSelector() as waiting:
             waiting.register(self._output, selectors.EVENT_READ)
+            waiting.register(self._input, selectors.EVENT_WRITE)
             while ending not in answer[-65536:]:
                 left_s = deadline - time.monotonic()
-                if left_s <= 0 or not waiting.select(left_s):
+                if left_s <= 0 or not (ready := waiting.select(left_s)):
                     raise HostLostError(self._lateness(deadline))
+                if all(key.fileobj is self._input for key, _ in ready):
+                    if not (request := self._unsent(request)):
+                        waiting.unregister(self._input)
+                    continue
                 if not (chunk := self._output.read(32768)):
                     last_lines = answer.decode(errors="replace").strip().splitlines()[-2:]
                     raise HostLostError(" ".join(last_lines) or "the connection closed")
@@ -85,6 +87,13 @@ class ShellSession:
                 if self._received_bytes > MOST_OUTPUT_BYTES:
                     raise HostLostError(f"it printed more than {MOST_OUTPUT_BYTES // MIB} MiB")
         return answer.partition(ending)[0].decode(errors="replace")
+
+    def _unsent(self, request: bytes) -> bytes:
+        """Writes as much as the pipe takes, and returns the rest."""
+        try:
+            return request[self._input.write(request) :]
+        except BrokenPipeError:
+            return b""
 
     def _lateness(self, deadline: float) -> str:
         if deadline < self._deadline:

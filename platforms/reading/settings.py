@@ -78,6 +78,8 @@ class HostSettings:
     names: list[str] = field(default_factory=list)
     #: By program, the name or address that the platform tells senders to dial.
     dialled: dict[str, str] = field(default_factory=dict)
+    #: What senders dial unless the platform or their caller gives another name.
+    default_name: str | None = None
 
     def note(
         self,

@@ -51,7 +51,9 @@ class Issuer:
         """Returns a certificate and its key, as PEM."""
         key = key or ec.generate_private_key(ec.SECP256R1())
         other_names = [
-            x509.IPAddress(ipaddress.ip_address(name)) if name[0].isdigit() else x509.DNSName(name)
+            x509.IPAddress(ipaddress.ip_address(name))
+            if re.fullmatch(r"[\d.]+", name)
+            else x509.DNSName(name)
             for name in names
         ]
         extensions = [x509.SubjectAlternativeName(other_names), x509.ExtendedKeyUsage(uses), *more]
@@ -85,6 +87,10 @@ class LabFleet:
         self._touched = set()
         self.addresses = {name: host.address for name, host in site.hosts.items()}
 
+    def names(self, name):
+        """Lists all that a sender may dial to reach a host."""
+        return name, self.site.hosts[name].run(["uname", "-n"]), self.addresses[name]
+
     def sh(self, name, script, *arguments):
         # Through ssh, so that a daemon which the script starts outlives it.
         self._touched.add(name)
@@ -101,14 +107,14 @@ class LabFleet:
     def certify(self, name, pair=None, issuer=None):
         """Gives QEMU one certificate for both roles, and returns it."""
         issuer = issuer or self.issuer
-        pem, key = pair or issuer.issue(name, self.addresses[name])
+        pem, key = pair or issuer.issue(*self.names(name))
         public = {"ca-cert": issuer.pem, "server-cert": pem, "client-cert": pem}
         self.write(name, {f"{PKI}/{file}.pem": content for file, content in public.items()})
         self.write(name, {f"{PKI}/{role}-key.pem": key for role in ("server", "client")}, "600")
         return pem
 
     def listen_for_tls(self, name, lines=""):
-        pem, key = self.issuer.issue(name, self.addresses[name], subject=f"CN={name},O=site")
+        pem, key = self.issuer.issue(*self.names(name), subject=f"CN={name},O=site")
         files = {"/etc/pki/CA/cacert.pem": self.issuer.pem}
         for role in ("server", "client"):
             files[f"/etc/pki/libvirt/{role}cert.pem"] = pem
@@ -149,6 +155,17 @@ class LabFleet:
         done = self.run("--json", *options, *(hosts or map("=".join, self.addresses.items())))
         assert done.stdout, done.stderr
         return Outcome(done.returncode, json.loads(done.stdout))
+
+    def check_with_printed_rules(self, name):
+        """Checks as `ops`, and adds the sudo rules that are printed until no new one is."""
+        ops, rules, rounds = f"ops@{name}", set(), 0
+        hosts = [ops if other == name else other for other in self.addresses]
+        while (outcome := self.check(hosts=hosts)).sudo_rules(ops) - rules:
+            assert (outcome.status, set(outcome.faults(ops).values())) == (1, {"unknown"})
+            rules, rounds = rules | outcome.sudo_rules(ops), rounds + 1
+            self.write(name, {"/etc/sudoers.d/secmig": "\n".join([*rules, ""])}, "440")
+            self.sh(name, "visudo -cf /etc/sudoers.d/secmig")
+        return outcome, rounds
 
 
 class Outcome:

@@ -202,12 +202,8 @@ def test_a_daemon_in_a_container_is_not_judged_by_the_hosts_files(fleet):
 
 def test_an_ordinary_user_gets_unknown_and_then_a_pass_from_the_printed_sudo_rules(fleet):
     fleet.add_user(HOST)
-    hosts, rules, rounds = ["node1", ops := f"ops@{HOST}"], set(), 0
-    while (outcome := fleet.check(hosts=hosts)).sudo_rules(ops) - rules:
-        assert (outcome.status, set(outcome.faults(ops).values())) == (1, {"unknown"})
-        rules, rounds = rules | outcome.sudo_rules(ops), rounds + 1
-        fleet.write(HOST, {"/etc/sudoers.d/secmig": "\n".join([*rules, ""])}, "440")
-        fleet.sh(HOST, "visudo -cf /etc/sudoers.d/secmig")
+    ops = f"ops@{HOST}"
+    outcome, rounds = fleet.check_with_printed_rules(HOST)
     assert (outcome.faults(ops), rounds) == ({}, 2)
     for command in (["cat"], ["openssl", "pkey", "-in"], ["grep", "-aE", "-e", ".", "--"]):
         assert fleet.site.run(ops, "sudo", "-n", *command, KEY).returncode == 1

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.sites.fleet import RELOAD_SSHD, sound_fleet
-from tests.sites.planted import HOST
+from tests.sites.planted import HOST, certificate
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
@@ -26,7 +26,10 @@ live_migration_inbound_addr = $my_ip
 live_migration_scheme = tcp
 """
 PLAIN = {"encryption-required": "fail"}
-OVER_TCP = PLAIN | {"control-channel": "fail"}
+OVER_TCP = {"control-channel": "fail"}
+OFF = "[libvirt]\nlive_migration_with_native_tls = false\n"
+STAND_IN = "#!/usr/bin/python3\nimport time\ntime.sleep(600)\n"
+PROXMOX_PROGRAM = {"/usr/local/bin/pmxcfs": ""}
 #: This is how Proxmox VE begins root's SSH configuration.
 PROXMOX_CIPHERS = "Ciphers aes128-ctr,aes192-ctr,aes256-ctr,aes128-gcm@openssh.com\n"
 
@@ -43,14 +46,17 @@ def fleet(sound):
     sound.restore()
 
 
-def start_nova(fleet, files, arguments=""):
-    """A script under its name stands for nova-compute, of which only the arguments are read."""
+def start_nova(fleet, files, arguments="", variables=""):
+    """A script stands for nova-compute, of which only the arguments and environment are read."""
     for name, address in fleet.addresses.items():
         fleet.listen_for_tls(name)
         own = files if name == HOST else {}
         fleet.write(name, {NOVA_CONF: NOVA.format(address=address)} | own)
-        fleet.write(name, {"/usr/local/bin/nova-compute": "#!/bin/sh\nsleep 60\n"}, "755")
-        fleet.background(name, f"exec nova-compute {arguments if own else ''}")
+        fleet.write(name, {"/usr/local/bin/nova-compute": STAND_IN}, "755")
+        fleet.sh(name, f"useradd --system nova; chown nova {NOVA_CONF}; chmod 600 {NOVA_CONF}")
+        command = f"{variables} nova-compute {arguments}" if name == HOST else "nova-compute"
+        as_nova = "setpriv --reuid nova --regid nova --init-groups"
+        fleet.background(name, f"cd /; exec {as_nova} env HOME=/ {command} --log-file=/dev/null")
 
 
 @pytest.mark.parametrize(
@@ -59,6 +65,7 @@ def start_nova(fleet, files, arguments=""):
         ("", {}),
         ("live_migration_with_native_tls: 'no'", PLAIN),
         ("live_migration_tunnelled = true", PLAIN),
+        ("[DEFAULT]\nmy_ip = 192.0.2.9", {"peers-trusted": "fail"}),
         ("live_migration_scheme =", OVER_TCP),
         ("live_migration_uri = qemu+tcp://%s/system", OVER_TCP),
         ("live_migration_uri = qemu+ssh://nova@%s/system", {}),
@@ -78,7 +85,7 @@ def test_a_later_file_overrides_nova_conf(fleet, override, found):
 
 def test_nova_reads_the_files_in_the_order_of_its_arguments(fleet):
     other = "/etc/nova/other.conf"
-    off = {other: "[libvirt]\nlive_migration_with_native_tls = false\n"}
+    off = {other: OFF}
     start_nova(fleet, off, f"--config-file={other} --config-file {NOVA_CONF}")
     assert fleet.check().faults(HOST) == {}
     fleet.restore()
@@ -86,8 +93,49 @@ def test_nova_reads_the_files_in_the_order_of_its_arguments(fleet):
     assert fleet.check().faults(HOST) == PLAIN
 
 
+def test_a_variable_of_the_running_nova_overrides_its_files(fleet):
+    start_nova(fleet, {}, variables=f"{(name := 'OS_LIBVIRT__LIVE_MIGRATION_WITH_NATIVE_TLS')}=no")
+    outcome = fleet.check()
+    assert outcome.faults(HOST) == PLAIN
+    assert name in outcome.finding(HOST, "encryption-required")["detail"]
+
+
+@pytest.mark.parametrize("scheme", ["tls", "ssh"])
+def test_without_an_inbound_address_novas_certificates_must_name_the_host(fleet, scheme):
+    lines = f"[libvirt]\nlive_migration_with_native_tls = true\nlive_migration_scheme = {scheme}\n"
+    start_nova(fleet, {NOVA_CONF: lines})
+    assert fleet.check().faults(HOST) == {}
+    certificate()(fleet)
+    assert fleet.check().faults(HOST) == {"peers-trusted": "fail"}
+
+
+def test_settings_that_oslo_rejects_are_unknown_and_are_not_quoted(fleet):
+    start_nova(fleet, {f"{NOVA_CONF}.d/typo.conf": "[database]\npassword hunter2\n"})
+    outcome = fleet.check()
+    assert outcome.faults(HOST)["encryption-required"] == "unknown"
+    assert "hunter2" not in json.dumps(outcome.document)
+
+
+def test_a_file_that_was_left_behind_makes_no_platform(fleet):
+    fleet.write(HOST, {NOVA_CONF: OFF, "/etc/pve/datacenter.cfg": "migration: insecure\n"})
+    outcome = fleet.check()
+    assert (outcome.hosts[HOST]["platform"], outcome.faults(HOST)) == ("libvirt", {})
+
+
+def test_a_nova_that_is_installed_but_stopped_is_judged_by_its_files(fleet):
+    fleet.write(HOST, {NOVA_CONF: OFF, "/usr/local/bin/nova-compute": STAND_IN}, "755")
+    assert fleet.check().faults(HOST) == PLAIN | OVER_TCP | {"settings-in-effect": "warn"}
+
+
+def test_the_printed_sudo_rules_let_an_ordinary_user_ask_nova(fleet):
+    start_nova(fleet, {}, f"--config-file {NOVA_CONF}")
+    fleet.add_user(HOST)
+    outcome, _ = fleet.check_with_printed_rules(HOST)
+    assert (outcome.hosts[f"ops@{HOST}"]["platform"], outcome.faults(f"ops@{HOST}")) == ("nova", {})
+
+
 def test_nova_keeps_the_settings_of_a_file_that_was_removed(fleet):
-    off = {f"{NOVA_CONF}.d/off.conf": "[libvirt]\nlive_migration_with_native_tls = false\n"}
+    off = {f"{NOVA_CONF}.d/off.conf": OFF}
     start_nova(fleet, off)
     fleet.sh(HOST, 'sleep 0.2; rm "$1"', *off)
     assert fleet.check().faults(HOST)["encryption-required"] == "unknown"
@@ -102,11 +150,11 @@ def test_nova_needs_a_restart_and_libvirts_listener(fleet):
     assert outcome.faults("node1") == {"peers-trusted": "fail"}
 
 
-@pytest.mark.parametrize("path", [NOVA_CONF, "/etc/pve/datacenter.cfg"])
-def test_a_file_that_the_login_cannot_read_is_unknown(fleet, path):
+def test_a_file_that_the_login_cannot_read_is_unknown(fleet):
+    make_cluster(fleet)
+    path = "/etc/pve/datacenter.cfg"
     fleet.add_user(HOST)
     fleet.write(HOST, {path: "# secret\n"}, "600")
-    fleet.sh(HOST, "chmod 644 /etc/libvirt/qemu.conf")
     outcome = fleet.check(hosts=[ops := f"ops@{HOST}"])
     assert outcome.faults(ops)["encryption-required"] == "unknown"
     assert any(rule.endswith(path) for rule in outcome.sudo_rules(ops))
@@ -127,6 +175,7 @@ def make_cluster(fleet, datacenter="keyboard: en-us\n"):
     for name in nodes:
         members = json.dumps({"nodename": name, "version": 4, "nodelist": nodes}, indent=1)
         fleet.write(name, {"/etc/pve/.members": members, "/etc/pve/datacenter.cfg": datacenter})
+        fleet.write(name, PROXMOX_PROGRAM, "755")
 
 
 def logs_in(fleet):
@@ -143,6 +192,9 @@ def logs_in(fleet):
         ("keyboard: en-us\n", {}),
         ("migration: secure,network=10.1.2.0/24\n# migration: insecure\n", {}),
         ("migration: insecure\n", PLAIN),
+        (" migration: insecure\n", PLAIN),
+        ("migration: secure\r\n\tmigration:insecure \r\n", PLAIN),
+        ("migration: insecure\nmigration: Secure\n", PLAIN),
         ("migration: network=10.1.2.0/24,type=insecure\n", PLAIN),
         ("migration_unsecure: 1\n", PLAIN),
         ("migration: secure\nreplication: type=insecure,network=10.1.3.0/24\n", PLAIN),
@@ -155,7 +207,7 @@ def test_proxmoxs_datacenter_file_is_read(fleet, datacenter, found):
 
 
 def test_proxmox_without_its_file_system_is_unknown(fleet):
-    fleet.sh(HOST, "mkdir /etc/pve")
+    fleet.write(HOST, PROXMOX_PROGRAM, "755")
     assert fleet.check().faults(HOST)["encryption-required"] == "unknown"
 
 
