@@ -6,12 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from secmig.audit.capture.program.ledger import BULK_BYTES
+from secmig.audit.capture.program.flow_table import BULK_BYTES
 from secmig.audit.capture.traffic import Stream
 from secmig.audit.observation import DISK, MEMORY, HostRole, MoveObservation
 
 #: A name lookup, a time request, or the start of a handshake is smaller than this.
 CHATTER_BYTES = 4096
+#: A connection is a service's usual traffic up to this many times the size of an earlier one.
+USUAL_GROWTH = 4
+#: A health check is smaller than this, so it needs no earlier size to compare with.
+HEALTH_CHECK_BYTES = 16 << 10
+_LIBVIRT_MIGRATION_PORTS, _LIBVIRT_TLS_PORT = range(49152, 49216), 16514
 _MEMORY_PROTOCOLS = ("QEMU", "multifd", "Xen")
 _TUNNEL_PROTOCOLS = ("WireGuard", "ESP")
 
@@ -32,7 +37,8 @@ def attribute(observation: MoveObservation) -> Attribution:
     judged, other, beside_plain_move = [], [], False
     for stream in _merged([*sent, *received]):
         on_the_path = stream.between_hosts or frozenset((stream.sender, stream.receiver)) in paths
-        if stream.markers or (stream.earlier_markers and DISK in observation.least_bytes):
+        leaked = stream.markers or (stream.earlier_markers and DISK in observation.least_bytes)
+        if leaked or stream.migration_calls or (stream.protocol == "libvirt" and stream.fresh):
             judged.append(stream)
         elif not (on_the_path and _began_with_the_move(stream)) or _is_chatter(stream):
             other.append(stream)
@@ -42,16 +48,40 @@ def attribute(observation: MoveObservation) -> Attribution:
         else:
             judged.append(stream)
     # The first channel of a multifd move holds no page, though its others show the markers.
-    leaking = {(each.receiver, each.port) for each in judged if each.markers}
-    siblings = [each for each in other if each.fresh and (each.receiver, each.port) in leaking]
+    leaking = {(stream.receiver, stream.port) for stream in judged if stream.markers}
+    siblings = [
+        stream for stream in other if stream.fresh and (stream.receiver, stream.port) in leaking
+    ]
     judged = sorted(judged + siblings, key=lambda stream: -stream.bytes)
-    return Attribution(judged, [each for each in other if each not in siblings], beside_plain_move)
+    return Attribution(
+        judged, [stream for stream in other if stream not in siblings], beside_plain_move
+    )
+
+
+def is_usual(stream: Stream) -> bool:
+    """Whether its client used the service before the command, and sends it nothing unusual now."""
+    if stream.usual_bytes is None or stream.protocol == "NBD":
+        return False
+    if is_native_tls(stream) or can_be_control(stream):
+        return False
+    return stream.bytes <= max(USUAL_GROWTH * stream.usual_bytes, HEALTH_CHECK_BYTES)
+
+
+def is_native_tls(stream: Stream) -> bool:
+    """Whether it is a disk's copy in TLS, or TLS on a port that libvirt keeps for migrations."""
+    on_migration_port = stream.port in _LIBVIRT_MIGRATION_PORTS
+    return bool(stream.encrypted) and (stream.protocol == "NBD" or on_migration_port)
+
+
+def can_be_control(stream: Stream) -> bool:
+    """Platforms start a move, and some tunnel it, through sshd or libvirt's TLS port."""
+    return stream.protocol == "SSH" or stream.port == _LIBVIRT_TLS_PORT
 
 
 def _seen_from(role: HostRole, observation: MoveObservation) -> list[Stream]:
     traffic, reverse = observation.traffic.get(role), role is HostRole.DESTINATION
     streams = traffic.streams if traffic else ()
-    return [dataclasses.replace(each, outgoing=each.outgoing != reverse) for each in streams]
+    return [dataclasses.replace(stream, outgoing=stream.outgoing != reverse) for stream in streams]
 
 
 def _merged(streams: list[Stream]) -> list[Stream]:
@@ -61,8 +91,11 @@ def _merged(streams: list[Stream]) -> list[Stream]:
         ends = frozenset(zip((stream.sender, stream.receiver), stream.ports, strict=True))
         key = (ends, stream.datagrams, stream.first_number)
         known = merged.get(key, stream)
+        usual = [size for size in (known.usual_bytes, stream.usual_bytes) if size is not None]
         merged[key] = dataclasses.replace(
-            max(known, stream, key=lambda each: (each.encrypted is not None, each.bytes)),
+            max(known, stream, key=lambda stream: (stream.encrypted is not None, stream.bytes)),
+            usual_bytes=max(usual, default=None),
+            migration_calls=known.migration_calls or stream.migration_calls,
             markers=dict(Counter(known.markers) | Counter(stream.markers)),
             earlier_markers=dict(Counter(known.earlier_markers) | Counter(stream.earlier_markers)),
         )

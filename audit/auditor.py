@@ -14,9 +14,9 @@ from pathlib import Path
 from secmig.audit import record
 from secmig.audit.capture.watch import CaptureError
 from secmig.audit.command import filled, redacted
-from secmig.audit.lookout import ANSWER_TIMEOUT_S, capturing_on
 from secmig.audit.move import SiteMove, Waits, observe
 from secmig.audit.verdict import judge
+from secmig.audit.watcher import ANSWER_TIMEOUT_S, capturing_on
 from secmig.hosts.fleet import Fleet
 from secmig.hosts.host import Host
 from secmig.hosts.profiles import SshProfile, Virtualization

@@ -14,7 +14,7 @@ from secmig.records.errors import InputError
 
 END_TIMEOUT_S = 10
 WITHHELD = "…"
-#: These words of the platforms' commands are no secret.
+#: Words of the platforms' commands that are no secret.
 _PLAIN_WORDS = """
     ssh sudo env sh bash virsh migrate xl qm ha-manager crm-command openstack nova server
     live-migration virtctl kubectl secure insecure zstd zlib xbzrle -- && || | ;
@@ -24,7 +24,7 @@ _BEFORE_A_SECRET = re.compile(r"-p|-.*(pass|secret|token|key|credential).*")
 _LIBVIRT_URI = r"(?:qemu|xen|tcp)(?:\+\w+)?://({hosts})?(?::\d+)?(?:/system|/session|/)?"
 
 
-class Operation:
+class RunningCommand:
     """Runs the command here. It keeps the terminal's input, so that it can ask for a password."""
 
     def __init__(self, words: Sequence[str]) -> None:
@@ -52,8 +52,8 @@ class Operation:
 
 
 @contextmanager
-def running(words: Sequence[str]) -> Iterator[Operation]:
-    operation = Operation(words)
+def running(words: Sequence[str]) -> Iterator[RunningCommand]:
+    operation = RunningCommand(words)
     try:
         yield operation
     finally:

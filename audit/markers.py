@@ -1,5 +1,6 @@
 """Plants fresh markers in files in the VM, and checks those files afterwards."""
 
+import base64
 import hashlib
 import os
 import secrets
@@ -15,13 +16,14 @@ PLANTED_BYTES = 16 * MIB
 #: zlib replaces a marker with a reference to the one before it, unless they are this far apart.
 SPACING_BYTES = 32 * KIB
 CHECK_TIMEOUT_S = 600
+_BASE64_LINE_BYTES = 57
 # Without this, the check would read the VM's page cache, which moved with its memory.
 _DROP_CACHE = 'sync "$0" && dd if="$0" iflag=nocache count=0 2>/dev/null'
 
 
 @dataclass(frozen=True)
 class PlantedFile:
-    #: This is `memory` or `disk`.
+    #: `memory` or `disk`.
     place: str
     path: PurePosixPath
     digest: str
@@ -44,14 +46,25 @@ def new_markers() -> dict[str, str]:
     return {place: start + secrets.token_hex(4) for place in (MEMORY, DISK)}
 
 
+def marked_content(marker: str) -> bytes:
+    """Random bytes lie between the markers, so a compressor leaves the file as it is.
+
+    After each marker come the bytes whose hex and base64 are the marker, so the capture's one
+    search also finds an encoded copy. Their offset varies, to meet each alignment of base64.
+    """
+    pieces = []
+    for number in range(PLANTED_BYTES // SPACING_BYTES):
+        shift = os.urandom(number % _BASE64_LINE_BYTES)
+        start = marker.encode() + shift + bytes.fromhex(marker) + base64.b64decode(marker)
+        pieces.append(start + os.urandom(SPACING_BYTES - len(start)))
+    return b"".join(pieces)
+
+
 def plant(vm: OwnVm, markers: dict[str, str]) -> list[PlantedFile]:
-    """Random bytes lie between the markers, so a compressor leaves the file as it is."""
     files = []
     for place, folder in ((MEMORY, vm.memory_folder), (DISK, vm.disk_folder)):
         if folder:
-            marker, count = markers[place].encode(), PLANTED_BYTES // SPACING_BYTES
-            pieces = (marker + os.urandom(SPACING_BYTES - len(marker)) for _ in range(count))
-            vm.host.write(path := folder / "markers", content := b"".join(pieces))
+            vm.host.write(path := folder / "markers", content := marked_content(markers[place]))
             files.append(PlantedFile(place, path, hashlib.sha256(content).hexdigest()))
             files[-1].flush(vm)
     return files

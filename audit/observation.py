@@ -16,13 +16,13 @@ class HostRole(StrEnum):
 
 @dataclass(frozen=True)
 class MoveObservation:
-    #: Each watched host maps to what its capture saw, or to None if that broke off.
+    #: What each host's capture saw, or None if it broke off.
     traffic: Mapping[HostRole, Traffic | None]
-    #: At least this much `memory` had to cross, and this much `disk` if the move includes one.
+    #: The least `memory` that had to cross, and the least `disk` if the move includes one.
     least_bytes: Mapping[str, float]
-    #: The VM was last seen here. None means that it showed on neither host.
+    #: Where the VM was last seen, or None if it showed on neither host.
     vm_on: HostRole | None = HostRole.DESTINATION
-    #: This is None if the command was still running at the deadline.
+    #: None if the command was still running at the deadline.
     exit_status: int | None = 0
-    #: Each place of a planted file maps to whether it was intact, or None if it was unreadable.
+    #: Whether the file in `memory` and the one on `disk` were intact, or None if unreadable.
     intact: Mapping[str, bool | None] = field(default_factory=dict)

@@ -28,7 +28,8 @@ def stream_cells(stream: StreamRecord) -> list[str]:
     if not protocol.startswith(stream.protocol):
         protocol = f"{stream.protocol} in {protocol}"
     markers = f"{stream.markers + stream.earlier_markers:,}"
-    cells = (stream.port, show_size(stream.bytes), markers, stream.cipher, stream.key_exchange)
+    cipher = " ".join(filter(None, (stream.cipher, stream.mac)))
+    cells = (stream.port, show_size(stream.bytes), markers, cipher, stream.key_exchange)
     return [str(cell or "–") for cell in (protocol, *cells, stream.sender_credential)]
 
 

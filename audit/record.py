@@ -3,7 +3,7 @@
 from typing import Any
 
 from secmig.audit import wording
-from secmig.audit.capture.program.ledger import BULK_BYTES
+from secmig.audit.capture.program.flow_table import BULK_BYTES
 from secmig.audit.capture.traffic import Stream
 from secmig.audit.capture.watch import CaptureError
 from secmig.audit.markers import PLANTED_BYTES

@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 #: After a session ends, the VM waits this long for a new one before it removes secmig's files.
 GRACE_S = 15
 SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.01, 1
-#: The pause is this many of the quickest recent answers long.
-ANSWERS_A_PAUSE, RECENT_ANSWERS = 10, 10
+#: The pause between requests is a multiple of the shortest recent round trip.
+ROUND_TRIPS_PER_PAUSE, RECENT_ANSWERS = 10, 10
 RESTART_PAUSE_S = 0.5
 #: /var/tmp is used only if it has this much room, so that the VM's own work keeps some.
 DISK_ROOM_BYTES = 20 * MIB
@@ -29,7 +29,7 @@ DISK_ROOM_BYTES = 20 * MIB
 
 def pause_s(recent_waits_s: Sequence[float]) -> float:
     """Gives the pause between requests. Without one, a slow VM would never converge."""
-    return min(max(ANSWERS_A_PAUSE * min(recent_waits_s), SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
+    return min(max(ROUND_TRIPS_PER_PAUSE * min(recent_waits_s), SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
 
 class OwnVm(Shell):
@@ -40,9 +40,9 @@ class OwnVm(Shell):
         own = f"secmig-{secrets.token_hex(8)}"
         self.memory_folder = PurePosixPath("/dev/shm", own)
         self.disk_folder = PurePosixPath("/var/tmp", own) if self._has_disk() else None
-        #: This is the VM's own address in its SSH session.
+        #: The VM's own address in its SSH session.
         self.address = ""
-        #: Each request was sent at the first of these times, and answered at the second.
+        #: When each request was sent, and when it was answered.
         self._requests: list[tuple[float, float]] = []
         self._asked_at = time.monotonic()
         self._answered = threading.Condition()

@@ -9,6 +9,7 @@ from secmig.records.units import show_size
 MOST_REASONS = 4
 _ENCRYPT = "encrypt each of these streams, or the network that carries them"
 _INSPECT = "look at the VM, which may not have survived the move"
+_STRENGTHEN = "use AES-GCM in SSH or in TLS 1.2 or later, with a certificate or key at both ends"
 _WORDS = {
     Defect.MARKERS: ("{stream} showed {markers}", _ENCRYPT),
     Defect.STORAGE_MARKERS: (
@@ -36,9 +37,14 @@ _WORDS = {
         "close any tunnel or shared SSH connection that the move used, so that its handshake is "
         "seen; a move by RDMA cannot be captured",
     ),
+    Defect.CONTROL_IN_CLEAR: (
+        "libvirt's control connection between {ends} had neither TLS nor SSH",
+        "connect to libvirt by qemu+ssh:// or qemu+tls://, in place of qemu+tcp://",
+    ),
     Defect.UNRECOGNIZED: (
         "{stream} began with the move, and is not recognized as encrypted",
-        "find out what uses that port; if it is not the move, pause it and audit again",
+        "if the command uses that port, encrypt it; if another service does, audit again while "
+        "that service is in use, and its usual traffic is set aside",
     ),
     Defect.UNATTRIBUTED: (
         "{stream} carried part of a VM in the clear, which may have been this one",
@@ -48,12 +54,13 @@ _WORDS = {
         "{stream} does not show its cipher, so the policy cannot be applied",
         "take the cipher from the tunnel's own settings",
     ),
+    Defect.WEAK_BESIDE: (
+        "{stream} may have carried part of this VM, and is weak, since {weakness}",
+        f"find out what uses that port; if it is the command, {_STRENGTHEN}",
+    ),
     Defect.FILE_CHANGED: ("the file planted in the VM's {place} has changed", _INSPECT),
     Defect.FILE_UNREAD: ("the file planted in the VM's {place} could not be read", _INSPECT),
-    Defect.WEAK: (
-        "{stream} is weak, since {weakness}",
-        "use AES-GCM in SSH or in TLS 1.2 or later, with a certificate or key at both ends",
-    ),
+    Defect.WEAK: ("{stream} is weak, since {weakness}", _STRENGTHEN),
 }
 
 
@@ -85,6 +92,7 @@ def sentence(defect: SeenDefect, judgement: Judgement, observation: MoveObservat
     markers = (stream.markers or stream.earlier_markers) if stream else {}
     return _WORDS[defect.kind][0].format(
         stream=stream and _name(stream),
+        ends=stream and " and ".join(sorted((stream.sender, stream.receiver))),
         markers=" and ".join(f"{markers[place]:,} {place} markers" for place in sorted(markers)),
         ending="had not returned by the deadline, and was ended"
         if status is None

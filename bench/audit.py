@@ -14,8 +14,8 @@ from bench.throughput import transfer_for
 from bench.trials import plan_of, study_text, temporary_folder
 from secmig.audit.capture.traffic import Traffic
 from secmig.audit.capture.watch import sudo_rule
-from secmig.audit.lookout import capturing_on
 from secmig.audit.markers import new_markers
+from secmig.audit.watcher import capturing_on
 from secmig.hosts.profiles import SshProfile
 from secmig.hosts.route import Route
 from secmig.hosts.ssh import SshHost

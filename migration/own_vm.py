@@ -79,12 +79,13 @@ def checked_columns(moved: LoadedMove) -> Columns:
     judgement, intact = judge(observed.observation), verified(observed, MEMORY)
     unknown = judgement.verdict is Secrecy.UNKNOWN
     unchecked = _reason(observed, *_NOT_MOVED, Defect.FILE_CHANGED, Defect.FILE_UNREAD)
+    weaknesses = (defect.weakness for defect in judgement.defects if defect.kind is Defect.WEAK)
     columns: Columns = {
         "memory_verified": False if own.damage else intact,
         "memory_checked_bytes": PLANTED_BYTES + own.checked_bytes if intact else None,
         "memory_reason": own.damage or (None if intact else unchecked),
         "plaintext_seen": None if unknown else judgement.verdict is Secrecy.PLAINTEXT,
-        "weakness_seen": next(filter(None, (each.weakness for each in judgement.defects)), None),
+        "weakness_seen": next(weaknesses, None),
         "audit_reason": wording.reason(judgement, observed.observation) if unknown else None,
     }
     # The least protected stream speaks for the move.

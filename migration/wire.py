@@ -104,6 +104,7 @@ def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
         dataclasses.replace(
             stream,
             fresh=True,
+            usual_bytes=None,
             markers={name: count for name, count in stream.markers.items() if name == place},
             earlier_markers={},
         )

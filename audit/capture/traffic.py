@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-#: This is the usual limit of an offloaded segment.
+#: The usual limit of an offloaded segment.
 SEGMENT_BYTES = 64 << 10
 
 
@@ -11,20 +11,22 @@ SEGMENT_BYTES = 64 << 10
 class Stream:
     #: QEMU, multifd, NBD, Xen, libvirt, TLS, SSH, ESP or WireGuard; otherwise TCP, UDP and so on.
     protocol: str
-    #: This is the server's port. Of a connection whose start was not seen, it is the lower port.
+    #: The server's port. Of a connection whose start was not seen, it is the lower port.
     port: int | None
-    #: This counts each byte of payload once, in both directions, since the command began.
+    #: Each byte of payload once, in both directions, since the command began.
     bytes: int
-    #: These give how often each marker was seen, since the command began and before it.
+    #: How often each marker was seen, since the command began and before it.
     markers: Mapping[str, int] = field(default_factory=dict)
     earlier_markers: Mapping[str, int] = field(default_factory=dict)
     version: str | None = None
     cipher: str | None = None
     return_cipher: str | None = None
     key_exchange: str | None = None
+    mac: str | None = None
+    return_mac: str | None = None
     sender_credential: str | None = None
     anonymous: bool = False
-    #: This is what its protocol says, or None where the traffic does not show it.
+    #: What its protocol says, or None where the traffic does not show it.
     encrypted: bool | None = None
     #: Most bytes went from the sender to the receiver. `ports` has theirs, in that order.
     sender: str = ""
@@ -37,22 +39,27 @@ class Stream:
     between_hosts: bool = True
     #: It opened after the command began.
     fresh: bool = True
+    #: The largest earlier connection of this client to this service. It is 0 if only the host's
+    #: socket table showed one, and None if the service was not in use before the command.
+    usual_bytes: int | None = None
+    #: It carried libvirt's calls for a migration, in the clear.
+    migration_calls: bool = False
     datagrams: bool = False
     #: It is a migration in the clear that closed before its end.
     aborted: bool = False
-    #: TCP's sequence numbers account for these bytes, and the capture did not see them.
+    #: Bytes that TCP's sequence numbers account for, and that the capture did not see.
     missed_bytes: int = 0
-    #: This runs from its first large packet to its last.
+    #: From its first large packet to its last.
     duration_s: float = 0.0
 
 
 @dataclass(frozen=True)
 class Traffic:
     streams: tuple[Stream, ...]
-    #: The kernel dropped these because the capture lagged. None means that it did not say.
+    #: Packets that the kernel dropped because the capture lagged. None means that it did not say.
     dropped_packets: int | None = 0
     largest_packet_bytes: int = 0
-    #: These crossed the same cards since the command began, and are in none of the streams.
+    #: Bytes on the same cards since the command began, in none of the streams.
     other_bytes: int = 0
     interfaces: tuple[str, ...] = ()
 

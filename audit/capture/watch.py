@@ -36,10 +36,10 @@ class CaptureError(SecmigError):
         super().__init__(f"{problem}: {self.fix}" if rule else problem)
 
 
-class Look(NamedTuple):
-    #: The VM's packets came in on this guest's port since the last look.
+class CaptureStatus(NamedTuple):
+    #: The guest's port on which the VM's packets came in since the last poll.
     port: str | None
-    #: Traffic that could be the move last passed then, by this machine's `time.monotonic()`.
+    #: When traffic that could be the move last passed, by this machine's `time.monotonic()`.
     moving_at: float | None
 
 
@@ -59,15 +59,15 @@ class Capture:
         self.await_reply("begin")
 
     def forget(self) -> None:
-        """Has the next look count only the VM's packets from now on."""
+        """Has the next poll count only the VM's packets from now on."""
         self.process.tell("forget")
         self.await_reply("forget")
 
-    def look(self) -> Look:
+    def poll(self) -> CaptureStatus:
         asked_at = time.monotonic()
-        self.process.tell("look")
+        self.process.tell("poll")
         port, idle_s = self.await_reply("seen")
-        return Look(port, None if idle_s is None else asked_at - idle_s)
+        return CaptureStatus(port, None if idle_s is None else asked_at - idle_s)
 
     def finish(self) -> Traffic:
         """Stops capturing. Every packet that has passed by now is counted."""
@@ -94,7 +94,7 @@ class Capture:
 
     def _note_reply(self, line: str) -> bool:
         if reply := re.search(
-            r"secmig-(watching|refused|follow|begin|forget|look|seen|stop|traffic) (.*)", line
+            r"secmig-(watching|refused|follow|begin|forget|poll|seen|stop|traffic) (.*)", line
         ):
             self._replies.put((reply[1], json.loads(reply[2])))
         return bool(reply)

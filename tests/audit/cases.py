@@ -45,7 +45,17 @@ CASES = {
     "plain_shared_storage_with_disk": ("plaintext", "MARKERS"),
     "a_routed_network": ("encrypted", None),
     "an_overlay_network": ("encrypted", None),
+    "a_broken_mac": ("weak", "WEAK"),
+    "a_controller_that_speaks_to_libvirt_in_the_clear": ("unknown", "CONTROL_IN_CLEAR"),
+    "a_move_beside_a_health_check": ("encrypted", None),
+    "a_small_plain_disk_to_a_port_that_is_polled": ("unknown", "UNRECOGNIZED"),
+    "a_move_beside_an_https_backup": ("encrypted", None),
+    "a_move_beside_an_https_backup_that_starts_with_it": ("unknown", "WEAK_BESIDE"),
+    "a_dump_in_base64_to_a_third_host": ("plaintext", "MARKERS"),
+    "a_copy_in_anonymous_tls_to_a_third_host": ("unknown", "WEAK_BESIDE"),
 }
+#: The cases whose observations are stored.
+RECORDED = sorted(path.stem for path in OBSERVATIONS.glob("*.json"))
 
 
 def outcome(judgement):

@@ -7,9 +7,10 @@ import pytest
 
 from secmig.audit import move
 from secmig.audit.command import filled, redacted
-from secmig.audit.lookout import Glance
 from secmig.audit.observation import HostRole
 from secmig.audit.vm import pause_s
+from secmig.audit.watcher import PollResult
+from secmig.records.audit import Sighting
 
 NAMES = ("ops@node1", "node1", "node2", "canary")
 
@@ -74,13 +75,29 @@ def test_a_move_ends_when_the_vm_has_arrived_and_the_command_has_returned(
         operation.now += seconds
         operation.returned_at = returns_s if operation.now >= returns_s else None
 
-    def glance():
+    def poll():
         arrived = arrives_s is not None and operation.now >= arrives_s
         role = HostRole.DESTINATION if arrived else HostRole.SOURCE
-        return Glance(role, moving_at=min(operation.now, busy_until_s))
+        return PollResult(role, moving_at=min(operation.now, busy_until_s))
 
     monkeypatch.setattr(move, "time", SimpleNamespace(monotonic=lambda: operation.now, sleep=sleep))
-    assert move.await_end(operation, glance, move.Waits()) == pytest.approx(ended_s, abs=0.3)
+    assert move.await_end(operation, poll, move.Waits()) == pytest.approx(ended_s, abs=0.3)
+
+
+@pytest.mark.parametrize("ending", [KeyboardInterrupt, SystemExit])
+def test_an_interrupted_audit_says_where_the_vm_was_last_seen(caplog, ending):
+    def interrupt():
+        raise ending
+
+    before, last = (Sighting(host=host, interface="", vm_address="", at="") for host in NAMES[1:3])
+    watcher = SimpleNamespace(begin=list, poll=interrupt, locate=interrupt, last_sighting=last)
+    site = move.SiteMove("canary", None, None, ("sleep", "60"))
+    ready = move.ReadyMove(site, None, watcher, [], before)
+    for step in (ready.run_command, lambda: ready.conclude(None)):
+        caplog.clear()
+        with pytest.raises(ending):
+            step()
+        assert "may go on" in caplog.text and "last seen on node2" in caplog.text
 
 
 def test_requests_keep_a_slow_vm_mostly_idle_and_a_stall_does_not_slow_them():

@@ -12,7 +12,7 @@ from secmig.audit.observation import HostRole
 from secmig.audit.verdict import judge
 from secmig.records.policy import Policy, Weakness
 from secmig.records.units import MIB
-from tests.audit.cases import CASES, observed, outcome
+from tests.audit.cases import CASES, RECORDED, observed, outcome
 
 PASS = ("encrypted", None)
 ENDS = {"sender": "10.0.0.1", "receiver": "10.0.0.2"}
@@ -36,7 +36,7 @@ def with_streams(*streams, keep=True, roles=tuple(HostRole)):
     return replace(observation, traffic=traffic)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_each_real_move_gets_its_verdict_and_a_reason(name):
     judgement = judge(observation := observed(name))
     assert outcome(judgement) == CASES[name]
@@ -44,7 +44,7 @@ def test_each_real_move_gets_its_verdict_and_a_reason(name):
     assert (wording.fix(judgement) is None) == (CASES[name] == PASS)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", RECORDED)
 @pytest.mark.parametrize(
     "blindness",
     [{"vm_on": None}, {"exit_status": None}, {"intact": {"memory": None}}],
@@ -55,7 +55,7 @@ def test_blindness_never_passes_and_never_excuses_plaintext(name, blindness):
     assert judge(replace(observed(name), **blindness)).verdict == verdict
 
 
-@given(st.sampled_from(list(CASES)), st.randoms(use_true_random=False))
+@given(st.sampled_from(RECORDED), st.randoms(use_true_random=False))
 def test_the_order_of_streams_changes_no_verdict(name, random):
     observation = observed(name)
     shuffled = {
@@ -80,6 +80,12 @@ def test_one_capture_covers_only_a_small_gap_in_the_other(dropped, expected):
 
 PLAIN_DISK = stream("NBD", 366 << 10, encrypted=False)
 PLAIN_MEMORY = stream("QEMU", 90 * MIB, 49153, encrypted=False)
+BACKUP = stream("TLS", 400 * MIB, 443, **TLS, sender_credential="none")
+THIRD = {"receiver": "10.0.0.9", "between_hosts": False}
+WEAK_SSH = stream("SSH", 9000, 22, encrypted=True, cipher="aes128-ctr", mac="hmac-md5")
+LIBVIRT = stream("libvirt", 9000, 16509, **THIRD)
+WEAK, WEAK_BESIDE = ("weak", "WEAK"), ("unknown", "WEAK_BESIDE")
+UNRECOGNIZED, CONTROL = ("unknown", "UNRECOGNIZED"), ("unknown", "CONTROL_IN_CLEAR")
 BESIDE = {
     "a small plain disk": ([PLAIN_DISK], ("plaintext", "NO_CIPHER")),
     "another VM's move": ([PLAIN_MEMORY], PASS),
@@ -89,6 +95,34 @@ BESIDE = {
     "datagrams in bulk": ([stream("UDP", MIB, datagrams=True)], ("unknown", "UNRECOGNIZED")),
     "a handshake that has just begun": ([stream("TLS", 517)], PASS),
     "a monitor with no certificate": ([stream("TLS", 9000, **TLS, sender_credential="none")], PASS),
+    "a health check": ([stream("TCP", 200, usual_bytes=0)], PASS),
+    "a first request": ([stream("TCP", 200)], UNRECOGNIZED),
+    "a disk to a port that is polled": ([stream("TCP", 366 << 10, usual_bytes=200)], UNRECOGNIZED),
+    "plain storage at its usual size": ([stream("TCP", 60 * MIB, usual_bytes=20 * MIB)], PASS),
+    "a marker in a usual service": (
+        [stream("TCP", 200, usual_bytes=MIB, markers={"memory": 1})],
+        ("plaintext", "MARKERS"),
+    ),
+    "a plain disk to a busy port": (
+        [replace(PLAIN_DISK, usual_bytes=99 * MIB)],
+        ("plaintext", "NO_CIPHER"),
+    ),
+    "a running HTTPS backup": ([replace(BACKUP, usual_bytes=300 * MIB)], PASS),
+    "a new HTTPS backup": ([BACKUP], WEAK_BESIDE),
+    "an HTTPS backup to a third host": ([replace(BACKUP, **THIRD)], PASS),
+    "a weak copy to a third host": ([replace(BACKUP, **THIRD, anonymous=True)], WEAK_BESIDE),
+    "a weak disk": ([replace(BACKUP, protocol="NBD", usual_bytes=300 * MIB)], WEAK),
+    "a weak channel": ([replace(BACKUP, port=49152, usual_bytes=300 * MIB)], WEAK),
+    "a weak control connection": ([replace(WEAK_SSH, usual_bytes=0)], WEAK),
+    "weak SSH that polls": ([replace(WEAK_SSH, usual_bytes=9000)], WEAK_BESIDE),
+    "a controller in the clear": ([replace(LIBVIRT, migration_calls=True)], CONTROL),
+    "an older controller": ([replace(LIBVIRT, migration_calls=True, fresh=False)], CONTROL),
+    "a controller that also polls": (
+        [replace(LIBVIRT, migration_calls=True, usual_bytes=9000)],
+        CONTROL,
+    ),
+    "a controller whose calls SASL hides": ([LIBVIRT], CONTROL),
+    "a monitor of libvirt": ([replace(LIBVIRT, usual_bytes=9000)], PASS),
     "a null cipher": ([stream("TLS", 9000, encrypted=False)], ("plaintext", "NO_CIPHER")),
     "one marker on an older connection": (
         [stream("TCP", 40, markers={"memory": 1}, fresh=False, between_hosts=False)],
@@ -100,7 +134,46 @@ BESIDE = {
 @pytest.mark.parametrize("name", BESIDE)
 def test_traffic_beside_a_good_move(name):
     streams, expected = BESIDE[name]
-    assert outcome(judge(with_streams(*streams))) == expected
+    at_source = [each for each in streams if not each.between_hosts]
+    roles = [HostRole.SOURCE] if at_source else list(HostRole)
+    judgement = judge(observation := with_streams(*streams, roles=roles))
+    assert outcome(judgement) == expected
+    assert "None" not in wording.reason(judgement, observation)
+    assert ("qemu+ssh" in str(wording.fix(judgement))) == (expected == CONTROL)
+
+
+SOUND_COPY = stream("SSH", 48 * MIB, 2222, encrypted=True, cipher="aes256-gcm")
+OLDER_TUNNEL = stream("TCP", 90 * MIB, 22, fresh=False)
+BUSY_TUNNEL = replace(BACKUP, port=7001, usual_bytes=200 * MIB)
+
+
+@pytest.mark.parametrize(
+    ("streams", "expected"),
+    [
+        ([BACKUP], WEAK),
+        ([replace(WEAK_SSH, bytes=90 * MIB), BUSY_TUNNEL], WEAK),
+        ([BACKUP, SOUND_COPY], WEAK_BESIDE),
+        ([BACKUP, OLDER_TUNNEL], WEAK_BESIDE),
+        ([BUSY_TUNNEL], WEAK_BESIDE),
+        ([BUSY_TUNNEL, SOUND_COPY], WEAK_BESIDE),
+        ([stream("TCP", 90 * MIB, usual_bytes=90 * MIB)], ("unknown", "TOO_LITTLE")),
+    ],
+)
+def test_a_move_that_may_have_taken_an_unsound_way_never_passes(streams, expected):
+    assert outcome(judge(with_streams(*streams, keep=False))) == expected
+
+
+def test_a_busy_weak_tunnel_may_have_carried_a_disk_that_is_not_seen_elsewhere():
+    observation = replace(with_streams(BUSY_TUNNEL), least_bytes={"memory": MIB, "disk": MIB})
+    assert outcome(judge(observation)) == WEAK_BESIDE
+
+
+def test_one_host_is_enough_to_show_that_a_service_was_in_use():
+    observation = with_streams(stream("TCP", 200))
+    seen = observation.traffic[HostRole.DESTINATION]
+    streams = [replace(each, usual_bytes=0) for each in seen.streams]
+    traffic = {**observation.traffic, HostRole.DESTINATION: replace(seen, streams=streams)}
+    assert outcome(judge(replace(observation, traffic=traffic))) == PASS
 
 
 def test_a_disk_in_tls_does_not_stand_in_for_memory_that_showed_no_marker():
@@ -130,6 +203,9 @@ def test_a_stream_between_pods_counts_if_both_hosts_saw_it():
         ({"return_cipher": "3des-cbc"}, Weakness.SMALL_BLOCK, Weakness.SMALL_BLOCK),
         ({"version": "TLS 1.0"}, Weakness.OBSOLETE_VERSION, Weakness.OBSOLETE_VERSION),
         ({"key_exchange": "rsa"}, Weakness.NO_FORWARD_SECRECY, Weakness.NO_FORWARD_SECRECY),
+        ({"mac": "hmac-md5"}, Weakness.BROKEN_MAC, Weakness.BROKEN_MAC),
+        ({"return_mac": "umac-64-etm"}, None, Weakness.NOT_FIPS),
+        ({"mac": "hmac-sha2-256-etm"}, None, None),
         ({"sender_credential": "psk"}, None, None),
     ],
 )

@@ -82,6 +82,8 @@ def test_what_was_planted_goes_however_the_audit_ends(site, hosts, words, ending
         assert "started\n" in audit.stderr
         assert "markers" in planted(site)
         audit.send_signal(ending)
+        if ending != signal.SIGKILL:
+            assert any(f"last seen on {hosts[0]}" in line for line in audit.stderr)
     eventually(lambda: not planted(site), "the VM to remove the files", 40)
     for name in hosts:
         assert "capture.zip" not in site.hosts[name].run(["ps", "-eo", "args"])

@@ -18,6 +18,8 @@ ABORT = (
     f"until virsh domjobinfo {VM} | grep -q 'Data processed.*MiB'; do sleep 0.2; done; "
     f"sleep 1.5; virsh domjobabort {VM}"
 )
+ANONYMOUS = "verify=0,max-version=TLS1.2,ciphers='\"ADH-AES256-GCM-SHA384:@SECLEVEL=0\"'"
+READ = "cat /dev/shm/secmig-*/markers"
 CHANGE = "printf x | dd of=$(echo {}/secmig-*/markers) bs=1 seek=9 conv=notrunc"
 
 
@@ -73,6 +75,61 @@ class TestMemory:
         record = self.through_ssh(stage, "-c 3des-cbc")
         assert record.streams[0].weak == MEANINGS[Weakness.SMALL_BLOCK]
 
+    def test_a_broken_mac(self, stage):
+        sshd = "/usr/sbin/sshd -D -p 2222 -o AddressFamily=inet -o PidFile=none -o MACs=hmac-md5"
+        stage.serve(stage.destination, 2222, sshd)
+        record = self.through_ssh(stage, "-p 2222 -c aes128-ctr -m hmac-md5")
+        assert record.streams[0].mac == "hmac-md5"
+
+    def test_a_controller_that_speaks_to_libvirt_in_the_clear(self, stage):
+        relay = "socat TCP4-LISTEN:16509,fork,reuseaddr UNIX-CONNECT:/run/libvirt/libvirt-sock"
+        for host in (stage.source, stage.destination):
+            stage.serve(host, 16509, relay)
+        source, destination = (
+            f"qemu+tcp://{host.name}/system" for host in (stage.source, stage.destination)
+        )
+        virsh = f"virsh -c {source} migrate --live {IN_TLS} {VM} {destination}"
+        assert "qemu+ssh" in stage.audit(f"ssh {stage.third.name} {virsh}").fix
+
+    def polled(self, stage, port):
+        stage.sink(stage.destination, port)
+        send = f"socat -u - TCP:{stage.destination.name}:{port}"
+        stage.beside(f"while echo ping | {send}; do sleep 2; done")
+        return send
+
+    def test_a_move_beside_a_health_check(self, stage):
+        self.polled(stage, 7010)
+        record = stage.audit(f"sleep 2; {stage.migrate()}")
+        assert 7010 in {stream.port for stream in record.other_traffic}
+
+    def test_a_small_plain_disk_to_a_port_that_is_polled(self, stage):
+        send = self.polled(stage, 7011)
+        stage.audit(f"yes user-data | head -c 366K | {send}; {stage.migrate()}")
+
+    def backup(self, stage, port):
+        stage.sink(stage.destination, port, tls=True)
+        return (
+            f"head -c 20M /dev/zero | socat -u - OPENSSL:{stage.destination.name}:{port},verify=0"
+        )
+
+    def test_a_move_beside_an_https_backup(self, stage):
+        stage.beside(f"while {self.backup(stage, 7012)}; do sleep 1; done")
+        stage.audit(f"sleep 2; {stage.migrate()}")
+
+    def test_a_move_beside_an_https_backup_that_starts_with_it(self, stage):
+        stage.audit(f"{self.backup(stage, 7013)}; {stage.migrate()}")
+
+    def test_a_dump_in_base64_to_a_third_host(self, stage):
+        stage.sink(stage.third, 7014)
+        dump = f"{in_vm(READ)} | base64 | socat -u - TCP:{stage.third.name}:7014"
+        stage.audit(f"{dump}; {stage.migrate()}")
+
+    def test_a_copy_in_anonymous_tls_to_a_third_host(self, stage):
+        listen = f"OPENSSL-LISTEN:7015,pf=ip4,reuseaddr,{ANONYMOUS}"
+        stage.serve(stage.third, 7015, f"socat -u {listen} OPEN:/dev/null")
+        dump = f"{in_vm(READ)} | socat -u - OPENSSL:{stage.third.name}:7015,{ANONYMOUS}"
+        stage.audit(f"{dump}; {stage.migrate()}")
+
     def test_a_move_compressed_with_zlib(self, stage):
         record = stage.audit(stage.migrate("--parallel --compressed --comp-methods zlib"))
         assert sum(stream.markers for stream in record.streams) > 100
@@ -121,10 +178,9 @@ class TestMemory:
         stage.audit(f"{stage.copy()}; {plain}", interface="eth0")
 
     def test_anonymous_tls(self, stage):
-        tls = "verify=0,max-version=TLS1.2,ciphers='\"ADH-AES256-GCM-SHA384:@SECLEVEL=0\"'"
-        listen = f"OPENSSL-LISTEN:7001,pf=ip4,reuseaddr,{tls}"
+        listen = f"OPENSSL-LISTEN:7001,pf=ip4,reuseaddr,{ANONYMOUS}"
         stage.serve(stage.destination, 7001, f"socat {listen} TCP:127.0.0.1:49200")
-        dial = f"OPENSSL:{stage.destination.name}:7001,{tls}"
+        dial = f"OPENSSL:{stage.destination.name}:7001,{ANONYMOUS}"
         stage.serve(stage.source, 49200, f"socat TCP4-LISTEN:49200,reuseaddr {dial}")
         record = stage.audit(stage.migrate(FORWARDED))
         assert record.streams[0].weak == MEANINGS[Weakness.ANONYMOUS]

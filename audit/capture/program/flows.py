@@ -16,8 +16,12 @@ FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 _SAMPLE_BYTES = 256 << 10
 _WIREGUARD_HANDSHAKES = {1: 148, 2: 92, 3: 64}
 _WIREGUARD_DATA = 4
-#: A whole stream ends in QEMU's description of its devices, or in xl's leave to run the VM.
-_LAST_WORDS = (b"}]}", b"to unpause\0")
+#: A whole stream ends in QEMU's description of its devices, or in xl's request to unpause the VM.
+_STREAM_ENDINGS = (b"}]}", b"to unpause\0")
+#: A message of libvirt's RPC has its length, this program and version, and then its procedure.
+LIBVIRT_RPC = b"\x20\x00\x80\x86\0\0\0\x01"
+#: The phases of each version of migration, in libvirt's remote_protocol.x.
+_MIGRATION_PROCEDURES = frozenset([61, 62, 63, 108, 109, 148, *range(213, 219), *range(302, 308)])
 
 
 class Flow:
@@ -30,6 +34,10 @@ class Flow:
     #: Neither of its ends is this host's own address.
     forwarded = False
     is_tunnel = False
+    #: It carried libvirt's RPC in the clear, and some of those calls were a migration's.
+    is_libvirt = migration_calls = False
+    #: The side that opened the flow, or None if its start was not seen.
+    client: int | None = None
     first_number: int | None = None
 
     def __init__(self, addresses: tuple[bytes, bytes], ports: tuple[int, int]) -> None:
@@ -38,7 +46,7 @@ class Flow:
         self.earlier_bytes, self.earlier_markers = [0, 0], Counter[str]()
         self.large_bytes = 0
         self.first_time = self.last_time = 0.0
-        #: This says of each side whether any of its packets left the host.
+        #: For each side, whether any of its packets left the host.
         self.left = [False, False]
 
 
@@ -49,12 +57,11 @@ class Connection(Flow):
         super().__init__(addresses, ports)
         self._markers = markers
         self._sides: list[Sequence | None] = [None, None]
-        self._client: int | None = None
         self._closed = False
 
     @property
     def port(self) -> int:
-        return min(self.ports) if self._client is None else self.ports[1 - self._client]
+        return min(self.ports) if self.client is None else self.ports[1 - self.client]
 
     @property
     def sent(self) -> list[int]:
@@ -66,8 +73,8 @@ class Connection(Flow):
 
     @property
     def closed_early(self) -> bool:
-        """Tells whether it has closed without the last words of a whole migration."""
-        whole = any(side.ending.endswith(_LAST_WORDS) for side in self._sides if side)
+        """Tells whether it has closed before the end of a whole migration."""
+        whole = any(side.ending.endswith(_STREAM_ENDINGS) for side in self._sides if side)
         return self._closed and not whole
 
     def replaced_by(self, side: int, number: int) -> bool:
@@ -78,13 +85,17 @@ class Connection(Flow):
     def control(self, side: int, flags: int, number: int, acknowledged: int) -> None:
         self._closed |= bool(flags & (FIN | RST))
         if flags & SYN:
-            self._client = 1 - side if flags & ACK else side
+            self.client = 1 - side if flags & ACK else side
             self.first_number = (acknowledged - 1) % (1 << 32) if flags & ACK else number
             self._side(side, number + 1)
         if flags & ACK and not flags & RST:
             self._side(1 - side, acknowledged).acknowledge(acknowledged)
 
     def add(self, side: int, number: int, data: bytearray, start: int, end: int) -> int:
+        if data.startswith(LIBVIRT_RPC, start + 4, end):
+            procedure = int.from_bytes(data[start + 12 : start + 16], "big")
+            self.is_libvirt = True
+            self.migration_calls |= procedure in _MIGRATION_PROCEDURES
         return self._side(side, number).add(number, data, start, end)
 
     def identity(self) -> Identity:
@@ -92,9 +103,9 @@ class Connection(Flow):
         from . import protocols
 
         openings = [side.opening if side else b"" for side in self._sides]
-        if self._client is None:
-            return protocols.identify_midway(*openings)
-        return protocols.identify(openings[self._client], openings[1 - self._client])
+        if self.client is None:
+            return Identity("libvirt") if self.is_libvirt else protocols.identify_midway(*openings)
+        return protocols.identify(openings[self.client], openings[1 - self.client])
 
     def _side(self, side: int, first: int) -> Sequence:
         known = self._sides[side] or Sequence(first, self._markers, self.found)
@@ -106,6 +117,7 @@ class Datagrams(Flow):
     """Without sequence numbers to go by, a side counts on the interface that saw most of it."""
 
     IPSEC_PORT = 4500
+    client = 0
     missed = 0
     closed_early = False
 

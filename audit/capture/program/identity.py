@@ -9,7 +9,7 @@ NULL_CIPHER = "null"
 
 class Identity(NamedTuple):
     protocol: str
-    #: This is None where the bytes do not show it.
+    #: None where the bytes do not show it.
     encrypted: bool | None = None
     version: str | None = None
     cipher: str | None = None
@@ -20,3 +20,6 @@ class Identity(NamedTuple):
     anonymous: bool = False
     #: SSH can use another cipher from the server to the client.
     return_cipher: str | None = None
+    #: The MAC of each direction, for an SSH cipher that needs one.
+    mac: str | None = None
+    return_mac: str | None = None

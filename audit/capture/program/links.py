@@ -20,9 +20,9 @@ class LinkRole(Enum):
     TAP = "tap"
     #: What a VM sends goes out on its macvtap.
     MACVTAP = "macvtap"
-    #: This leads to a container, which may hold a VM or a platform's own proxy.
+    #: A link to a container, which may hold a VM or a platform's own proxy.
     POD = "pod"
-    #: This is the inner end of a tunnel, whose packets cross a card in another form.
+    #: The inner end of a tunnel, whose packets cross a card in another form.
     TUNNEL = "tunnel"
     #: A packet on a bridge or a bond shows on the device beneath it too.
     STACKED = "stacked"

@@ -11,7 +11,7 @@ from .packets import TCP, Datagram, packed
 
 class Locator:
     def __init__(self) -> None:
-        #: This is the guest's port on which the session has shown since it was last cleared.
+        #: The guest's port on which the session has shown since it was last cleared.
         self.port: str | None = None
         self._vm = self._client = self._ports = b""
         self._recent: deque[bytes] = deque(maxlen=256)

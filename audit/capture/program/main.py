@@ -14,8 +14,9 @@ import time
 from collections import deque
 from typing import Any
 
-from .ledger import Ledger
+from .flow_table import FlowTable
 from .links import LIST_LINKS, Link, LinkRole, parse_links
+from .services import in_socket_tables
 from .sources import PacketSocket, Refused, Tcpdump
 
 #: When it was given, and its words. It has none if the input has ended.
@@ -26,7 +27,7 @@ def main(settings: dict[str, Any]) -> None:
     try:
         _capture(settings, _open(settings))
     except Refused as refusal:
-        _say("refused", str(refusal))
+        _reply("refused", str(refusal))
 
 
 def _open(settings: dict[str, Any]) -> PacketSocket | Tcpdump:
@@ -43,7 +44,8 @@ def _open(settings: dict[str, Any]) -> PacketSocket | Tcpdump:
 
 def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
     port = settings["port"]
-    ledger = Ledger(settings["own"], settings["peers"], settings["markers"], port)
+    in_use = [] if port else in_socket_tables()
+    table = FlowTable(settings["own"], settings["peers"], settings["markers"], port, in_use)
     links = _links(settings)
     source.select(links.values())
     if port:
@@ -52,7 +54,7 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
     arrived: deque[Order] = deque()
     orders: deque[Order] = deque()
     threading.Thread(target=_read_orders, args=(arrived,), daemon=True).start()
-    _say("watching", None)
+    _reply("watching", None)
     stopped = False
     while not stopped:
         packet = source.receive()
@@ -60,10 +62,10 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
             orders.append(arrived.popleft())
             # Over SSH the echo is a packet newer than its order, so an idle host answers sooner.
             if words := orders[-1][1]:
-                _say(words[0], None)
+                _reply(words[0], None)
         now = packet[-1] if packet else time.time() - source.latency_s
         while orders and orders[0][0] < now and not stopped:
-            stopped = _obey(*orders.popleft(), ledger)
+            stopped = _carry_out(*orders.popleft(), table)
         if packet and not stopped:
             size, ethertype, number, left, _ = packet
             if number not in links:
@@ -71,16 +73,16 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
                 links = {number: Link(f"#{number}", number, (), LinkRole.CARD), **links}
                 links.update(_links(settings))
                 source.select(links.values())
-            followed = ledger.take(source.data, size, ethertype, links[number], left, now)
-            stopped = bool(port and followed) and any(each["cipher"] for each in ledger.streams())
+            followed = table.take(source.data, size, ethertype, links[number], left, now)
+            stopped = bool(port and followed) and any(each["cipher"] for each in table.streams())
     traffic = {
         "dropped_packets": source.close(),
-        "streams": ledger.streams(),
-        "largest_packet_bytes": ledger.largest_packet,
-        "other_bytes": ledger.other_bytes,
+        "streams": table.streams(),
+        "largest_packet_bytes": table.largest_packet,
+        "other_bytes": table.other_bytes,
         "interfaces": [link.name for link in links.values() if link.role is LinkRole.CARD],
     }
-    _say("traffic", traffic)
+    _reply("traffic", traffic)
 
 
 def _links(settings: dict[str, Any]) -> dict[int, Link]:
@@ -99,22 +101,22 @@ def _read_orders(orders: deque[Order]) -> None:
     orders.append((time.time(), []))
 
 
-def _obey(given_at: float, words: list[str], ledger: Ledger) -> bool:
+def _carry_out(given_at: float, words: list[str], table: FlowTable) -> bool:
     """Carries out one order, and tells whether it ends the capture."""
     if words in ([], ["stop"]):
         return True
     if words[0] == "follow":
-        ledger.locator.follow(*words[1:])
+        table.locator.follow(*words[1:])
     elif words[0] == "begin":
-        ledger.begin()
+        table.begin()
     elif words[0] == "forget":
-        ledger.locator.port = None
-    elif words[0] == "look":
-        idle_s = given_at - ledger.moving_at if ledger.moving_at else None
-        _say("seen", [ledger.locator.port, idle_s])
-        ledger.locator.port = None
+        table.locator.port = None
+    elif words[0] == "poll":
+        idle_s = given_at - table.moving_at if table.moving_at else None
+        _reply("seen", [table.locator.port, idle_s])
+        table.locator.port = None
     return False
 
 
-def _say(word: str, value: object) -> None:
+def _reply(word: str, value: object) -> None:
     print("secmig-" + word, json.dumps(value), flush=True)

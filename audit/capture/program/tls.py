@@ -17,7 +17,7 @@ _ALERT, _HANDSHAKE, _APPLICATION_DATA = 21, 22, 23
 _CLIENT_HELLO, _SERVER_HELLO, _CERTIFICATE = 1, 2, 11
 _SERVER_KEY_EXCHANGE, _CLIENT_KEY_EXCHANGE = 12, 16
 _PRE_SHARED_KEY, _SUPPORTED_VERSIONS, _KEY_SHARE = 41, 43, 51
-#: These are the sizes of encrypted TLS 1.3 records: an empty Certificate, a Finished with SHA-256
+#: The sizes of encrypted TLS 1.3 records: an empty Certificate, a Finished with SHA-256
 #: or SHA-384, and the two in one record. Any real certificate is larger than all of them.
 _EMPTY_CERTIFICATE, _FINISHED, _EMPTY_AND_FINISHED = 25, (53, 69), (61, 77)
 _NAMED_CURVE = b"\x03"

@@ -71,6 +71,16 @@ def test_a_suite_that_is_not_known_is_not_called_encrypted():
     assert (identity.encrypted, identity.cipher) == (None, "TLS suite 0xeeee")
 
 
+def test_ssh_names_its_mac_only_where_the_cipher_needs_one():
+    assert identify(*recorded("ssh")).mac is None
+    ends = recorded("ssh-3des")
+    assert identify(*ends).mac == "umac-64-etm"
+    md5 = identify(
+        *(end.replace(b"umac-64-etm@openssh.com", b"hmac-md5,no-such-mac-96") for end in ends)
+    )
+    assert (md5.mac, md5.return_mac) == ("hmac-md5", "hmac-md5")
+
+
 def test_ssh_without_a_cipher_is_not_encrypted():
     ends = [data.replace(b"3des-cbc", b"none,foo") for data in recorded("ssh-3des")]
     assert identify(*ends)[:4] == ("SSH", False, "SSH 2.0", "null")

@@ -91,19 +91,46 @@ def test_a_named_interface_hides_nothing_and_counts_nothing_twice(lab, interface
     assert [stream.bytes for stream in watch(lab, PLAIN, interface=interface).streams] == [SIZE]
 
 
+def test_a_service_that_was_polled_before_the_capture_is_known_to_be_in_use(lab):
+    poll = "echo ping | socat -u - TCP:198.18.0.4:7003; sleep 0.3"
+    # The client closes first, so its own socket table keeps the connections.
+    peer = [address for link in links(lab.two) for address in link.addresses]
+
+    def usual_bytes(before=":"):
+        with capturing(lab.one, peer, MARKERS) as capture:
+            sh(lab.one, before)
+            capture.begin()
+            sh(lab.one, poll)
+            streams = capture.finish().streams
+        return [stream.usual_bytes for stream in streams if stream.fresh and stream.port == 7003]
+
+    with lab.two.listening(["socat", "-u", "TCP4-LISTEN:7003,fork", SINK], 7003):
+        assert [usual_bytes() for _ in range(3)] == [[None], [None], [0]]
+        assert usual_bytes(poll) == [5]
+
+
+def test_the_mac_of_a_real_ssh_connection_is_read(lab):
+    sshd = "/usr/sbin/sshd -D -p 2222 -o AddressFamily=inet -o PidFile=none -o MACs=hmac-md5"
+    with lab.two.listening(sshd.split(), 2222):
+        traffic = watch(lab, "ssh -p 2222 -c aes128-ctr -m hmac-md5 node2 true")
+    assert [(stream.cipher, stream.mac) for stream in traffic.streams if stream.port == 2222] == [
+        ("aes128-ctr", "hmac-md5")
+    ]
+
+
 def test_loopback_is_not_the_wire(lab):
     with capturing(lab.root, lab.peer, MARKERS) as capture:
         sh(lab.two, f"echo {MARKERS['disk']} | socat -u - TCP:198.18.0.4:7000")
         assert capture.finish().streams == ()
 
 
-def test_a_look_tells_when_bulk_traffic_last_passed(lab):
+def test_a_poll_tells_when_bulk_traffic_last_passed(lab):
     with capturing(lab.root, lab.peer, MARKERS) as capture:
         capture.begin()
-        assert capture.look() == (None, None)
+        assert capture.poll() == (None, None)
         began_at = time.monotonic()
         sh(lab.one, PLAIN)
-        assert began_at < capture.look().moving_at < time.monotonic()
+        assert began_at < capture.poll().moving_at < time.monotonic()
 
 
 def test_a_capture_that_falls_behind_reports_its_loss(lab):

@@ -8,23 +8,24 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .flows import ACK, LARGE_BYTES, SYN, Connection, Datagrams
+from .flows import ACK, LARGE_BYTES, LIBVIRT_RPC, SYN, Connection, Datagrams
 from .links import Link, LinkRole
 from .locator import Locator
 from .packets import ESP, ETHERTYPES, ICMP, TCP, UDP, Datagram, datagram, innermost, packed
 from .sequence import Markers
+from .services import Service, services_of
 
 #: A stream is bulk once it has carried this much.
 BULK_BYTES = 1 << 20
-#: These bound the memory that is spent on traffic which is not between the hosts' own addresses.
-MOST_STRANGERS, MOST_GUEST_ADDRESSES = 2000, 100_000
+#: Limits on the memory that is spent on traffic which is not between the hosts' own addresses.
+MOST_THIRD_PARTY_FLOWS, MOST_GUEST_ADDRESSES = 2000, 100_000
 
 _TCP = struct.Struct("!HHIIBB")
 _PORTS = struct.Struct("!HH")
 _Key = tuple[int, bytes, bytes, int, int]
 
 
-class Ledger:
+class FlowTable:
     """Searches all traffic on the cards for markers, and follows the flows that could be a move.
 
     With `port`, it follows only the connections to that port, whatever their addresses.
@@ -36,7 +37,9 @@ class Ledger:
         peers: Iterable[str],
         markers: Mapping[str, str],
         port: int | None = None,
+        in_use: Iterable[Service] = (),
     ) -> None:
+        self._in_use = set(in_use)
         self._own, self._peers = set(map(packed, own)), set(map(packed, peers))
         self._markers, self._port = Markers(markers), port
         self._flows: list[Connection | Datagrams] = []
@@ -46,11 +49,11 @@ class Ledger:
         self._unparsed = Datagrams((b"", b""), (0, 0), 0)
         self._guests: set[bytes] = set()
         self._begun = False
-        self._strangers = self._esp_bytes = 0
+        self._third_party_flows = self._esp_bytes = 0
         self.locator = Locator()
-        #: This is when a flow that could be the move last carried a large packet.
+        #: When a flow that could be the move last carried a large packet.
         self.moving_at = 0.0
-        #: These crossed a card since the command began, in no flow that is reported.
+        #: Bytes that crossed a card since the command began, in no flow that is reported.
         self.other_bytes = 0
         self.largest_packet = 0
 
@@ -59,6 +62,7 @@ class Ledger:
         self._begun, self.other_bytes = True, 0
         for flow in (*self._flows, self._unparsed):
             flow.earlier_bytes, flow.earlier_markers = list(flow.sent), flow.found.copy()
+            flow.migration_calls = False
 
     def take(
         self, data: bytearray, size: int, ethertype: int, link: Link, left: bool, time: float
@@ -90,22 +94,31 @@ class Ledger:
     def streams(self) -> list[dict[str, Any]]:
         """Leaves out the small flows of third parties, and counts them in `other_bytes`."""
         bulk = {frozenset(flow.addresses) for flow in self._flows if sum(flow.sent) >= BULK_BYTES}
-        streams, decrypted_bytes = [], 0
+        streams, decrypted_bytes, usual_bytes = [], 0, self._usual_bytes()
         for flow in self._flows:
             size = sum(flow.sent)
+            matters = flow.between or flow.found or (flow.is_libvirt and not flow.forwarded)
             # Linux shows what an IPsec tunnel delivers a second time, decrypted, on the same
             # card. Such a connection has no packet going out, as its replies leave as ESP.
             incoming = isinstance(flow, Connection) and not any(flow.left)
             if incoming and decrypted_bytes + size < self._esp_bytes:
                 decrypted_bytes += size
-            elif flow.between or flow.found or self._port or frozenset(flow.addresses) in bulk:
+            elif matters or self._port or frozenset(flow.addresses) in bulk:
                 if size or flow.missed:
-                    streams.append(_stream(flow))
+                    streams.append(_stream(flow, usual_bytes))
             else:
                 self.other_bytes += size
         if self._unparsed.found:
-            streams.append({**_stream(self._unparsed), "protocol": "not IP"})
+            streams.append({**_stream(self._unparsed, {}), "protocol": "not IP"})
         return streams
+
+    def _usual_bytes(self) -> dict[Service, int]:
+        """Gives the size of the largest flow that each service had open before the command."""
+        sizes = dict.fromkeys(self._in_use, 0)
+        for flow in (flow for flow in self._flows if not flow.fresh):
+            for service in services_of(flow.addresses, flow.ports):
+                sizes[service] = max(sizes.get(service, 0), sum(flow.sent))
+        return sizes
 
     def _take_inside(self, data: bytearray, packet: Datagram, link: Link, left: bool) -> None:
         from_guest = link.role is not LinkRole.TUNNEL and left == (link.role is LinkRole.MACVTAP)
@@ -127,9 +140,10 @@ class Ledger:
         source, destination = packet.source, packet.destination
         here, there, number, acknowledged, words, flags = _TCP.unpack_from(data, packet.start)
         key, opens = (TCP, source, destination, here, there), flags & (SYN | ACK) == SYN
-        known = self._connections.get(key)
+        known, start = self._connections.get(key), packet.start + 4 * (words >> 4)
         if not known or (opens and known[0].replaced_by(known[1], number)):
-            if not self._follows(data, packet, (here, there), opens):
+            is_libvirt = data.startswith(LIBVIRT_RPC, start + 4, packet.end)
+            if not self._follows(data, packet, (here, there), opens, is_libvirt):
                 return False
             opened = Connection((source, destination), (here, there), self._markers)
             self._add(opened, packet, fresh=bool(flags & SYN))
@@ -138,7 +152,6 @@ class Ledger:
         flow, side = known
         flow.left[side] |= left
         flow.control(side, flags, number, acknowledged)
-        start = packet.start + 4 * (words >> 4)
         if start < packet.end:
             self._note(
                 flow, flow.add(side, number + bool(flags & SYN), data, start, packet.end), time
@@ -146,18 +159,21 @@ class Ledger:
         return True
 
     def _follows(
-        self, data: bytearray, packet: Datagram, ports: tuple[int, int], opens: bool
+        self, data: bytearray, packet: Datagram, ports: tuple[int, int], opens: bool, libvirt: bool
     ) -> bool:
         if self._port:
             return self._port in ports
         if self._is_between(packet) or self._has_marker(data, packet):
             return True
+        # libvirt's control connection can come from anywhere, and be older than the command.
+        if libvirt and not self._own.isdisjoint((packet.source, packet.destination)):
+            return True
         # A platform may migrate between addresses that neither host lists, such as its pods'.
         of_a_guest = packet.source in self._guests or packet.destination in self._guests
         if not (opens and self._begun) or of_a_guest:
             return False
-        self._strangers += 1
-        return self._strangers <= MOST_STRANGERS
+        self._third_party_flows += 1
+        return self._third_party_flows <= MOST_THIRD_PARTY_FLOWS
 
     def _datagram(
         self, data: bytearray, packet: Datagram, interface: int, left: bool, time: float
@@ -206,7 +222,8 @@ class Ledger:
             self.moving_at = time
 
 
-def _stream(flow: Connection | Datagrams) -> dict[str, Any]:
+def _stream(flow: Connection | Datagrams, usual_bytes: Mapping[Service, int]) -> dict[str, Any]:
+    service = services_of(flow.addresses, flow.ports)[1 - (flow.client or 0)]
     sent = [flow.sent[side] - flow.earlier_bytes[side] for side in (0, 1)]
     sender = int((sent[1], flow.sent[1]) > (sent[0], flow.sent[0]))
     identity = flow.identity()
@@ -224,6 +241,8 @@ def _stream(flow: Connection | Datagrams) -> dict[str, Any]:
         "outgoing": flow.left[sender],
         "between_hosts": flow.between,
         "fresh": flow.fresh,
+        "usual_bytes": usual_bytes.get(service) if flow.fresh else None,
+        "migration_calls": flow.migration_calls and not flow.forwarded,
         "datagrams": isinstance(flow, Datagrams),
         "missed_bytes": flow.missed,
         "duration_s": flow.last_time - flow.first_time,

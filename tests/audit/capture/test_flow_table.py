@@ -1,8 +1,10 @@
 """Packets that dpkt builds, sorted into streams."""
 
+import base64
 import random
 import socket
 import struct
+import zlib
 from itertools import pairwise
 
 import dpkt
@@ -10,9 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from secmig.audit.capture.program.ledger import Ledger
+from secmig.audit.capture.program.flow_table import FlowTable
 from secmig.audit.capture.program.links import Link, LinkRole, parse_links
+from secmig.audit.capture.program.services import in_socket_tables
 from secmig.audit.capture.traffic import Stream, Traffic
+from secmig.audit.markers import marked_content, new_markers
 
 OWN, PEER, OTHER = "198.18.0.1", "198.18.0.2", "198.18.0.9"
 OWN6, PEER6 = "fd00::1", "fd00::2"
@@ -47,22 +51,22 @@ def connection(data, **ends):
     return [segment(0, flags=SYN, **ends), segment(1, data, **ends)]
 
 
-def new_ledger():
-    return Ledger([OWN, OWN6], [PEER, PEER6], {"memory": MARKER.decode()})
+def new_table():
+    return FlowTable([OWN, OWN6], [PEER, PEER6], {"memory": MARKER.decode()})
 
 
-def feed(ledger, packets, interfaces=(1,), role=LinkRole.CARD, left=None):
+def feed(table, packets, interfaces=(1,), role=LinkRole.CARD, left=None):
     for packet in packets:
         for interface in interfaces:
             leaves = packet[12:16] == socket.inet_aton(OWN) if left is None else left
             link = Link(f"{role.value}{interface}", interface, (), role)
-            ledger.take(bytearray(packet), len(packet), 0x0800, link, leaves, 1.0)
+            table.take(bytearray(packet), len(packet), 0x0800, link, leaves, 1.0)
 
 
 def streams(packets, interfaces=(1,)):
-    (ledger := new_ledger()).begin()
-    feed(ledger, packets, interfaces)
-    return [Stream(**each) for each in ledger.streams()]
+    (table := new_table()).begin()
+    feed(table, packets, interfaces)
+    return [Stream(**each) for each in table.streams()]
 
 
 @given(st.data(), st.sampled_from([0, 2**32 - 50, 2**31 - 50]))
@@ -171,25 +175,90 @@ def test_what_ipsec_has_decrypted_is_not_the_wire_but_a_connection_beside_it_is(
 
 @pytest.mark.parametrize(("size", "moving_at"), [(60_000, 1.0), (500, 0)])
 def test_only_large_packets_can_be_the_move(size, moving_at):
-    (ledger := new_ledger()).begin()
+    (table := new_table()).begin()
     data = (segment(start, NOISE[:size]) for start in range(1, 1_100_000, size))
-    feed(ledger, [segment(0, flags=SYN), *data])
-    assert ledger.moving_at == moving_at
+    feed(table, [segment(0, flags=SYN), *data])
+    assert table.moving_at == moving_at
 
 
 def test_what_crossed_before_the_command_is_kept_apart():
-    feed(ledger := new_ledger(), connection(MARKER * 2))
-    ledger.begin()
-    feed(ledger, [segment(41, MARKER)])
-    (stream,) = (Stream(**each) for each in ledger.streams())
+    feed(table := new_table(), connection(MARKER * 2))
+    table.begin()
+    feed(table, [segment(41, MARKER)])
+    (stream,) = (Stream(**each) for each in table.streams())
     assert (stream.earlier_markers, stream.markers) == ({"memory": 2}, {"memory": 1})
     assert (stream.fresh, stream.bytes) == (False, len(MARKER))
 
 
+@pytest.mark.parametrize(("earlier_client", "usual_bytes"), [(PEER, 300), (PEER6, None)])
+def test_a_new_connection_knows_what_its_client_sent_that_service(earlier_client, usual_bytes):
+    ends = {"source": earlier_client, "destination": OWN6 if earlier_client == PEER6 else OWN}
+    feed(table := new_table(), connection(b"x" * 300, **ends))
+    table.begin()
+    feed(table, [segment(9000, flags=SYN), segment(9001, b"x" * 5000)])
+    stream = table.streams()[-1]
+    assert (stream["bytes"], stream["usual_bytes"]) == (5000, usual_bytes)
+
+
+@pytest.mark.parametrize(
+    ("family", "bound"), [(socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::ffff:127.0.0.1")]
+)
+def test_the_socket_table_shows_an_open_connection_or_two_closed_ones(family, bound):
+    with socket.socket(family) as server:
+        server.bind((bound, 0))
+        server.listen()
+        port, loopback = server.getsockname()[1], socket.inet_aton("127.0.0.1")
+        shown = [(loopback, loopback, port) in in_socket_tables()]
+        for _ in range(2):
+            with socket.create_connection(("127.0.0.1", port)) as client:
+                with server.accept()[0]:
+                    shown.append((loopback, loopback, port) in in_socket_tables())
+                client.recv(1)
+            shown.append((loopback, loopback, port) in in_socket_tables())
+    assert shown == [False, True, False, True, True]
+
+
+def libvirt_call(procedure):
+    return struct.pack("!7I", 28, 0x20008086, 1, procedure, 0, 1, 0)
+
+
+@pytest.mark.parametrize("opening", [[segment(0, flags=SYN, source=OTHER)], []], ids=["new", "old"])
+@pytest.mark.parametrize(("procedure", "migrates"), [(305, True), (214, True), (344, False)])
+def test_libvirts_calls_are_seen_from_any_address(opening, procedure, migrates):
+    (stream,) = streams([*opening, segment(1, libvirt_call(procedure), source=OTHER)])
+    assert (stream.protocol, stream.migration_calls) == ("libvirt", migrates)
+
+
+def test_calls_before_the_command_or_to_another_machine_are_not_this_moves():
+    assert streams(connection(libvirt_call(305), source=OTHER, destination="198.18.0.8")) == []
+    feed(table := new_table(), connection(libvirt_call(305)))
+    table.begin()
+    assert [stream["migration_calls"] for stream in table.streams()] == [False]
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        bytes,
+        base64.encodebytes,
+        lambda data: data.hex().encode(),
+        lambda data: zlib.compress(data, 1),
+    ],
+    ids=["plain", "base64", "hex", "zlib"],
+)
+@pytest.mark.parametrize("header_bytes", [0, 8])
+def test_an_encoded_copy_of_the_planted_pages_shows_the_marker(encode, header_bytes):
+    marker = new_markers()["memory"]
+    content = marked_content(marker)[: 4 << 20]
+    pages = (content[start : start + 4096] for start in range(0, len(content), 4096))
+    encoded = encode(b"".join(bytes(header_bytes) + page for page in pages))
+    assert encoded.count(marker.encode()) >= 5
+
+
 @pytest.mark.parametrize("role", [LinkRole.TAP, LinkRole.TUNNEL, LinkRole.LOOPBACK, LinkRole.POD])
 def test_only_a_card_is_the_wire(role):
-    feed(ledger := new_ledger(), connection(MARKER), role=role)
-    assert ledger.streams() == []
+    feed(table := new_table(), connection(MARKER), role=role)
+    assert table.streams() == []
 
 
 VM, CLIENT = "198.18.0.210", "198.18.0.5"
@@ -209,10 +278,10 @@ VM, CLIENT = "198.18.0.210", "198.18.0.5"
     ids=["tap", "macvtap", "pod", "another VM", "router", "router VM", "overlay"],
 )
 def test_the_vm_is_where_its_packets_first_appear(hops, source, port):
-    (ledger := new_ledger()).locator.follow(CLIENT, "49152", VM, "40000")
+    (table := new_table()).locator.follow(CLIENT, "49152", VM, "40000")
     for role, left in hops:
-        feed(ledger, [segment(7, b"answer", source=source, destination=CLIENT)], (1,), role, left)
-    assert ledger.locator.port == port
+        feed(table, [segment(7, b"answer", source=source, destination=CLIENT)], (1,), role, left)
+    assert table.locator.port == port
 
 
 @given(st.integers(0, 70), st.binary(max_size=3), st.integers(0, 120))

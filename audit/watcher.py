@@ -25,20 +25,21 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Glance:
-    #: The VM showed on this host, and not on the other, since the last glance.
+class PollResult:
+    #: The one host on which the VM showed since the last poll.
     vm_on: HostRole | None = None
     sighting: Sighting | None = None
-    #: Traffic that could be the move last passed then, by `time.monotonic()`.
+    #: When traffic that could be the move last passed, by `time.monotonic()`.
     moving_at: float = 0
-    #: Both captures answered.
-    whole: bool = True
+    both_answered: bool = True
 
 
-class Lookout:
+class MoveWatcher:
     def __init__(self, vm: OwnVm, hosts: Sequence[Host], captures: Sequence[Capture]) -> None:
         self._vm, self._captures = vm, captures
         self._names = dict(zip(HostRole, (host.name for host in hosts), strict=True))
+        self.started_at = time.monotonic()
+        self.last_sighting: Sighting | None = None
 
     def follow(self, ssh_connection: str) -> None:
         for capture in self._captures:
@@ -48,26 +49,27 @@ class Lookout:
         with ThreadPoolExecutor() as pool:
             list(pool.map(Capture.begin, self._captures))
 
-    def glance(self) -> Glance:
-        now, looks = datetime.now(UTC).isoformat(timespec="seconds"), self._ask(Capture.look)
-        moving_at = max(look.moving_at or 0 if look else 0 for look in looks.values())
-        ports = {role: look.port for role, look in looks.items() if look and look.port}
-        whole = None not in looks.values()
+    def poll(self) -> PollResult:
+        now, answers = datetime.now(UTC).isoformat(timespec="seconds"), self._ask(Capture.poll)
+        moving_at = max(answer.moving_at or 0 if answer else 0 for answer in answers.values())
+        ports = {role: answer.port for role, answer in answers.items() if answer and answer.port}
+        both_answered = None not in answers.values()
         if len(ports) != 1:
-            return Glance(None, None, moving_at, whole)
+            return PollResult(None, None, moving_at, both_answered)
         ((role, port),) = ports.items()
         seen = Sighting(host=self._names[role], interface=port, vm_address=self._vm.address, at=now)
-        return Glance(role, seen, moving_at, whole)
+        self.last_sighting = seen
+        return PollResult(role, seen, moving_at, both_answered)
 
-    def locate(self) -> Glance:
+    def locate(self) -> PollResult:
         """Has the VM answer a request, and sees on which host the answer appears."""
         self._ask(Capture.forget)
         for _ in range(ATTEMPTS):
             if not self._vm.answers_after(time.monotonic(), ANSWER_TIMEOUT_S):
-                return Glance()
-            if (glance := self.glance()).vm_on:
+                return PollResult()
+            if (status := self.poll()).vm_on:
                 break
-        return glance
+        return status
 
     def finish(self) -> dict[HostRole, Traffic | None]:
         return self._ask(Capture.finish)
@@ -86,9 +88,9 @@ class Lookout:
 
 
 @contextmanager
-def looking_out(
+def watching_move(
     vm: OwnVm, route: Route, markers: Mapping[str, str], interface: str | None
-) -> Iterator[Lookout]:
+) -> Iterator[MoveWatcher]:
     hosts = (route.source, route.destination)
     listed = [links(host) for host in hosts]
     addresses = [{address for link in each for address in link.addresses} for each in listed]
@@ -98,7 +100,7 @@ def looking_out(
     if interface and interface not in usable:
         raise InputError(f"--interface: neither host has a network card named {interface}")
     with capturing_on(dict(zip(hosts, addresses[::-1], strict=True)), markers, interface) as both:
-        yield Lookout(vm, hosts, both)
+        yield MoveWatcher(vm, hosts, both)
 
 
 @contextmanager
