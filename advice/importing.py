@@ -13,7 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 
 from secmig.analysis.load.formulas import guard
-from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration, logged_time
+from secmig.platforms.logs import UNKNOWN_TUNNEL, LoggedMigration, LogReader, logged_time
 from secmig.platforms.table import LOG_READERS
 from secmig.records import columns
 from secmig.records.columns.imported import FailureCode, RecordSource
@@ -94,21 +94,19 @@ class Import:
     def _read(self) -> Iterator[LoggedMigration]:
         """Each reader starts where its format first shows, so a file may mix formats."""
         readers = [make() for make in LOG_READERS]
-        started = set()
-        for path in sorted(self._paths, key=_age):
-            recognized = False
+        started: set[LogReader] = set()
+        for path in _oldest_first(self._paths):
+            present: set[LogReader] = set()
             for block in _blocks(path):
+                for reader in set(readers) - present:
+                    if any(mark in block for mark in reader.marks):
+                        present.add(reader)
+                started |= present
                 lines = [line[:_LONGEST_LINE] for line in block.split("\n")]
-                for reader in readers:
-                    if not (recognized and reader in started) and any(
-                        mark in block for mark in reader.marks
-                    ):
-                        started.add(reader)
-                        recognized = True
-                    if reader in started:
-                        with located(str(path)):
-                            yield from reader.read(lines)
-            if not recognized:
+                with located(str(path)):
+                    for reader in filter(started.__contains__, readers):
+                        yield from reader.read(lines)
+            if not present:
                 self._unrecognized.append(path)
         for reader in readers:
             yield from reader.finish()
@@ -146,11 +144,18 @@ def _csv_line(cells: Sequence[object]) -> bytes:
     return line.getvalue().encode()
 
 
-def _age(path: Path) -> list[datetime]:
-    """Returns the first time stamps of a file, by which rotated logs are put back in order."""
-    # A pipe can be read only once.
-    lines = next(_blocks(path), "").split("\n", 100)[:100] if path.is_file() else []
-    return [time for line in lines if (time := logged_time(line))]
+def _oldest_first(paths: Sequence[Path]) -> list[Path]:
+    """Orders files by their first time stamps, or else as logrotate numbers them."""
+    given = set(map(str, paths))
+
+    def age(path: Path) -> tuple[list[datetime], int]:
+        # A pipe can be read only once.
+        lines = next(_blocks(path), "").split("\n", 100)[:100] if path.is_file() else []
+        current, _, number = str(path).removesuffix(".gz").rpartition(".")
+        rotations = int(number) if number.isdecimal() and current in given else 0
+        return [time for line in lines if (time := logged_time(line))], -rotations
+
+    return sorted(paths, key=age)
 
 
 def _blocks(path: Path) -> Iterator[str]:
@@ -158,7 +163,8 @@ def _blocks(path: Path) -> Iterator[str]:
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as log:
             while block := log.read(_BLOCK) + log.readline(_LONGEST_LINE):
-                yield block
+                # A log that was pasted from a web page has no-break spaces.
+                yield block.replace("\u00a0", " ")
     except (OSError, EOFError, zlib.error) as error:
         problem = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {problem}") from None

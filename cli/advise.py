@@ -124,7 +124,7 @@ def import_logs(
         raise InputError(f"--out {out} is one of the logs: name another file")
     with importing.Import(files, name) as imported:
         if out:
-            store(out, b"".join(imported.csv_lines()))
+            store(out, imported.csv_lines())
         else:
             sys.stdout.buffer.writelines(imported.csv_lines())
             sys.stdout.flush()

@@ -11,7 +11,7 @@ from secmig.records.columns.imported import FailureCode
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB
 
-_INFO = re.compile(r"Migration info for ([^\s:]*): TimeElapsed:")
+_INFO = re.compile(r"Migration info for ([^\s:]*): TimeElapsed:\d")
 _FIGURE = re.compile(r"(\w+):(\d+)(MiB)?")
 _NAME = re.compile(r'"name": ?"([^"]+)"')
 _NAMESPACE = re.compile(r'"namespace": ?"([^"]+)"')
@@ -49,9 +49,9 @@ class LauncherLogReader:
                 continue
             if info := _INFO.search(line):
                 vm = _vm(line)
-                if (own := self._by_vm.get(vm)) and own.uid == info[1]:
+                if (own := self._by_vm.get(vm)) and own.last and own.uid == info[1]:
                     own.first = line if _figures(own.first).get("DataProcessed") == 0 else own.first
-                    own.last = line
+                    own.last = max(line, own.last, key=lambda text: _figures(text)["TimeElapsed"])
                 else:
                     yield from self._begin(vm, _Lines(info[1], line, line))
             elif end := _END.search(line):

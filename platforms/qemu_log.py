@@ -114,5 +114,7 @@ def _json_answers(text: str) -> Iterator[dict[str, object]]:
             message, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError):
             return
-        if isinstance(answer := message.get("return", message), dict):
+        # Other programs log objects with a status too.
+        from_qemu = message.keys() & {"return", "total-time", "error-desc"}
+        if from_qemu and isinstance(answer := message.get("return", message), dict):
             yield answer

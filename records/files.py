@@ -5,7 +5,7 @@ import logging
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
@@ -24,12 +24,13 @@ def naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, error.strerror, str(path)) from error
 
 
-def store(path: Path, content: str | bytes) -> None:
+def store(path: Path, content: str | bytes | Iterable[bytes]) -> None:
     """Writes the whole file, or leaves it as it was. A link or a device stays what it is."""
     data = content.encode() if isinstance(content, str) else content
+    chunks = [data] if isinstance(data, bytes) else data
     with naming(path):
         if path.exists() and not path.is_file():
-            path.write_bytes(data)
+            path.write_bytes(b"".join(chunks))
             return
         target = Path(os.path.realpath(path))
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -38,7 +39,7 @@ def store(path: Path, content: str | bytes) -> None:
             with partial.open("xb") as file:
                 with suppress(OSError):
                     shutil.copymode(target, partial)
-                file.write(data)
+                file.writelines(chunks)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(target)

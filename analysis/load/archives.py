@@ -43,7 +43,7 @@ def unpack(path: Path, into: Path) -> Path:
         *(tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error),
         *(EOFError, RuntimeError, ValueError),
     ):
-        raise InputError("it is damaged or encrypted, or is no archive") from None
+        raise InputError("it is damaged or encrypted, or is not an archive") from None
     manifests = list(into.rglob("run.json"))
     if len(manifests) != 1:
         raise InputError(f"it holds {len(manifests)} run folders: pack exactly one, or unpack it")

@@ -14,7 +14,7 @@ from secmig.records.trial import Outcome
 
 
 def files_at(path: Path) -> list[Path]:
-    """Returns the audits that a source names: one file, or those in a folder that is no run."""
+    """Returns the audits that a source names: one file, or those in a folder with no run."""
     if not path.is_dir():
         return [path] if path.suffix.lower() == ".json" else []
     return [] if (path / "run.json").exists() else sorted(path.glob("audit-*.json"))
@@ -26,7 +26,7 @@ def read(paths: Sequence[Path], run: str) -> pd.DataFrame:
 
 def _record(path: Path) -> AuditRecord:
     if not isinstance(record := open_record(path), AuditRecord):
-        raise InputError(f"{path} is JSON, and no audit: give a run folder or a CSV file")
+        raise InputError(f"{path} is JSON, but not an audit: give a run folder or a CSV file")
     return record
 
 

@@ -24,7 +24,7 @@ _TRUTH |= dict.fromkeys(("false", "no", "n", "0"), False)
 #: Words that papers hyphenate and secmig does not: Hyper-V, CAST-128, pre-copy.
 _SQUASHED = ("hyperv", "cast128", "3des", "chacha20", "salsa20", "precopy", "postcopy")
 _COUNTS = ("key_bits", "clients", "requests", "digits", "pages_sent", "repeat")
-#: No trial of one kind lacks these where another has them.
+#: In a file of one kind, these columns are filled on every row or on none.
 _ALWAYS_SET = ("run", "tunnel", "hypervisor", "mode")
 _CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": FailureCode}
 _TIMES = ("s", "ms")

@@ -38,10 +38,10 @@ class Sources:
     #: The latest attempt at each trial. `earlier_failed_proofs` keeps what others failed.
     trials: pd.DataFrame
     runs: list[Run]
-    #: These are the sources that are no run folders.
+    #: The CSV files and audits.
     sheets: list[Path]
     warnings: list[str]
-    #: The `run` of each source that holds one only, by its resolved path.
+    #: The name of the run in each source that holds just one, by its resolved path.
     run_at: dict[Path, str]
 
     @property

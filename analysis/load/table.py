@@ -27,9 +27,9 @@ _OTHER_FORMATS = {
     (b"\x1f\x8b", b"\xfd7zXZ", b"BZh9", b"\x28\xb5\x2f\xfd"): "compressed: unpack it first",
 }
 _HEADER_WITHIN = 40
-#: No text holds this, since Unicode keeps it for such use.
+#: Marks the end of the file. Unicode reserves it, so no text contains it.
 _END = "\uffff"
-#: This is a prefix that a space parts from its unit, as in `Mi B/s`.
+#: A prefix with a space before its unit, as in `Mi B/s`.
 _SPLIT_PREFIX = re.compile(r"(?i)(?<![^\W_])([kmgt]i?)[\s_](?=b(?:its?|ytes?|ps)?(?![^\W_]))")
 _CLOCK_HEADING = re.compile(r"(?i)[\s_(\[]+(h+[:_])?m+[:_]s+[)\]]?$")
 
@@ -63,7 +63,7 @@ class Table:
     #: The line of the file on which each row starts.
     lines: list[int]
     columns: list[TableColumn]
-    #: These name each line that was left out.
+    #: One for each line or column that was left out.
     warnings: list[str]
 
     @cached_property

@@ -81,7 +81,7 @@ class _Task:
         #: The task that this one interrupted, whose lines may go on among its own.
         self._other = interrupted if interrupted and interrupted.vm != self.vm else None
         if interrupted:
-            interrupted._other = None
+            interrupted._other = None  # Or a chain of unfinished tasks would stay in memory.
         self._events: dict[str, re.Match[str]] = {}
         self._disks: dict[str, re.Match[str]] = {}
         self._progress: re.Match[str] | None = None

@@ -311,6 +311,18 @@ def test_a_log_that_is_given_twice_counts_once(rows, text):
     assert rows([text, text], *FIGURES) == rows(f"{text}\n{text}", *FIGURES) == once
 
 
+def test_rotated_polls_without_time_stamps_are_ordered_by_their_numbers(tmp_path, secmig):
+    text = log("domjobinfo-poll-finished.txt")
+    cut = text.index("Job type", text.index("9531"))
+    (newer := tmp_path / "polls").write_text(text[cut:])
+    (older := tmp_path / "polls.1").write_text(text[:cut])
+    assert secmig("import", newer, older) == secmig("import", LOGS / "domjobinfo-poll-finished.txt")
+
+
+def test_a_log_that_was_pasted_from_a_web_page_reads_the_same(rows):
+    assert rows(TASK.replace(" ", "\u00a0"), *FIGURES) == rows(TASK, *FIGURES)
+
+
 def test_polls_of_two_vms_in_turn_are_two_moves(rows):
     early = JOB.replace("Completed", "Unbounded").replace("16737", "9000").replace("0.000 B", "9 B")
     readings = [("a", early), ("b", early), ("a", JOB), ("b", early.replace("9000", "20000"))]
