@@ -34,7 +34,7 @@ _MOST_LINES = 200
 class MonitorReader:
     marks: ClassVar[tuple[str, ...]] = (
         *("Migration status:", "Time (ms):", "info migrate"),
-        *('"total-time"', '"error-desc"', "query-migrate"),
+        *('"total-time"', '"error-desc"'),
     )
 
     def __init__(self) -> None:

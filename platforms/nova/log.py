@@ -52,7 +52,7 @@ class ComputeLogReader:
 
     def read(self, lines: Iterable[str]) -> Iterator[LoggedMigration]:
         for line in lines:
-            if ("igrat" in line or "post-copy" in line) and (event := _EVENT.search(line)):
+            if "igrat" in line and (event := _EVENT.search(line)):
                 time = logged_time(line[: event.start()])
                 row = event["instance"], time and time.isoformat(), line[event.start() :].strip()
                 self._lines.execute("INSERT OR IGNORE INTO lines VALUES (?, ?, ?)", row)
