@@ -12,8 +12,6 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-from scipy.optimize import isotonic_regression
-
 #: The curve is drawn from QEMU's least downtime limit to about a day.
 _SHORTEST_S, _LONGEST_S = 0.001, 1e5
 #: The time in which a set that is rewritten without limit is dirty again.
@@ -86,32 +84,25 @@ def steady(bytes_per_s: float, working_set_bytes: float) -> Dirtying:
 def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
     """Readings may be noisy, and a window may be repeated. No more than the data can be dirty."""
     by_window: dict[float, list[DirtyReading]] = {}
-    for each in sorted(readings, key=lambda each: each.window_s):
-        by_window.setdefault(each.window_s, []).append(each)
-    windows = list(by_window)
-    sizes = [[each.dirty_bytes for each in group] for group in by_window.values()]
-    steps = [max(each.step_bytes for each in group) for group in by_window.values()]
-    # A coarse reading counts for less. One with no step counts as the finest that has one.
-    finest = min(filter(None, steps), default=1)
-    weights = [
-        len(own) * (finest / (step or finest)) ** 2 for own, step in zip(sizes, steps, strict=True)
-    ]
-    fitted = isotonic_regression([fmean(own) for own in sizes], weights=weights).x.tolist()
-    likely = _possible(windows, fitted)
-    spread = list(zip(likely, sizes, steps, strict=True))
-    least = _possible(windows, [max(min(y, *own) - step, 0) for (_, y), own, step in spread])
-    most = _possible(windows, [max(y, *own) + step for (_, y), own, step in spread])
+    for reading in sorted(readings, key=lambda reading: reading.window_s):
+        by_window.setdefault(reading.window_s, []).append(reading)
+    windows, groups = list(by_window), by_window.values()
+    likely = _possible(windows, [fmean(own.dirty_bytes for own in group) for group in groups])
+    lows = [min(own.dirty_bytes - own.step_bytes for own in group) for group in groups]
+    highs = [max(own.dirty_bytes + own.step_bytes for own in group) for group in groups]
+    least, most = _possible(windows, [max(low, 0) for low in lows]), _possible(windows, highs)
 
-    before = [windows[0] / each for each in reversed(_doublings(windows[0] / _SHORTEST_S))]
-    after = [windows[-1] * each for each in _doublings(_LONGEST_S / windows[-1])]
-    lower = [(at, least[0][1] * at / windows[0]) for at in before] + least
+    first_s, last_s = windows[0], windows[-1]
+    before = [first_s / factor for factor in reversed(_doublings(first_s / _SHORTEST_S))]
+    after = [last_s * factor for factor in _doublings(_LONGEST_S / last_s)]
+    lower = [(at, least[0][1] * at / first_s) for at in before] + least
     lower += [(at, least[-1][1]) for at in after]
-    upper = _most_before(least, most, before) + most + _most_after(least, most, after)
+    # Before the first window, the curve rises at least as steeply as it surely does after it.
+    slope = max([0, *((low - most[0][1]) / (at - first_s) for at, low in least[1:])])
+    upper = [(at, most[0][1] - slope * (first_s - at)) for at in before] + most
+    upper += [(at, most[-1][1] * at / last_s) for at in after]
     middle = _likely_before(likely, before) + likely + _likely_after(likely, after)
-    middle = [
-        (at, min(max(size, low), high))
-        for (at, size), (_, low), (_, high) in zip(middle, lower, upper, strict=True)
-    ]
+    middle = [(at, min(size, high)) for (at, size), (_, high) in zip(middle, upper, strict=True)]
     return Dirtying(*(_capped(points, data_bytes) for points in (middle, lower, upper)))
 
 
@@ -154,24 +145,7 @@ def _likely_before(points: Sequence[Point], times_s: Sequence[float]) -> list[Po
 
 
 def _likely_after(points: Sequence[Point], times_s: Sequence[float]) -> list[Point]:
+    """Extrapolates with the power-law exponent of the last windows."""
     last_s, size = points[-1]
     power = _growth(Curve.through(points), max(last_s / 4, points[0][0]), last_s)
     return [(at, size * (at / last_s) ** power) for at in times_s]
-
-
-def _most_before(
-    least: Sequence[Point], most: Sequence[Point], times_s: Sequence[float]
-) -> list[Point]:
-    """Before the first window, the curve rises at least as steeply as it surely does after it."""
-    first_s, size = most[0]
-    slope = max([0, *((low - size) / (at - first_s) for at, low in least[1:])])
-    return [(at, size - slope * (first_s - at)) for at in times_s]
-
-
-def _most_after(
-    least: Sequence[Point], most: Sequence[Point], times_s: Sequence[float]
-) -> list[Point]:
-    """After the last window, the curve rises at most as steeply as it may have done before."""
-    last_s, size = most[-1]
-    slope = min((size - low) / (last_s - at) for at, low in [(0, 0), *least[:-1]])
-    return [(at, size + slope * (at - last_s)) for at in times_s]

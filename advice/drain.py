@@ -1,29 +1,41 @@
-"""Plans the emptying of one host: how many VMs move at once, in which order, and for how long."""
+"""Schedules one host's drain: how many VMs migrate at once, in which order, and for how long."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
-from secmig.advice.choice import TIE
-from secmig.advice.fit import MARGIN, PAYLOAD, Ends, Limit
-from secmig.advice.moves import BYTES_PER_MBIT
-from secmig.advice.prediction import BEST, LIKELY, WORST, Course, Predictor, Span
+from secmig.advice.fit import MARGIN, Case, Range
+from secmig.advice.link import PAYLOAD, LimitedBy
+from secmig.advice.prediction import Forecast, Prediction, Predictor, Simulation
+from secmig.advice.question import Question
 from secmig.advice.vm import Vm
 
+#: Times this close are a tie, which goes to the simpler plan.
+TIE = 1.05
 #: More at once would load the hosts in ways that no trial shows.
-MOST_AT_ONCE = 8
+_MOST_AT_ONCE = 8
+
+
+class Verdict(IntEnum):
+    GO = 0
+    UNDECIDED = 1
+    NO_GO = 2
 
 
 class QueuedVm(NamedTuple):
+    """A VM that is likely to finish, with the prediction of its migration."""
+
     vm: Vm
     predictor: Predictor
+    prediction: Prediction
 
 
 class Slot(NamedTuple):
     """One migration on the timeline of a drain."""
 
-    vm: str | None
     lane: int
     start_s: float
     stream_start_s: float
@@ -33,153 +45,168 @@ class Slot(NamedTuple):
 @dataclass(frozen=True)
 class Schedule:
     concurrent: int
-    #: They are in the order in which the migrations start.
+    #: The VMs in the order in which they start, each predicted beside the others.
+    queue: Sequence[QueuedVm]
+    #: The likely timeline, in the same order.
     slots: Sequence[Slot]
-    total_time_s: Span
-    limit: Limit
+    total_time_s: Forecast
+    bottleneck: LimitedBy
+
+    @cached_property
+    def longest_pause_ms(self) -> Forecast:
+        pauses = [queued.prediction.downtime_ms for queued in self.queue]
+        columns = zip(*((pause.value, pause.low, pause.high) for pause in pauses), strict=True)
+        return Forecast(*(None if None in column else max(column) for column in columns))
+
+    def verdict(self, question: Question) -> Verdict:
+        time_s = verdict(self.total_time_s, question.window_s)
+        return max(time_s, verdict(self.longest_pause_ms, question.pause_ms))
 
 
-class Drain:
-    """The streams that run together share the link and the hosts' cores equally."""
+def verdict(forecast: Forecast, most: float | None) -> Verdict:
+    """A figure is a go if its whole range is within the bound, and a no-go if it likely is not."""
+    if most is None or (forecast.high is not None and forecast.high <= most * (1 + 1e-9)):
+        return Verdict.GO
+    return Verdict.NO_GO if (forecast.value or 0) > most * (1 + 1e-9) else Verdict.UNDECIDED
+
+
+class Scheduler:
+    """Streams that run together share the link and the hosts' cores equally."""
 
     def __init__(self, predictor: Predictor) -> None:
-        fit = predictor.fit
-        self._limit, ratio = fit.limit, fit.compression_ratio
-        link = PAYLOAD * predictor.question.link_mbit_s * BYTES_PER_MBIT * ratio
-        cpu = float(fit.moves.cpu_bytes_per_s.median()) * ratio
-        self.cpu_known = cpu > 0
-        self._ceiling = Limit.CPU if cpu < link else Limit.LINK
-        together = cpu if cpu < link else link
-        rates = (
-            fit.rate.likely if fit.limit in (Limit.LINK, Limit.UNKNOWN) else together,
-            min(together * (1 + MARGIN), link / PAYLOAD),
-            together * (1 - MARGIN) if self.cpu_known and fit.limit is Limit.TUNNEL else 0,
+        fit, (rate, self._bottleneck, wire, _) = predictor.fit, predictor.throughput
+        cpu = float(fit.migrations.cpu_bytes_per_s.median()) * fit.compression_ratio
+        self._ceiling = LimitedBy.CPU if cpu < PAYLOAD * wire else LimitedBy.LINK
+        together = cpu if self._ceiling is LimitedBy.CPU else PAYLOAD * wire
+        # The worst case gains from a second stream only if the cores were measured.
+        rates = Range(
+            rate.likely if self._bottleneck in (LimitedBy.LINK, LimitedBy.UNKNOWN) else together,
+            min(together * (1 + MARGIN), wire),
+            together * (1 - MARGIN) if cpu > 0 and self._bottleneck is LimitedBy.TUNNEL else 0,
         )
         #: How many streams can run at their full rate, which is never less than one.
-        self._streams = Ends(*(max(x / alone, 1) for x, alone in zip(rates, fit.rate, strict=True)))
+        self._streams = Range(*(max(rates[case] / rate[case], 1) for case in Case))
 
-    def schedule(self, jobs: Sequence[QueuedVm], window_s: float | None) -> Schedule | None:
+    def schedule(self, queue: Sequence[QueuedVm], question: Question) -> Schedule:
         """Starts the longest first, and the fewest at once that come within a tie of the quickest.
 
-        It never runs so many that a VM is throttled harder, or may no longer converge. Nor does
-        it take a worse slow end than one at a time has, unless fewer would likely miss the window.
+        Before speed it prefers the better verdict, and then a worst case that is no worse than
+        that of one at a time.
         """
-        timed = [(course, job) for job in jobs if (course := job.predictor.course(job.vm))]
-        if not timed:
-            return None
-        timed.sort(key=lambda pair: -pair[0].total_s)
-        alone, jobs = [course for course, _ in timed], [job for _, job in timed]
-        timelines, held_back = {1: self._timeline(jobs, alone, alone, LIKELY, 1)}, False
-        for count in range(2, min(len(jobs), MOST_AT_ONCE) + 1):
-            crowded = count > self._streams.likely
-            shared = self._courses(jobs, LIKELY, count) if crowded else alone
-            held_back = not shared or any(
-                after.converges < before.converges or after.throttle_pct > before.throttle_pct
-                for before, after in zip(alone, shared, strict=True)
-            )
-            if held_back:
-                break
-            timelines[count] = self._timeline(jobs, alone, shared, LIKELY, count)
-            if crowded and _end_s(timelines[count]) >= _end_s(timelines[count - 1]):
-                break
-        quickest_s = min(map(_end_s, timelines.values()))
-        count = min(n for n, slots in timelines.items() if _end_s(slots) <= TIE * quickest_s)
-        slowest_s = self.total_s(jobs, WORST, count)
-        serial_s = self.total_s(jobs, WORST, 1) if count > 1 else slowest_s
-        while serial_s and (slowest_s or math.inf) > TIE * serial_s:
-            if slowest_s and _end_s(timelines[count]) <= (window_s or 0) < _end_s(
-                timelines[count - 1]
-            ):
-                break
-            count, held_back = count - 1, True
-            slowest_s = self.total_s(jobs, WORST, count)
-        slots = timelines[count]
-        total_s = Span.of(_end_s(slots), self.total_s(jobs, BEST, count), slowest_s)
-        crowded = count >= (1 - MARGIN) * self._streams.likely
-        # If the longest move takes the whole drain, nothing that the moves share is the limit.
-        if count > 1 and TIE * alone[0].total_s >= _end_s(slots):
-            crowded = held_back = False
-        return Schedule(count, slots, total_s, self._cause(jobs, alone, crowded, held_back))
+        queue = sorted(queue, key=lambda queued: -(queued.prediction.total_time_s.value or 0))
+        likely_s = dict(self._likely_times_s(queue))
+        tied_s = TIE * min(likely_s.values())
+        serial = self.at_once(queue, 1)
+        tried = []
+        for count in sorted(likely_s, key=lambda count: max(likely_s[count], tied_s)):
+            schedule = self.at_once(queue, count) if count > 1 else serial
+            rank = (schedule.verdict(question), _is_riskier(schedule, serial))
+            if rank == (Verdict.GO, False):
+                return schedule
+            tried.append((rank, schedule))
+        return min(tried, key=lambda pair: pair[0])[1]
 
-    def total_s(self, jobs: Sequence[QueuedVm], end: int, count: int) -> float | None:
-        """Returns None if a migration would not end, or if the others would force its end."""
-        alone = self._courses(jobs, end, 1)
-        shared = self._courses(jobs, end, count) if alone and count > self._streams[end] else alone
-        if not shared or any(x.converges > y.converges for x, y in zip(alone, shared, strict=True)):
-            return None
-        return _end_s(self._timeline(jobs, alone, shared, end, count))
+    def at_once(self, queue: Sequence[QueuedVm], count: int) -> Schedule:
+        """Predicts a drain in this order. A VM's worst case has company from start to end."""
+        shared = [self._shared(queue, case, count) for case in Case]
+        timelines = [self._timeline(queue, shared[case], case, count) for case in Case]
+        total_s = Forecast.of(_end_s(slots) for slots in timelines)
+        slots, planned = timelines[Case.LIKELY], []
+        for queued, slot, likely, _, worst in zip(queue, slots, *shared, strict=True):
+            likely = likely and likely._replace(total_s=slot.end_s - slot.start_s)
+            if worst and total_s.high:
+                worst = worst._replace(total_s=min(worst.total_s, total_s.high))
+            cases = likely, queued.prediction.cases[Case.BEST], worst
+            planned.append(queued._replace(prediction=replace(queued.prediction, cases=cases)))
+        return Schedule(count, planned, slots, total_s, self._cause(queue, count, slots))
 
-    def _courses(self, jobs: Sequence[QueuedVm], end: int, count: int) -> list[Course]:
-        """Returns none if any of the migrations would not end."""
-        share, courses = min(self._streams[end] / count, 1), []
-        for vm, predictor in jobs:
-            if not (course := predictor.course(vm, end, share)):
-                return []
-            courses.append(course)
-        return courses
+    def _likely_times_s(self, queue: Sequence[QueuedVm]) -> Iterator[tuple[int, float]]:
+        """Yields each number at once that throttles or forces no VM by slowing its stream."""
+        previous_s = math.inf
+        for count in range(1, min(len(queue), _MOST_AT_ONCE) + 1):
+            shared, slowed = self._shared(queue, Case.LIKELY, count), count > self._streams.likely
+            if slowed and not all(own and own.converges and not own.throttle_pct for own in shared):
+                return
+            total_s = _end_s(self._timeline(queue, shared, Case.LIKELY, count)) or 0
+            if slowed and total_s >= previous_s:
+                return
+            yield count, (previous_s := total_s)
+
+    def _shared(self, queue: Sequence[QueuedVm], case: Case, count: int) -> list[Simulation | None]:
+        if (share := self._streams[case] / count) >= 1:
+            return [queued.prediction.cases[case] for queued in queue]
+        return [queued.predictor.simulate(queued.vm, case, share) for queued in queue]
 
     def _timeline(
-        self,
-        jobs: Sequence[QueuedVm],
-        alone: Sequence[Course],
-        shared: Sequence[Course],
-        end: int,
-        count: int,
+        self, queue: Sequence[QueuedVm], shared: Sequence[Simulation | None], case: Case, count: int
     ) -> list[Slot]:
-        """A migration first takes its fixed time, in which it leaves its share to the others.
+        """Returns no slots if a migration would not end.
 
-        Its stream then advances at a pace between the one that it has alone and the one that it
-        has among `count`, according to how many are streaming.
+        A migration first takes its fixed time, in which it leaves its share to the others. Its
+        pace is then between its own and that among `count`, by how many are streaming.
         """
-        room = self._streams[end]
+        alone = [own for queued in queue if (own := queued.prediction.cases[case])]
+        crowded = list(filter(None, shared))
+        if min(len(alone), len(crowded)) < len(queue):
+            return []
+        room, now_s = self._streams[case], 0.0
         slots: list[Slot] = []
         #: For each busy lane: its place in `slots`, and the part of its stream that is left.
         running: dict[int, tuple[int, float]] = {}
-        now_s = 0.0
-        while len(slots) < len(jobs) or running:
+        while len(slots) < len(queue) or running:
             for lane in range(count):
-                if lane not in running and (index := len(slots)) < len(jobs):
-                    start_s = now_s + alone[index].fixed_s
-                    slots.append(Slot(jobs[index].vm.name, lane, now_s, start_s, math.inf))
+                if lane not in running and (index := len(slots)) < len(queue):
+                    slots.append(Slot(lane, now_s, now_s + alone[index].fixed_s, math.inf))
                     running[lane] = index, 1
-            waiting = [slots[index].stream_start_s for index, _ in running.values()]
-            waiting = [start_s for start_s in waiting if start_s > now_s]
+            starts_s = (slots[index].stream_start_s for index, _ in running.values())
+            waiting = [start_s for start_s in starts_s if start_s > now_s]
             excess = len(running) - len(waiting) - room
             crowding = excess / (count - room) if excess > 0 else 0
             streams = []
             for lane, (index, left) in running.items():
                 if slots[index].stream_start_s <= now_s:
                     total_s, fixed_s = alone[index][:2]
-                    whole_s = total_s - fixed_s + crowding * (shared[index].total_s - total_s)
+                    whole_s = total_s - fixed_s + crowding * (crowded[index].total_s - total_s)
                     streams.append((now_s + left * whole_s, whole_s, lane, index))
             now_s = min(waiting + [stream[0] for stream in streams])
             for end_s, whole_s, lane, index in streams:
                 running[lane] = index, (end_s - now_s) / (whole_s or 1)
                 if end_s <= now_s:
-                    slots[index] = Slot(*slots[index][:4], now_s)
+                    slots[index] = Slot(*slots[index][:3], now_s)
                     del running[lane]
         return slots
 
-    def _cause(
-        self, jobs: Sequence[QueuedVm], alone: Sequence[Course], crowded: bool, held_back: bool
-    ) -> Limit:
-        """Returns what takes over half of the time, or else what keeps the streams from more."""
-        total_s, fixed_s = (sum(course[place] for course in alone) for place in (0, 1))
-        resent_s = sum(
-            (course.sent_bytes - vm.data_bytes) / predictor.fit.rate.likely
-            for (vm, predictor), course in zip(jobs, alone, strict=True)
-            if not (predictor.fit.by_size or predictor.fit.fixed_rounds)
-        )
+    def _cause(self, queue: Sequence[QueuedVm], count: int, slots: Sequence[Slot]) -> LimitedBy:
+        """Returns what takes over half of the time, or else what limits the streams."""
+        total_s = fixed_s = resent_s = 0.0
+        for vm, predictor, prediction in queue:
+            if likely := prediction.cases[Case.LIKELY]:
+                total_s, fixed_s = total_s + likely.total_s, fixed_s + likely.fixed_s
+                resent_bytes = likely.sent_bytes - predictor.first_round_bytes(vm)
+                resent_s += resent_bytes / predictor.throughput.rate.likely
         if fixed_s >= total_s / 2:
-            return Limit.FIXED_TIME
+            return LimitedBy.FIXED_TIME
         if resent_s >= total_s / 2:
-            return Limit.DIRTYING
-        if self._limit in (Limit.LINK, Limit.UNKNOWN):
-            return self._limit
-        if crowded:
+            return LimitedBy.DIRTYING
+        # If the longest migration takes the whole drain, nothing that they share is the limit.
+        shared = count == 1 or TIE * slots[0].end_s < (_end_s(slots) or 0)
+        full = count >= (1 - MARGIN) * self._streams.likely
+        if not shared or self._bottleneck in (LimitedBy.LINK, LimitedBy.UNKNOWN):
+            return self._bottleneck
+        if full:
             return self._ceiling
-        return Limit.DIRTYING if held_back else self._limit
+        return LimitedBy.DIRTYING if count < min(len(queue), _MOST_AT_ONCE) else self._bottleneck
 
 
-def _end_s(slots: Sequence[Slot]) -> float:
-    return max(slot.end_s for slot in slots)
+def _is_riskier(schedule: Schedule, serial: Schedule) -> bool:
+    """Tells whether the worst case takes longer than one at a time, or fewer VMs converge in it."""
+    converging, serially = (
+        sum(queued.prediction.converges_in(Case.WORST) for queued in own.queue)
+        for own in (schedule, serial)
+    )
+    slowest_s, serial_s = (own.total_time_s.high or math.inf for own in (schedule, serial))
+    return converging < serially or slowest_s > TIE * serial_s
+
+
+def _end_s(slots: Sequence[Slot]) -> float | None:
+    return max((slot.end_s for slot in slots), default=None)

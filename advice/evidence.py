@@ -6,109 +6,97 @@ from typing import cast
 
 import pandas as pd
 
-from secmig.advice.fit import FULL, Ends, Fit, Limit, fit
-from secmig.advice.moves import Configuration, Evidence
-from secmig.advice.question import Question
+from secmig.advice.fit import Fit, Range, fit, switchover_s
+from secmig.advice.migrations import Configuration, Evidence
 from secmig.advice.vm import Vm
 from secmig.platforms.contract import Platform
 from secmig.records.errors import InputError
 
 
-def fit_all(moves: pd.DataFrame, question: Question, vms: Mapping[str, Vm]) -> list[Fit]:
+def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm]) -> list[Fit]:
     """Returns a fit for each configuration that no stronger evidence replaces."""
-    listed = moves.vm.map(lambda name: vms.get(name.lower()), na_action="ignore").dropna()
-    moves = moves.assign(
-        memory_bytes=moves.memory_bytes.fillna(
-            listed.map(lambda vm: vm.memory_bytes).astype(float)
-        ),
-        needed_bytes_per_s=pd.Series(
-            map(_needed_bytes_per_s, listed, moves.limit_ms[listed.index]), listed.index, float
-        ),
-    )
-    undisturbed = moves[~(moves.failed | moves.cut | moves.concurrent)]
+    sizes = {name: vm.memory_bytes for name, vm in vms.items()}
+    listed = table.vm.map(lambda name: sizes.get(name.lower()), na_action="ignore").astype(float)
+    table = table.assign(memory_bytes=table.memory_bytes.fillna(listed))
+    undisturbed = table[~(table.failed | table.fault_injected | table.concurrent)]
     groups = undisturbed.groupby("configuration", sort=False)
-    fits = [
-        own
-        for configuration, group in groups
-        if (own := fit(cast(Configuration, configuration), group, question.link_mbit_s))
-    ]
+    fits = [own for key, group in groups if (own := fit(cast(Configuration, key), group))]
     if not fits:
         raise InputError(
             "the sources hold no migration with both its time and its bytes or memory, other than "
-            "trials that move a disk: use `secmig import`, or a run such as `secmig run advise`"
+            "trials that move a disk. Give the memory of the logged VMs with --vms, import a log "
+            "that has counts (Nova's needs debug = true), or use `secmig run advise`"
         )
     by_name: dict[tuple[str, bool], list[Fit]] = {}
-    for each in sorted(fits, key=lambda each: each.configuration.evidence.rank):
-        by_name.setdefault((each.configuration.name, each.fixed_rounds), []).append(each)
-    scan = next(filter(None, (each.scan for each in fits)), None)
-    logged = [each for each in fits if each.configuration.evidence is Evidence.MOVES]
-    real = max(logged, key=lambda each: len(each.moves), default=None)
+    for own in sorted(fits, key=lambda own: own.configuration.evidence.rank):
+        by_name.setdefault((own.configuration.name, own.fixed_rounds), []).append(own)
+    scan = next(filter(None, (own.scan for own in fits)), None)
+    logged = [own for own in fits if own.configuration.evidence is Evidence.MOVES]
+    real = max(logged, key=lambda own: len(own.migrations), default=None)
     twins = by_name[real.configuration.name, real.fixed_rounds] if real else []
-    fixed_s = _platform_fixed_s(fits, question.platform)
+    platform_s = None
+    if platform:
+        tried = (own.fixed_s for own in fits if own.configuration.driver == platform.name)
+        platform_s = next(filter(None, tried), Range(*platform.abilities.usual_fixed_s))
     return [
-        _held_to_the_platform(_filled_in(each, by_name, scan), real, twins, fixed_s)
+        _corrected(_filled_in(own, by_name, scan), real, twins, platform_s)
         for alike in by_name.values()
-        for each in alike
-        if each.configuration.evidence is alike[0].configuration.evidence
+        for own in alike
+        if own.configuration.evidence is alike[0].configuration.evidence
     ]
 
 
-def _needed_bytes_per_s(vm: Vm, limit_ms: float) -> float:
-    limit_s = limit_ms / 1000
-    return vm.dirtying.least(limit_s) / limit_s if vm.dirtying and limit_s > 0 else 0
+def with_audited_pauses(own: Fit, audits: pd.DataFrame) -> Fit:
+    """Adds the pauses of the operator's audits, which were timed from outside.
+
+    An audit does not show its last round, so its whole pause counts as the switchover.
+    """
+    audited_s, seen = switchover_s(audits.assign(rate=1.0, limit_ms=0.0))
+    if not audited_s:
+        return own
+    likely_s, best_s, worst_s = map(max, audited_s, own.switchover_s or audited_s)
+    return replace(own, switchover_s=Range(likely_s, best_s, worst_s), pause_seen=seen)
 
 
 def _filled_in(
-    own: Fit, by_name: Mapping[tuple[str, bool], Sequence[Fit]], scan: Ends | None
+    own: Fit, by_name: Mapping[tuple[str, bool], Sequence[Fit]], scan: Range | None
 ) -> Fit:
     """Takes what a fit lacks from the other fits of its tunnel."""
     configuration, fixed_s = own.configuration, own.fixed_s
-    alike = by_name[configuration.name, own.fixed_rounds]
+    others = [other for other in by_name[configuration.name, own.fixed_rounds] if other is not own]
     if configuration.evidence is Evidence.CEILING:
-        fixed_s = next(filter(None, (each.fixed_s for each in alike if each is not own)), fixed_s)
-    channels = 1 if own.limit is Limit.LINK else configuration.channels
-    disk_share = 1 / own.compression_ratio / channels
-    untuned = by_name.get((configuration.tunnel, False))
-    if untuned and untuned is not alike:
-        disk_share = untuned[0].rate.likely / own.rate.likely
+        fixed_s = next(filter(None, (other.fixed_s for other in others)), fixed_s)
+    paused = next((other for other in (own, *others) if other.switchover_s), own)
+    one_channel = by_name.get((configuration.tunnel, own.fixed_rounds), [own])[0]
     return replace(
         own,
         fixed_s=fixed_s,
         scan=own.scan or scan,
-        switchover_s=next(filter(None, (each.switchover_s for each in (own, *alike))), None),
-        disk_share=disk_share,
+        switchover_s=paused.switchover_s,
+        pause_seen=paused.pause_seen,
+        disk_rate=(own if configuration.name == configuration.tunnel else one_channel).disk_rate,
     )
 
 
-def _platform_fixed_s(fits: Sequence[Fit], platform: Platform | None) -> Ends | None:
-    if not platform:
-        return None
-    tried = (each.fixed_s for each in fits if each.configuration.driver == platform.name)
-    return next(filter(None, tried), Ends(*platform.abilities.usual_fixed_s))
+def _corrected(own: Fit, real: Fit | None, twins: Sequence[Fit], platform_s: Range | None) -> Fit:
+    """Gives a trial the fixed time and pause of the operator's platform, and no better a rate.
 
-
-def _held_to_the_platform(
-    own: Fit, real: Fit | None, twins: Sequence[Fit], platform_fixed_s: Ends | None
-) -> Fit:
-    """Gives a trial the fixed time of the operator's platform, and no better a rate than it has.
-
-    The `real` moves fall short of `twins`, the trials of their own tunnel, by some factor. That is
-    applied to the other tunnels. Without such trials, each channel is held to a real one's rate.
+    The `real` migrations fall short of `twins`, the trials of their own tunnel, by some factor,
+    which is applied to the other tunnels. Without twins, no channel outruns a real one.
     """
     configuration = own.configuration
     if configuration.evidence is Evidence.MOVES or configuration.is_command or own.fixed_rounds:
         return own
     if configuration.driver == "qmp" or configuration.evidence is Evidence.CEILING:
-        own = replace(own, fixed_s=platform_fixed_s or own.fixed_s)
+        own = replace(own, fixed_s=platform_s or own.fixed_s)
     if not real:
         return own
-    tried = (x.rate.likely for x in twins if x.configuration.evidence is configuration.evidence)
-    each_channel = own.rate.likely * real.configuration.channels / configuration.channels
-    likely, _, worst = own.rate.times(min(real.rate.likely / next(tried, each_channel), 1))
+    tried = (twin for twin in twins if twin.configuration.evidence is configuration.evidence)
+    per_channel = own.median_rate * real.configuration.channels / configuration.channels
+    reference_rate = next((twin.median_rate for twin in tried), per_channel)
     return replace(
-        own,
-        rate=Ends(likely, own.rate.best, worst),
-        limit=Limit.TUNNEL if likely < FULL * own.rate.likely else own.limit,
+        own.slowed(min(real.median_rate / reference_rate, 1)),
         fixed_s=real.fixed_s or own.fixed_s,
         switchover_s=real.switchover_s or own.switchover_s,
+        pause_seen=real.pause_seen,
     )

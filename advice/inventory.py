@@ -12,7 +12,7 @@ from secmig.analysis.load import table as tables
 from secmig.analysis.load.table import Table, TableColumn, snake
 from secmig.records.errors import InputError, located
 from secmig.records.factors import nearest, squash
-from secmig.records.units import MIB, PAGE_BYTES
+from secmig.records.units import MIB, PAGE_BYTES, spelling_in, unit_of
 from secmig.records.vm_list import VmReading
 
 #: The headings of each column, without their units. Of two that name a VM, the first counts.
@@ -26,7 +26,7 @@ _HEADINGS = {
     "template": ("template",),
     "flavor": ("flavor", "flavorname"),
     "local_disks": ("localdisks",),
-    "memory": ("memory", "ram", "flavorram"),
+    "memory": ("memory", "mem", "ram", "flavorram"),
     "used": ("used",),
     "process": ("process",),
     "local_disk": ("localdisk",),
@@ -44,6 +44,10 @@ _OFF = {"poweredoff", "suspended", "shutoff", "shutdown", "stopped", "off"}
 _OFF |= {"shelved", "shelvedoffloaded", "deleted", "softdeleted"}
 #: An inventory counts whole MiB, so a mark in such a number can only separate thousands.
 _THOUSANDS = re.compile(r"[.,](?=\d{3}(?:[.,]\d{3})*$)")
+#: A column with such a heading may describe a disk, dirtying, or how many VMs a row stands for.
+_MAY_MATTER = re.compile(r"di?s[ck]|stor|volume|ssd|hdd|nvme|local|ephem|dirt|writ|^(count|qty)$")
+#: An inventory's own columns about disks do not say which are local, so only these may matter.
+_MAY_MATTER_IN_INVENTORY = re.compile(r"local|ephem|dirt|^disk$")
 _FLAVOR_RAM = re.compile(r"""\bram['"]?\s*[:=]\s*['"]?(\d{1,9})""")
 
 
@@ -55,6 +59,7 @@ class ListedRow(NamedTuple):
     id: str | None
     host: str | None
     reason: str | None
+    local_disks: str | None
     memory: float | None
     used: float | None
     process: float | None
@@ -66,19 +71,22 @@ class ListedRow(NamedTuple):
     dirty_rate: float | None
 
 
-def read(path: Path) -> tuple[list[ListedRow], list[str]]:
-    """Returns the rows of the VMs that are running, and a warning for whatever was left out."""
+def read(path: Path) -> tuple[list[ListedRow], list[str], list[str]]:
+    """Returns the running VMs' rows, the warnings, and `VmList.not_understood`."""
     table = tables.read(path, _NAMES, "VM", summaries=())
     columns, unknown = _columns(table)
     blank = [None] * len(table.lines)
     # An inventory has many columns that do not matter here, and gives memory in MiB.
     inventory = "power" in columns or {"id", "status"} <= columns.keys()
-    warnings = [each for each in table.warnings if "left out '+--" not in each]
-    if not inventory:
-        warnings += [
-            f"{path}: left out the column {text!r}; {nearest(snake(text), _USUAL)}"
-            for text in unknown
-        ]
+    doubtful = [column.heading for column in unknown if _may_matter(column, inventory)]
+    warnings = table.warnings + [
+        f"{path}: left out the column {column.heading!r}; {nearest(snake(column.heading), _USUAL)}"
+        for column in unknown
+        if not inventory or column.heading in doubtful
+    ]
+    # One word alone on a row may be a VM whose figures are missing.
+    words = (cell for cell in table.lone_cells if re.fullmatch(r"\w[\w.-]*", cell))
+    doubtful += (word for word in words if word.lower() not in tables.SUMMARIES)
 
     def texts(name: str) -> Sequence[str | None]:
         return columns[name].texts if name in columns else blank
@@ -91,38 +99,50 @@ def read(path: Path) -> tuple[list[ListedRow], list[str]]:
             return [int(size[1]) * MIB if size else None for size in sizes]
         return blank
 
-    cells = [texts(name) for name in ListedRow._fields[1:5]]
-    numbers = [figures(name) for name in ListedRow._fields[5:]]
-    rows, off = [], 0
+    cells = [texts(name) for name in ListedRow._fields[1:6]]
+    numbers = [figures(name) for name in ListedRow._fields[6:]]
+    rows, off = [], []
     for row, power, status, template in zip(
         map(ListedRow._make, zip(table.lines, *cells, *numbers, strict=True)),
         *map(texts, ("power", "status", "template")),
         strict=True,
     ):
         if _OFF & {squash(power or ""), squash(status or "")} or str(template).lower() == "true":
-            off += 1
+            off.append(str(row.vm))
         elif _is_total(row, "host" in columns):
             warnings.append(
                 f"{path}, line {row.line}: left out {row.vm or row.host!r}, as not a VM"
             )
         else:
-            rows.append(row)
+            no_disks = str(row.local_disks).lower() in (*tables.BLANK, "0", "no", "false")
+            rows.append(row._replace(local_disks=None) if no_disks else row)
     if off:
-        warnings.append(f"{path}: left out the VMs that are off, or are templates: {off:,}")
+        warnings.append(f"{path}: left out the VMs that are off, or templates: {', '.join(off)}")
     hosts = TableColumn("host", "host", None, [row.host or "" for row in rows])
     replace(table, lines=[row.line for row in rows]).refuse_gaps(hosts)
-    return rows, warnings
+    return rows, warnings, doubtful
 
 
-def _columns(table: Table) -> tuple[dict[str, TableColumn], list[str]]:
+def _may_matter(column: TableColumn, inventory: bool) -> bool:
+    """In a typed list, so may any column of sizes or rates."""
+    if not any(column.cells):
+        return False
+    if inventory:
+        return bool(_MAY_MATTER_IN_INVENTORY.search(column.stem))
+    spellings = {column.spelling, *map(spelling_in, set(column.cells))}
+    units = {unit_of(spelling) for spelling in spellings if spelling}
+    return bool(_MAY_MATTER.search(column.stem) or units & {"bytes", "bytes_per_s"})
+
+
+def _columns(table: Table) -> tuple[dict[str, TableColumn], list[TableColumn]]:
     columns: dict[str, TableColumn] = {}
     for name, headings in _HEADINGS.items():
-        found = [x for heading in headings for x in table.columns if squash(x.stem) == heading]
-        if found[1:] and (name in ListedRow._fields[5:] or found[0].stem == found[1].stem):
+        found = [own for stem in headings for own in table.columns if squash(own.stem) == stem]
+        if found[1:] and (name in ListedRow._fields[6:] or found[0].stem == found[1].stem):
             raise InputError(f"{table.path} has two columns that mean {name}: remove or rename one")
         if found:
             columns[name] = found[0]
-    unknown = [column.heading for column in table.columns if squash(column.stem) not in _NAMES]
+    unknown = [column for column in table.columns if squash(column.stem) not in _NAMES]
     if not columns.keys() & {"vm", "id"}:
         present = ", ".join(repr(column.heading) for column in table.columns)
         raise InputError(f"{table.path} lacks the column vm. It has {present}")

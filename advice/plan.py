@@ -1,247 +1,264 @@
-"""Puts the advice together: the fits, the choice, each VM's outlook and each host's drain."""
+"""Puts the advice together: the choice of settings, each host's drain, and the verdict."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import pandas as pd
 
 from secmig.advice import choice
-from secmig.advice.choice import Ground, Option
-from secmig.advice.drain import Drain, QueuedVm, Schedule
+from secmig.advice.choice import Candidate, Drawback
+from secmig.advice.drain import QueuedVm, Schedule, Scheduler, Verdict
 from secmig.advice.evidence import fit_all
-from secmig.advice.moves import Evidence, history
-from secmig.advice.prediction import Prediction, Predictor, Span
-from secmig.advice.question import Question
-from secmig.advice.remedies import Remedies, is_easy, remedies
+from secmig.advice.migrations import Evidence, history
+from secmig.advice.prediction import Forecast, Prediction, Predictor
+from secmig.advice.question import MOST_LIMIT_MS, Question
 from secmig.advice.safety import TunnelRecord
 from secmig.advice.vm import Vm
-from secmig.advice.vm_list import VmList, of_history
+from secmig.advice.vm_list import VmList
+from secmig.analysis.load.frames import rows
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.stats.levels import PLAIN
 from secmig.platforms.steps import PrintedSteps, printed
-from secmig.records.errors import InputError
-
-
-@dataclass(frozen=True, slots=True)
-class Outlook:
-    vm: Vm
-    #: None if the VM was not measured, or if the sources hold nothing to move it with.
-    prediction: Prediction | None = None
-    #: None if the VM needs none.
-    remedies: Remedies | None = None
-
-    @property
-    def never_ends(self) -> bool:
-        return self.prediction is not None and not self.prediction.ends
-
-    def overpauses(self, question: Question, slow_end: bool = False) -> bool:
-        """Tells whether it ends with a longer pause than `--downtime` allows."""
-        span = self.prediction.downtime_ms if self.prediction else Span()
-        pause_ms = (slow_end and span.high) or span.value or 0
-        return round(pause_ms) > (question.pause_ms or math.inf)
 
 
 @dataclass(frozen=True)
 class HostPlan:
     host: str | None
-    outlooks: Sequence[Outlook]
-    #: Why the host could not be surveyed.
-    reason: str | None = None
-    #: In both, a VM that would never finish has the downtime limit that is sure to do.
+    #: Each VM's prediction for the drain as planned, in the order in which they start. It is None
+    #: if the VM was not measured, or if no tunnel can be used.
+    vms: Mapping[Vm, Prediction | None]
+    #: Every VM of the host was measured, and so was every disk that it must copy.
+    complete: bool
+    #: A VM that would never finish is scheduled with a downtime limit that makes it converge.
     schedule: Schedule | None = None
     plain_schedule: Schedule | None = None
 
-    @property
-    def urgency(self) -> tuple[bool, float]:
-        never = any(each.never_ends for each in self.outlooks)
-        return never, self.total_time_s(self.schedule, assisted=True).value or 0
+    @cached_property
+    def never_ending(self) -> list[Vm]:
+        return [vm for vm, prediction in self.vms.items() if prediction and not prediction.ends]
 
-    def total_time_s(self, schedule: Schedule | None, assisted: bool = False) -> Span:
-        """Nothing bounds the time of a VM that was not measured."""
-        if not schedule or (any(each.never_ends for each in self.outlooks) and not assisted):
-            return Span()
-        whole = all(each.prediction for each in self.outlooks) and not self.reason
-        return schedule.total_time_s if whole else replace(schedule.total_time_s, high=None)
+    def total_time_s(self, schedule: Schedule | None, assisted: bool = False) -> Forecast:
+        if not schedule or (self.never_ending and not assisted):
+            return Forecast()
+        return schedule.total_time_s if self.complete else replace(schedule.total_time_s, high=None)
 
-    def is_blocked(self, question: Question) -> bool:
-        return any(each.never_ends or each.overpauses(question) for each in self.outlooks)
+    def longest_pause_ms(self, schedule: Schedule | None) -> Forecast:
+        if not schedule or self.never_ending:
+            return Forecast()
+        pause_ms = schedule.longest_pause_ms
+        return pause_ms if self.complete else replace(pause_ms, high=None)
 
-    def fits(self, question: Question) -> bool | None:
-        """It fits if the slow ends of its time and pauses do, and not if a likely one does not."""
-        total_s, window_s = self.total_time_s(self.schedule), question.window_s or math.inf
-        if self.is_blocked(question) or (total_s.value or 0) > window_s:
-            return False
-        if any(each.overpauses(question, slow_end=True) for each in self.outlooks):
-            return None
-        return True if total_s.high is not None and total_s.high <= window_s else None
+    def verdict(self, question: Question) -> Verdict:
+        if self.never_ending or any(vm.last_migration_unfinished for vm in self.vms):
+            return Verdict.NO_GO
+        timed = self.schedule.verdict(question) if self.schedule else Verdict.UNDECIDED
+        return timed if self.complete else max(timed, Verdict.UNDECIDED)
 
 
 @dataclass(frozen=True)
 class DrainPlan:
     question: Question
     vm_list: VmList
-    #: Each option is predicted for this VM.
-    hardest: Vm
-    options: Sequence[Option]
+    candidates: Sequence[Candidate]
     tunnels: Mapping[str, TunnelRecord]
-    outlooks: Sequence[Outlook]
     hosts: Sequence[HostPlan]
-    #: The option that the drain is planned with, under the settings that are printed. It is the
-    #: operator's own, as it is today, if nothing can be recommended.
-    chosen: Option | None = None
-    rival: Option | None = None
-    ground: Ground | None = None
-    #: The VMs that did not converge in the sources, when the question is about a VM with no name.
-    others: Sequence[Outlook] = ()
+    #: The latest audit among the sources found plaintext or weak encryption.
+    audit_failed: bool
+    #: The logged VMs that are not in the list, and whose last migration did not finish.
+    unlisted_unfinished: Sequence[str]
+    #: What the drain is planned with, under the settings that are printed. It is the operator's
+    #: own tunnel, as it is today, if nothing can be recommended.
+    chosen: Candidate | None = None
+    #: The quickest of the other candidates that are allowed, and why it lost.
+    rival: tuple[Candidate, Drawback] | None = None
 
     @property
     def is_drain(self) -> bool:
-        return bool(self.hardest.name or self.question.window_s)
+        return bool(self.vm_list.hardest.name or self.question.window_s)
+
+    @cached_property
+    def vms(self) -> dict[Vm, Prediction | None]:
+        """Returns every VM's prediction, in the order of the list."""
+        predictions = (pair for host in self.hosts for pair in host.vms.items())
+        return dict.fromkeys(self.vm_list.vms) | dict(predictions)
+
+    @cached_property
+    def wider(self) -> list[Predictor]:
+        """Returns the measurements of the chosen tunnel that have more channels."""
+        chosen = self.chosen and self.chosen.fit.configuration
+        return [
+            own.predictor
+            for own in self.candidates
+            if chosen
+            and own.fit.configuration.tunnel == chosen.tunnel
+            and own.fit.configuration.channels > chosen.channels
+        ]
+
+    @cached_property
+    def is_supported(self) -> bool:
+        """Tells whether the sources and the list can support a go on any host."""
+        if not self.chosen or self.chosen.safety.exclusion or self.vm_list.not_understood:
+            return False
+        configuration = self.chosen.fit.configuration
+        contradicted = self.audit_failed and configuration.evidence is Evidence.MOVES
+        return not (contradicted or self.tunnels[configuration.tunnel].unexplained_failures())
+
+    def verdict(self, host: HostPlan | None = None) -> Verdict:
+        """Returns one host's verdict, or the worst of all."""
+        worst = max(own.verdict(self.question) for own in ([host] if host else self.hosts))
+        return worst if self.is_supported else max(worst, Verdict.UNDECIDED)
+
+    @cached_property
+    def hosts_by_urgency(self) -> list[HostPlan]:
+        def urgency(host: HostPlan) -> tuple[bool, float]:
+            return bool(host.never_ending), host.total_time_s(
+                host.schedule, assisted=True
+            ).value or 0
+
+        return sorted(self.hosts, key=urgency, reverse=True)
 
     @property
-    def fits(self) -> bool | None:
-        verdicts = {host.fits(self.question) for host in self.hosts}
-        return False if False in verdicts else None if None in verdicts else True
-
-    @property
-    def shown_options(self) -> list[Option]:
-        """Returns each option as it was measured, and then the choice if its settings add to it."""
-        if not self.chosen:
-            return list(self.options)
-        settings = replace(self.chosen.predictor.settings, concurrent={})
-        if any(each.predictor.settings == settings for each in self.options):
-            return list(self.options)
-        return [*self.options, self.chosen]
+    def shown_candidates(self) -> list[Candidate]:
+        """Returns each as it was measured, and then the choice if its settings add to it."""
+        measured = [own.predictor.settings for own in self.candidates]
+        if not self.chosen or self.chosen.predictor.settings in measured:
+            return list(self.candidates)
+        return [*self.candidates, self.chosen]
 
     def steps(self) -> PrintedSteps | None:
         predictor = self.chosen and self.chosen.predictor
         if not predictor or not predictor.platform or predictor.settings.as_today:
             return None
-        template = f"{predictor.platform.name}/move.txt"
-        return printed(template, settings=predictor.settings, rules=predictor.rules)
+        by_count: dict[int, list[str]] = {}
+        for host in self.hosts:
+            if host.schedule and len(self.vms) > 1:
+                by_count.setdefault(host.schedule.concurrent, []).append(repr(host.host))
+        return printed(
+            f"{predictor.platform.name}/move.txt",
+            settings=predictor.settings,
+            rules=predictor.rules,
+            concurrent=dict(sorted(by_count.items(), key=lambda item: (-len(item[1]), item[0]))),
+        )
 
 
 def make_plan(
-    sources: Sources, moves: pd.DataFrame, vm_list: VmList, question: Question
+    sources: Sources, table: pd.DataFrame, vm_list: VmList, question: Question
 ) -> DrainPlan:
-    """A site has one set of settings, so the VMs that are hardest to move choose for all."""
-    vms, demands = vm_list.vms, choice.Demands.of(vm_list)
-    if not (deciding := demands.deciding):
-        reasons = [*((vm.name, vm.reason) for vm in vms), *vm_list.unreached.items()]
-        listed = "; ".join(f"{name}: {reason}" for name, reason in reasons[:4])
-        raise InputError(f"no VM of the list was measured ({listed})")
+    """A site has one set of settings, so the VMs that are hardest to migrate choose for all."""
     vm_list = replace(vm_list, warnings=[*vm_list.warnings, *sources.warnings])
-    fits = fit_all(moves, question, vm_list.by_logged_name)
-    by_tunnel = moves.groupby(moves.configuration.map(lambda each: each.tunnel))
-    tunnels = {str(name): TunnelRecord(sources.trials, own) for name, own in by_tunnel}
-    options = [
-        choice.option(each, tunnels[each.configuration.tunnel], demands, question)
-        for each in sorted(fits, key=lambda x: (x.configuration.tunnel, x.configuration.channels))
+    audits, table = table[table.audit], table[~table.audit]
+    fits = fit_all(table, question.platform, vm_list.by_logged_name)
+    by_tunnel = table.groupby(table.configuration.map(lambda configuration: configuration.tunnel))
+    tunnels = {str(name): TunnelRecord(sources.trials, own, audits) for name, own in by_tunnel}
+    candidates = [
+        choice.candidate(fit, tunnels[fit.configuration.tunnel], vm_list, question)
+        for fit in sorted(
+            fits, key=lambda own: (own.configuration.tunnel, own.configuration.channels)
+        )
     ]
-    today = [each for each in options if each.fit.configuration.evidence is Evidence.MOVES]
-    usual = max(today, key=lambda each: len(each.fit.moves), default=None)
-    best, rival, ground = choice.choose(options) or (usual, None, None)
-    if not best:
-        outlooks = [Outlook(vm) for vm in vms]
-        hosts = _hosts(outlooks, vm_list)
-        return DrainPlan(question, vm_list, deciding[0], options, tunnels, outlooks, hosts)
-    predictor = choice.tuned(best, vms)
-    wider = _wider(best, options)
-
-    def outlook(vm: Vm) -> Outlook:
-        prediction = predictor.predict(vm) if vm.dirtying else None
-        if prediction and not is_easy(prediction):
-            return Outlook(vm, prediction, remedies(vm, prediction, predictor, wider))
-        return Outlook(vm, prediction)
-
-    outlooks = list(map(outlook, vms))
-    stalled = [] if deciding[0].name else of_history(history(moves[moves.stalled]), None).vms
-    others = [outlook(vm) for vm in stalled if vm.dirtying]
-    ways = [
-        (each, Drain(each)) if each else None for each in (predictor, _plain(predictor, options))
-    ]
-    hosts = [_drained(host, *ways) for host in _hosts(outlooks, vm_list)]
-    settings = replace(predictor.settings, concurrent=_concurrent(hosts) if vms[1:] else {})
-    predictor = Predictor(predictor.fit, settings, predictor.platform, question)
-    chosen = replace(best, predictor=predictor, prediction=predictor.predict(deciding[0]))
-    return DrainPlan(
-        question,
-        vm_list,
-        deciding[0],
-        options,
-        tunnels,
-        outlooks,
-        hosts,
-        chosen,
-        rival,
-        ground,
-        others,
+    latest = rows(sources.trials.loc[audits.sort_values("started").index[-1:]])
+    failed = any(row.get("plaintext_seen") or row.get("weakness_seen") for row in latest)
+    hosts = [HostPlan(host, dict.fromkeys(vms), False) for host, vms in vm_list.by_host.items()]
+    last = (past[-1] for name, past in history(table).items() if name not in vm_list.by_logged_name)
+    unlisted = [past.vm for past in last if not past.completed]
+    plan = DrainPlan(question, vm_list, candidates, tunnels, hosts, failed, unlisted)
+    in_use = [own for own in candidates if own.fit.configuration.evidence is Evidence.MOVES]
+    allowed = choice.allowed(candidates)
+    if not (allowed or in_use):
+        return plan
+    usable = allowed or [max(in_use, key=lambda own: len(own.fit.migrations))]
+    best, predictor, hosts = _best_drain(usable, vm_list, question)
+    if plain := _unencrypted(predictor, candidates):
+        pairs = zip(hosts, _host_plans(vm_list.by_host, plain, vm_list, question), strict=True)
+        hosts = [replace(host, plain_schedule=twin.schedule) for host, twin in pairs]
+    rivals = (own for own in allowed if own is not best)
+    rival = min(rivals, key=lambda own: (not own.prediction.converges, own.cost), default=None)
+    return replace(
+        plan,
+        hosts=hosts,
+        chosen=replace(best, predictor=predictor, prediction=predictor.predict(vm_list.hardest)),
+        rival=(rival, choice.deciding_drawback(best, rival)) if rival else None,
     )
 
 
-def _hosts(outlooks: Sequence[Outlook], vm_list: VmList) -> list[HostPlan]:
-    by_host: dict[str | None, list[Outlook]] = {}
-    for each in outlooks:
-        by_host.setdefault(each.vm.host, []).append(each)
-    return [
-        HostPlan(host, by_host.get(host, []), vm_list.unreached.get(host))
-        for host in {**by_host, **vm_list.unreached}
+def _best_drain(
+    candidates: Sequence[Candidate], vm_list: VmList, question: Question
+) -> tuple[Candidate, Predictor, list[HostPlan]]:
+    """Takes the preferred candidate, unless auto-converge or a faster one gets a better verdict.
+
+    A busier list would be given those, and a calmer list must not get a worse answer.
+    """
+    first, gravest = choice.preferred(candidates), Drawback.REKEYS_OR_CBC
+    faster = [
+        own
+        for own in sorted(candidates, key=lambda own: (*own.drawbacks.values(), own.cost))
+        if own.rate > first.rate and own.drawbacks[gravest] <= first.drawbacks[gravest]
     ]
+    tunings = (
+        (own, predictor)
+        for own in (first, *faster)
+        for predictor in choice.tunings(own, vm_list.vms, question)
+    )
+    best, predictor = next(tunings)
+    hosts = list(_host_plans(vm_list.by_host, predictor, vm_list, question))
+    for other, tuned in tunings:
+        worst = max(hosts, key=lambda host: host.verdict(question))
+        if (to_beat := worst.verdict(question)) is Verdict.GO or not question.window_s:
+            break
+        # The worst host comes first, since most candidates fail on it too.
+        tried = _host_plans([worst.host, *vm_list.by_host], tuned, vm_list, question)
+        if all(host.verdict(question) < to_beat for host in tried):
+            best, predictor = other, tuned
+            hosts = list(_host_plans(vm_list.by_host, tuned, vm_list, question))
+    return best, predictor, hosts
 
 
-def _drained(host: HostPlan, *ways: tuple[Predictor, Drain] | None) -> HostPlan:
-    def schedule(predictor: Predictor, drain: Drain) -> Schedule | None:
-        jobs = []
-        for each in host.outlooks:
-            if each.prediction and each.prediction.ends:
-                jobs.append(QueuedVm(each.vm, predictor))
-            elif each.remedies and (limit_ms := each.remedies.sure_limit_ms):
-                jobs.append(QueuedVm(each.vm, predictor.with_settings(downtime_limit_ms=limit_ms)))
-        question = predictor.question
-        return drain.schedule(jobs, None if host.is_blocked(question) else question.window_s)
-
-    encrypted, plain = (schedule(*way) if way else None for way in ways)
-    return replace(host, schedule=encrypted, plain_schedule=plain)
-
-
-def _concurrent(hosts: Sequence[HostPlan]) -> dict[int, list[str]]:
-    by_count: dict[int, list[str]] = {}
-    for each in hosts:
-        if each.schedule:
-            by_count.setdefault(each.schedule.concurrent, []).append(repr(each.host))
-    return dict(sorted(by_count.items(), key=lambda item: (-len(item[1]), item[0])))
-
-
-def _wider(best: Option, options: Sequence[Option]) -> list[Option]:
-    own = best.fit.configuration
-    return [
-        each
-        for each in options
-        if (other := each.fit.configuration).tunnel == own.tunnel and other.channels > own.channels
-    ]
+def _host_plans(
+    hosts: Iterable[str | None], predictor: Predictor, vm_list: VmList, question: Question
+) -> Iterator[HostPlan]:
+    scheduler = Scheduler(predictor)
+    for host in hosts:
+        vms, queue = vm_list.by_host[host], []
+        unscheduled: dict[Vm, Prediction | None] = dict.fromkeys(vms)
+        for vm in (vm for vm in vms if vm.dirtying):
+            own, prediction = predictor, predictor.predict(vm)
+            if not prediction.ends:
+                unscheduled[vm], limit_ms = prediction, predictor.converging_limit_ms(vm)
+                own = predictor.with_settings(downtime_limit_ms=min(limit_ms, MOST_LIMIT_MS))
+                prediction = own.predict(vm)
+            if prediction.ends:
+                queue.append(QueuedVm(vm, own, prediction))
+        schedule = scheduler.schedule(queue, question) if queue else None
+        scheduled = schedule.queue if schedule else ()
+        predictions = {vm: unscheduled.pop(vm) or prediction for vm, _, prediction in scheduled}
+        # A rate from durations alone includes zero pages, and so says too little of a disk.
+        untimed_disk = predictor.fit.by_size and any(vm.local_disk_bytes for vm in vms)
+        unknown = any(vm.unsized_disks or not vm.dirtying for vm in vms) or untimed_disk
+        complete = not unknown and host not in vm_list.unreached
+        yield HostPlan(host, {**predictions, **unscheduled}, complete, schedule)
 
 
-def _plain(predictor: Predictor, options: Sequence[Option]) -> Predictor | None:
+def _unencrypted(predictor: Predictor, candidates: Sequence[Candidate]) -> Predictor | None:
     """Returns the same route without a cipher, set up as like the choice as was measured."""
-    own = predictor.fit.configuration
-    fits = [
-        each.fit
-        for each in options
-        if (other := each.fit.configuration).tunnel in PLAIN and other.tunnel != own.tunnel
-        if (other.route, other.evidence) == (own.route, own.evidence)
-        if each.fit.fixed_rounds == predictor.fit.fixed_rounds
+    chosen = predictor.fit.configuration
+    plain = [
+        own
+        for own in candidates
+        if (other := own.fit.configuration).tunnel in PLAIN and other.tunnel != chosen.tunnel
+        if (other.route, other.evidence) == (chosen.route, chosen.evidence)
+        if own.fit.fixed_rounds == predictor.fit.fixed_rounds
     ]
     nearest = min(
-        fits,
-        key=lambda each: (
-            each.configuration.compression != own.compression,
-            PLAIN.index(each.configuration.tunnel),
-            abs(each.configuration.channels - own.channels),
-            each.configuration.driver != own.driver,
+        plain,
+        key=lambda own: (
+            own.fit.configuration.compression != chosen.compression,
+            PLAIN.index(own.fit.configuration.tunnel),
+            abs(own.fit.configuration.channels - chosen.channels),
+            own.fit.configuration.driver != chosen.driver,
         ),
         default=None,
     )
-    if nearest is None:
+    if not nearest:
         return None
-    return Predictor(nearest, predictor.settings, predictor.platform, predictor.question)
+    return replace(predictor, fit=nearest.fit, throughput=nearest.predictor.throughput)

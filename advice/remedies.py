@@ -1,16 +1,18 @@
-"""Works out what would get a VM moved, when the settings may not do so unaided."""
+"""Works out what would get a VM migrated, when the settings may not do so unaided."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from secmig.advice.choice import CHANNEL_SHARE, TIE, Option
-from secmig.advice.fit import PAYLOAD, Limit
-from secmig.advice.moves import BYTES_PER_MBIT, Evidence
-from secmig.advice.prediction import LIKELY, WORST, Course, Prediction, Predictor
+from secmig.advice.link import PAYLOAD, LimitedBy
+from secmig.advice.prediction import Prediction, Predictor, Simulation
 from secmig.advice.question import MOST_LIMIT_MS
 from secmig.advice.vm import Vm
-from secmig.records.qemu_limits import MOST_CHANNELS, REKEY_BYTES
+from secmig.records.qemu_limits import MOST_CHANNELS
+
+#: The share of its own speed that a channel keeps among others. Two to eight TLS channels on a
+#: Xeon Gold 6430 kept 79% to 85%.
+_CHANNEL_SHARE = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,77 +20,67 @@ class Remedies:
     """None is a remedy that would not do, that gains nothing, or that cannot be set."""
 
     channels: int | None
-    #: The downtime limits that would probably do, and that would do even at the slow end.
-    likely_limit_ms: int | None
-    sure_limit_ms: int | None
-    auto_converge: Course | None
-    postcopy: Course | None
+    converging_limit_ms: int | None
+    auto_converge: Simulation | None
+    postcopy: Simulation | None
     #: Post-copy uses one channel, and would send enough on it for the crash on rekeying.
     postcopy_rekeys: bool
 
 
-def is_easy(prediction: Prediction) -> bool:
-    sure = prediction.converges and prediction.decided and not prediction.marginal
-    return sure and not prediction.throttle_pct
-
-
-def remedies(
-    vm: Vm, prediction: Prediction, predictor: Predictor, tried: Sequence[Option]
-) -> Remedies:
-    """`tried` are the measured options that have this tunnel and more channels."""
+def find_remedies(
+    vm: Vm, prediction: Prediction, predictor: Predictor, wider: Sequence[Predictor]
+) -> Remedies | None:
+    """Returns None if none is needed. `wider` are this tunnel's fits with more channels."""
+    if prediction.converges and not (prediction.marginal or prediction.throttle_pct):
+        return None
     settings, platform, fit = predictor.settings, predictor.platform, predictor.fit
-    likely_ms, sure_ms = _limits_ms(vm, prediction, predictor)
     throttled = postcopy = None
     rekeys = False
     if not (prediction.converges or fit.fixed_rounds or fit.configuration.is_command):
         if not predictor.rules.auto_converge:
-            throttled = predictor.with_settings(auto_converge=True).course(vm)
+            throttled = predictor.with_settings(auto_converge=True).simulate(vm)
         if settings.transport != "libvirt" and (not platform or platform.abilities.postcopy):
             switched = predictor.with_settings(postcopy=True, auto_converge=False, as_today=False)
-            postcopy, worst = (
-                switched.course(vm, end, min(fit.disk_share, 1)) for end in (LIKELY, WORST)
-            )
-            unsafe = settings.rekeys or settings.as_today
-            rekeys = unsafe and (not worst or worst.sent_bytes >= REKEY_BYTES)
-    return Remedies(
-        _channels(vm, predictor, tried) if prediction.rests_on is not Evidence.OWN_MOVES else None,
-        likely_ms,
-        sure_ms,
-        throttled,
-        None if rekeys else postcopy,
-        rekeys,
-    )
+            rekeys = (settings.rekeys or settings.as_today) and switched.may_rekey(vm)
+            share = min(fit.disk_rate / predictor.throughput.rate.likely, 1)
+            postcopy = None if rekeys else switched.simulate(vm, share=share)
+    channels = _channels(vm, prediction, predictor, wider)
+    return Remedies(channels, _limit_ms(vm, prediction, predictor), throttled, postcopy, rekeys)
 
 
-def _limits_ms(
-    vm: Vm, prediction: Prediction, predictor: Predictor
-) -> tuple[int | None, int | None]:
+def can_add_channels(predictor: Predictor) -> bool:
+    """Tells whether a channel's thread is the limit, on a platform that can run more of them."""
+    platform, limited = predictor.platform, predictor.throughput.bottleneck is LimitedBy.TUNNEL
+    parallel = predictor.settings.transport != "libvirt" and not predictor.fit.fixed_rounds
+    return limited and parallel and (not platform or platform.abilities.multifd)
+
+
+def _limit_ms(vm: Vm, prediction: Prediction, predictor: Predictor) -> int | None:
     """A longer limit never shortens a pause. It can only end a migration, or spare a throttle."""
-    set_ms, sure_ms = predictor.settings.downtime_limit_ms, prediction.sure_downtime_ms
-    if not set_ms < sure_ms <= MOST_LIMIT_MS:
-        return None, None
-    if prediction.surely_ends:
-        after = predictor.with_settings(downtime_limit_ms=sure_ms).course(vm)
-        spared = prediction.converges and after and after.throttle_pct < prediction.throttle_pct
-        return None, sure_ms if spared else None
-    likely_ms = predictor.limit_that_does_ms(vm, LIKELY)
-    return likely_ms if set_ms < likely_ms < sure_ms else None, sure_ms
-
-
-def _channels(vm: Vm, predictor: Predictor, tried: Sequence[Option]) -> int | None:
-    """Estimates the channels with which a VM converges, where one thread is the limit."""
-    fit, settings, platform = predictor.fit, predictor.settings, predictor.platform
-    settable = settings.transport != "libvirt" and (not platform or platform.abilities.multifd)
-    if fit.limit is not Limit.TUNNEL or fit.fixed_rounds or not settable or not vm.dirtying:
+    limit_ms = predictor.converging_limit_ms(vm)
+    if not predictor.settings.downtime_limit_ms < limit_ms <= MOST_LIMIT_MS:
         return None
-    limit_s = settings.downtime_limit_ms / 1000
-    needed = vm.dirtying.likely(limit_s) / limit_s
-    if tried:
-        enough = (each.fit.configuration.channels for each in tried if each.fit.rate.worst > needed)
-        return min(enough, default=None)
-    each_rate = CHANNEL_SHARE * fit.rate.worst / fit.compression_ratio / fit.configuration.channels
-    channels = math.floor(needed / each_rate) + 1
-    link = PAYLOAD * predictor.question.link_mbit_s * BYTES_PER_MBIT
+    if not prediction.total_time_s.high:
+        return limit_ms
+    after = predictor.with_settings(downtime_limit_ms=limit_ms).predict(vm)
     return (
-        channels if TIE * needed < link and settings.channels < channels <= MOST_CHANNELS else None
+        limit_ms if prediction.converges and after.throttle_pct < prediction.throttle_pct else None
     )
+
+
+def _channels(
+    vm: Vm, prediction: Prediction, predictor: Predictor, wider: Sequence[Predictor]
+) -> int | None:
+    """Estimates the channels that outrun a VM's dirtying, or else that fill the link."""
+    if not (vm.dirtying and can_add_channels(predictor)):
+        return None
+    limit_s, fit = predictor.settings.downtime_limit_ms / 1000, predictor.fit
+    # Auto-converge throttles a guest that dirties over half of what is sent.
+    needed = vm.dirtying.likely(limit_s) / limit_s * (2 if prediction.throttle_pct else 1)
+    if wider:
+        enough = (own.settings.channels for own in wider if own.throughput.rate.worst > needed)
+        return min(enough, default=None)
+    measured = fit.configuration.channels
+    per_channel = _CHANNEL_SHARE * predictor.throughput.rate.worst / measured
+    needed = min(needed, PAYLOAD * predictor.throughput.link_bytes_per_s)
+    return min(max(math.floor(needed / per_channel), measured) + 1, MOST_CHANNELS)

@@ -1,4 +1,4 @@
-"""Follows the rounds of one pre-copy migration until the platform's rules end it."""
+"""Simulates the rounds of one pre-copy migration until the platform's rules end it."""
 
 import math
 from typing import NamedTuple
@@ -9,7 +9,9 @@ from secmig.platforms.switchover import SwitchoverRules
 #: QEMU's defaults: it throttles in each second period in which the guest dirtied over half of
 #: what was sent, by 20% at first and then by 10 points more, up to 99%.
 _PERIOD_S, _TRIGGER = 1, 0.5
-_FIRST_THROTTLE_PCT, _THROTTLE_STEP_PCT, _MOST_THROTTLE_PCT = 20, 10, 99
+_THROTTLES_PCT = (0, 20, 30, 40, 50, 60, 70, 80, 90, 99)
+#: QEMU from 9.2 also looks for dirty pages this often within a round, if auto-converge is on.
+_SYNC_S = 5
 #: Proxmox polls every 0.1 s, and at most every other poll sees the remaining memory rise.
 _RISE_S = 0.2
 #: Rounds that gain little are taken together, until they have gained this share of what is left.
@@ -19,8 +21,8 @@ _STRIDE = 0.1
 class Rounds(NamedTuple):
     """The memory's part of a migration."""
 
-    sent_bytes: float
     seconds: float
+    sent_bytes: float
     #: How long the stopped guest waits for its last pages.
     last_round_s: float
     #: How far auto-converge had slowed the vCPUs by the end.
@@ -28,93 +30,72 @@ class Rounds(NamedTuple):
 
 
 class Conditions(NamedTuple):
-    """What differs between the likely course of a migration and the ends of its range."""
-
-    curve: Curve
+    data_bytes: float
+    dirtied_bytes: Curve
     bytes_per_s: float
+    #: The GiB by which the platform multiplies its waits and its timeout.
+    counted_gib: float
     #: The time to read the zero pages, which lengthens the first round.
     scan_s: float = 0
     #: The time for which the platform's clock has already run, while disks were copied.
     disk_s: float = 0
-    #: The share of the first round in which a write makes its page go again.
-    exposed: float = 1
-    #: Writes to pages that are still waiting to be sent cost nothing, if writes are spread evenly.
-    overlaps: bool = True
-    #: An older QEMU throttles only between rounds.
-    older_qemu: bool = False
+    #: Every write must be sent again, and QEMU throttles only between rounds, as before 9.2.
+    pessimistic: bool = False
 
 
-def follow(
-    data_bytes: float, gib: float, given: Conditions, rules: SwitchoverRules
-) -> Rounds | None:
+def simulate(given: Conditions, rules: SwitchoverRules) -> Rounds | None:
     """Returns None if the migration never ends, or if the platform gives up on it.
 
-    Each round sends what was dirtied during the one before. A guest that is throttled by half is
-    taken to dirty in two seconds what it did in one.
+    Each round sends what was dirtied during the one before. A guest that is throttled by half
+    dirties in two seconds what it did in one, but never less than QEMU's trigger, so a busier
+    guest is never predicted to finish sooner.
     """
-    curve, rate, scan_s, disk_s, exposed, overlaps, older_qemu = given
-    sync_period_s = math.inf if older_qemu else rules.sync_period_s
+    data_bytes, curve, rate, gib, scan_s, disk_s, pessimistic = given
+    sync_s = math.inf if pessimistic else _SYNC_S
     now_s = first_s = data_bytes / rate + scan_s
-    left = curve(exposed * first_s)
+    left = curve(first_s)
     step_s, last_step = rules.step_s_per_gib * gib, len(rules.limits_ms) - 1
     timeout_s = rules.timeout_s_per_gib * gib - disk_s
     postcopy_s = rules.postcopy_s_per_gib * gib - disk_s
-    throttle = _Throttle(left > _TRIGGER * data_bytes) if rules.auto_converge else None
     peak_rate, working_set = curve.sizes_bytes[1] / curve.times_s[1], curve.sizes_bytes[-1]
-    rounds, rises, doubled = 1, 0.0, 1
+    rounds, doublings, throttlings = 1, 0.0, 0.0
     while now_s < timeout_s:
         step = min(int((now_s + disk_s) / step_s + 1e-9), last_step)
-        allowed = rate * doubled * rules.limits_ms[step] / 1000
-        throttle_pct = throttle.pct if throttle else 0
-        round_s = left / rate
+        allowed = rate * 2 ** int(doublings + 1e-9) * rules.limits_ms[step] / 1000
+        throttle_pct, round_s = _THROTTLES_PCT[int(throttlings + 1e-9)], left / rate
         if left <= allowed or rounds >= rules.most_rounds or now_s >= postcopy_s:
             sent = data_bytes + (now_s - first_s) * rate + left
             paused_s = 0 if left > allowed and now_s >= postcopy_s else round_s
-            return Rounds(sent, now_s + round_s, paused_s, throttle_pct)
+            return Rounds(now_s + round_s, sent, paused_s, throttle_pct)
+        # A write to a page that is still waiting to be sent costs nothing.
+        new_rate = math.inf if pessimistic else peak_rate * (1 - allowed / working_set)
         awake_s = round_s * (1 - throttle_pct / 100)
-        dirtied = curve(awake_s)
-        if overlaps:
-            dirtied = min(dirtied, peak_rate * awake_s * (1 - allowed / working_set))
+        dirtied = min(curve(awake_s), new_rate * awake_s)
+        behind = dirtied > _TRIGGER * left
+        if throttle_pct and not behind:
+            dirtied = min(curve(round_s), new_rate * round_s, _TRIGGER * left)
         if rules.most_rounds < math.inf:
             now_s, left, rounds = now_s + round_s, dirtied, rounds + 1
             continue
-        gain_per_s = max(1 - dirtied / left - 1e-9, 0) * rate
-        # The next moment at which a rule changes anything, and then at which the stream does.
-        until_s = min(postcopy_s, timeout_s) - now_s
-        if step < last_step:
-            until_s = min(until_s, (step + 1) * step_s - disk_s - now_s)
-        if throttle and throttle_pct < _MOST_THROTTLE_PCT:
-            until_s = min(until_s, max(min(round_s, sync_period_s), _PERIOD_S - throttle.period_s))
-        rise_s = max(min(round_s, sync_period_s), _RISE_S)
-        until_s = min(until_s, (rules.doubling_rises - rises) * rise_s)
-        if gain_per_s:
+        # Skip to the next moment at which a rule changes anything, or the rounds get shorter.
+        doubling_s = rules.doubling_rises * max(min(round_s, sync_s), _RISE_S)
+        throttling_s = math.inf
+        if rules.auto_converge and behind and throttle_pct < _THROTTLES_PCT[-1]:
+            throttling_s = 2 * max(min(round_s, sync_s), _PERIOD_S)
+        skip_s = min(
+            min(postcopy_s, timeout_s) - now_s,
+            (step + 1) * step_s - disk_s - now_s if step < last_step else math.inf,
+            (int(doublings + 1e-9) + 1 - doublings) * doubling_s,
+            (int(throttlings + 1e-9) + 1 - throttlings) * throttling_s,
+        )
+        if gain_per_s := max(1 - dirtied / left - 1e-9, 0) * rate:
             # QEMU looks again as soon as the rest fits, so the last of these rounds is cut short.
             fits_s = (left - allowed) / gain_per_s
-            until_s = min(until_s, fits_s, max(round_s, _STRIDE * left / gain_per_s))
-            left = allowed if until_s == fits_s else left - gain_per_s * until_s
-        if until_s == math.inf:
+            skip_s = min(skip_s, fits_s, max(round_s, _STRIDE * left / gain_per_s))
+            left = allowed if skip_s == fits_s else left - gain_per_s * skip_s
+        if skip_s == math.inf:
             break
-        now_s, rises = now_s + until_s, rises + until_s / rise_s
-        if rises >= rules.doubling_rises - 1e-9:
-            rises, doubled = 0, 2 * doubled
-        if throttle:
-            throttle.passed(until_s, 1 - gain_per_s / rate)
+        now_s += skip_s
+        doublings += skip_s / doubling_s
+        throttlings += skip_s / throttling_s
     return None
-
-
-class _Throttle:
-    """Follows auto-converge, which compares what was dirtied with what was sent in each period."""
-
-    def __init__(self, first_round_behind: bool) -> None:
-        self.pct, self.period_s = 0, 0.0
-        self._dirtied_s, self._behind = 0.0, int(first_round_behind)
-
-    def passed(self, seconds: float, dirtied_share: float) -> None:
-        self.period_s += seconds
-        self._dirtied_s += seconds * dirtied_share
-        if self.period_s >= _PERIOD_S - 1e-9:
-            self._behind += self._dirtied_s > _TRIGGER * self.period_s
-            self.period_s = self._dirtied_s = 0
-        if self._behind == 2:
-            raised = self.pct + _THROTTLE_STEP_PCT if self.pct else _FIRST_THROTTLE_PCT
-            self._behind, self.pct = 0, min(raised, _MOST_THROTTLE_PCT)

@@ -1,25 +1,25 @@
 """Decides whether a configuration may be recommended at all."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 import pandas as pd
 
-from secmig.advice.moves import Configuration, Evidence
-from secmig.analysis.load.frames import Row, rows
+from secmig.advice.migrations import Configuration
+from secmig.analysis.load.frames import Row, among, column, rows, tunnel_failed
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.records import proofs
+from secmig.records.columns.imported import RecordSource
 from secmig.records.policy import PREFERRED, Policy, Weakness
 from secmig.records.proofs import State
 from secmig.records.qemu_limits import REKEY_BYTES
 
-_CRASH = re.compile(r"(?i)crash|segfault|segmentation|sig(segv|abrt)|core dump|exited|died|killed")
-#: Real moves fail for many reasons. This share of failures rules a tunnel out, whatever they say.
-_TOO_MANY = 0.1
-#: These proofs fail for the data's sake, and so say nothing of a tunnel that was cut on purpose.
-_DAMAGE = (proofs.MEMORY, proofs.DISK, proofs.WRITES)
+#: Real networks break now and then, so an operator's migrations may fail this often.
+_TOLERATED_SHARE = 0.1
+#: A fault that a trial injects can fail these proofs, and that says nothing of the tunnel.
+_DATA_PROOFS = (proofs.MEMORY, proofs.DISK, proofs.WRITES)
 
 
 class Objection(Enum):
@@ -29,20 +29,17 @@ class Objection(Enum):
     CIPHER_UNSEEN = auto()
     WEAK = auto()
     FAILED_PROOF = auto()
-    CRASHED = auto()
+    FAILED_MIGRATIONS = auto()
     NO_SETTING = auto()
 
 
-@dataclass(frozen=True)
-class Failures:
-    count: int
+class Failures(NamedTuple):
+    failed: int
     attempts: int
-    #: The commonest reason that the records give.
-    reason: str
+    commonest_reason: str
 
 
-@dataclass(frozen=True)
-class Exclusion:
+class Exclusion(NamedTuple):
     objection: Objection
     #: The weakness, the failed proof's detail, the failures, or the setting that is lacking.
     cause: Weakness | Failures | str | None = None
@@ -54,106 +51,123 @@ class Safety:
     cipher: str | None
     exclusion: Exclusion | None
     #: The wire was watched, and showed no plaintext.
-    audited: bool = False
+    audited: bool
     #: The cause, for each proof that no trial of this configuration passed or failed.
-    unknown_proofs: Mapping[str, str] = field(default_factory=dict)
+    unknown_proofs: Mapping[str, str]
 
 
 class TunnelRecord:
-    """Holds every attempt with one tunnel. A failure counts against each use of that tunnel."""
+    """Holds every attempt with one tunnel, and the audits that saw that tunnel on the wire."""
 
-    def __init__(self, trials: pd.DataFrame, moves: pd.DataFrame) -> None:
+    def __init__(self, trials: pd.DataFrame, attempts: pd.DataFrame, audits: pd.DataFrame) -> None:
+        tunnel = attempts.configuration.iloc[0].tunnel
+        seen = dict(zip(audits.index, rows(trials.loc[audits.index]), strict=True))
+        self.audits = audits.loc[[index for index, row in seen.items() if _saw(row, tunnel)]]
+        self._audit_rows = [seen[index] for index in self.audits.index]
         self._rows: dict[str, list[Row]] = {}
-        self._proofs: dict[str, dict[State, dict[str, str]]] = {}
-        self.failed_proof: str | None = None
-        own = trials.loc[moves.index].dropna(axis=1, how="all")
-        for row, configuration, cut in zip(rows(own), moves.configuration, moves.cut, strict=True):
+        own = trials.loc[attempts.index].dropna(axis=1, how="all")
+        for row, configuration in zip(rows(own), attempts.configuration, strict=True):
             self._rows.setdefault(configuration.name, []).append(row)
-            states = self._proofs.setdefault(configuration.name, {state: {} for state in State})
-            for proof in proofs.proofs(row):
-                states[proof.state][proof.name] = proof.detail
-                if proof.state is State.FAILED and not (cut and proof.name in _DAMAGE):
-                    self.failed_proof = proof.detail
-        blank = pd.Series(None, moves.index, dtype=object)
-        reasons = own.get("reason", blank).fillna("no reason was recorded").astype(str)
-        # A trial also fails when a check of the guest cannot run, after a move that went well.
-        unchecked = own.get("memory_reason", blank).notna() & ~reasons.map(_CRASH.search).astype(
-            bool
+        failed_proofs = (
+            proof.detail
+            for group in (*self._rows.values(), self._audit_rows)
+            for row in group
+            for proof in proofs.proofs(row)
+            if proof.state is State.FAILED
+            and not (row.get("fault") not in (None, "none") and proof.name in _DATA_PROOFS)
         )
-        self._attempts = moves.assign(reason=reasons, failed=moves.failed & ~unchecked)[~moves.cut]
+        self.failed_proof = next(failed_proofs, None)
+        # A trial also fails when a check of the guest cannot run, after a migration that went well.
+        unchecked = column(own, "memory_reason").notna() & attempts.total_s.notna()
+        logged, blamed = among(own, "record_source", RecordSource.LOG), tunnel_failed(own)
+        self._attempts = attempts.assign(
+            reason=column(own, "reason").astype(object).fillna("no reason was recorded"),
+            counts=blamed.fillna(~logged & ~unchecked).astype(bool),
+            unexplained=blamed.isna() & logged,
+            in_study=column(own, "trial").notna(),
+        )[~attempts.fault_injected]
 
-    def failures(self, postcopy: bool, channels: int = 1) -> Failures | None:
-        """A crash where GnuTLS changes its key counts only against a single channel."""
+    def failures(self, postcopy: bool = False, channels: int = 1) -> Failures | None:
+        """Returns the tunnel's own failures, if they are enough to rule it out.
+
+        A crash where GnuTLS changes its key counts only against a single channel.
+        """
         attempts = self._attempts[self._attempts.postcopy == postcopy]
-        failed = attempts[attempts.failed]
+        failed = attempts[attempts.counts]
         if channels > 1:
             keys = failed.sent_bytes / REKEY_BYTES
             failed = failed[~((keys > 0.5) & ((keys - keys.round()).abs() < 0.05))]
-        crashes = failed.reason[failed.reason.map(_CRASH.search).astype(bool)]
-        logged = all(each.evidence is Evidence.MOVES for each in failed.configuration)
-        if crashes.empty and len(failed) <= (_TOO_MANY * len(attempts) if logged else 0):
-            return None
-        reason = (failed.reason if crashes.empty else crashes).mode()[0]
-        return Failures(len(failed), len(attempts), reason.partition(";")[0][:200])
+        return _beyond(0 if failed.in_study.any() else _TOLERATED_SHARE, failed, attempts)
+
+    def unexplained_failures(self) -> Failures | None:
+        """Returns the logged failures of unknown cause, if they are too many to overlook."""
+        failed = self._attempts[self._attempts.unexplained]
+        return _beyond(_TOLERATED_SHARE, failed, self._attempts)
 
     def judge(self, configuration: Configuration, policy: Policy) -> Safety:
-        own, states = self._rows[configuration.name], self._proofs[configuration.name]
+        own = self._rows[configuration.name] + self._audit_rows
         transport, _, cipher = configuration.tunnel.partition(":")
-        ciphers = {cipher} - {""}
-        if configuration.is_command or cipher == "default":
+        ciphers, command = {cipher} - {""}, configuration.is_command
+        if command or cipher == "default":
             ciphers = {str(row["cipher_seen"]) for row in own if row.get("cipher_seen")}
-        weaknesses = [policy.cipher_weakness(each, transport == "ssh") for each in sorted(ciphers)]
-        if configuration.is_command:
-            weaknesses += [_command_weakness(row, policy) for row in own]
-        weakness = next(filter(None, weaknesses), None)
+        weaknesses = [policy.cipher_weakness(name, transport == "ssh") for name in sorted(ciphers)]
+        weaknesses += [
+            _seen_weakness(row, policy) for row in own if proofs.is_command(row.get("tunnel"))
+        ]
         clear = any(row.get("plaintext_seen") for row in own)
-        decided = states[State.PASSED].keys() | states[State.FAILED].keys()
-        return Safety(
-            max(ciphers, key=preference, default=None),
-            self._exclusion(configuration, bool(ciphers), weakness, clear, policy),
-            proofs.WIRE in states[State.PASSED] and not clear,
-            {name: why for name, why in states[State.UNKNOWN].items() if name not in decided},
+        unwatched = any(
+            row.get("plaintext_seen") is None for row in own if row["outcome"] != "failed"
         )
-
-    def _exclusion(
-        self,
-        configuration: Configuration,
-        has_cipher: bool,
-        weakness: Weakness | None,
-        clear: bool,
-        policy: Policy,
-    ) -> Exclusion | None:
-        command, own = configuration.is_command, self._rows[configuration.name]
+        exclusion = None
         if configuration.tunnel == UNKNOWN_TUNNEL:
-            return Exclusion(Objection.UNKNOWN_TUNNEL)
-        if ":" not in configuration.tunnel or (command and clear):
-            return Exclusion(Objection.NOT_ENCRYPTED)
-        if weakness:
-            return Exclusion(Objection.WEAK, weakness)
-        if self.failed_proof:
-            return Exclusion(Objection.FAILED_PROOF, self.failed_proof)
-        if failures := self.failures(postcopy=False, channels=configuration.channels):
-            return Exclusion(Objection.CRASHED, failures)
-        ended = [row for row in own if row["outcome"] != "failed"]
-        if command and any(row.get("plaintext_seen") is None for row in ended):
-            return Exclusion(Objection.NOT_SHOWN_ENCRYPTED)
+            exclusion = Exclusion(Objection.UNKNOWN_TUNNEL)
+        elif not cipher or (command and clear):
+            exclusion = Exclusion(Objection.NOT_ENCRYPTED)
+        elif weakness := next(filter(None, weaknesses), None):
+            exclusion = Exclusion(Objection.WEAK, weakness)
+        elif self.failed_proof:
+            exclusion = Exclusion(Objection.FAILED_PROOF, self.failed_proof)
+        elif failures := self.failures(channels=configuration.channels):
+            exclusion = Exclusion(Objection.FAILED_MIGRATIONS, failures)
+        elif command and unwatched:
+            exclusion = Exclusion(Objection.NOT_SHOWN_ENCRYPTED)
         # IPsec does not show its cipher, and the audit found that it encrypts all the same.
-        if not has_cipher and (not command or policy is Policy.FIPS):
-            return Exclusion(Objection.CIPHER_UNSEEN)
-        return None
+        elif not ciphers and (not command or policy is Policy.FIPS):
+            exclusion = Exclusion(Objection.CIPHER_UNSEEN)
+        judged = {proof for row in own for proof in proofs.proofs(row)}
+        decided = {proof.name for proof in judged if proof.state is not State.UNKNOWN}
+        unknown = sorted(
+            (proof.name, proof.detail) for proof in judged if proof.name not in decided
+        )
+        audited = proofs.WIRE in decided and not clear and not self.failed_proof
+        return Safety(max(ciphers, key=preference, default=None), exclusion, audited, dict(unknown))
 
 
 def preference(cipher: str | None) -> int:
     return PREFERRED.index(cipher) if cipher in PREFERRED else len(PREFERRED)
 
 
-def _command_weakness(row: Row, policy: Policy) -> Weakness | None:
-    """secmig prints no settings for a command, so its handshake has to be sound as it is."""
+def _saw(audit: Row, tunnel: str) -> bool:
+    """Tells whether an audit's largest stream had this tunnel's protocol and cipher."""
+    transport = str(audit.get("protocol_seen"))[:3].lower()
+    names = (f"{transport}:{audit.get('cipher_seen')}", f"{transport}:default", UNKNOWN_TUNNEL)
+    return tunnel in names
+
+
+def _beyond(share: float, failed: pd.DataFrame, attempts: pd.DataFrame) -> Failures | None:
+    if len(failed) <= share * len(attempts):
+        return None
+    reason = str(failed.reason.astype(str).mode()[0])
+    return Failures(len(failed), len(attempts), reason.partition(";")[0][:200])
+
+
+def _seen_weakness(row: Row, policy: Policy) -> Weakness | None:
+    """Judges the handshake of the operator's own command, for which secmig sets nothing."""
     version, cipher, exchange = (
         str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
     )
     if seen := row.get("weakness_seen"):
-        return next((each for each in Weakness if each == seen), Weakness.UNLISTED_CIPHER)
+        return next((known for known in Weakness if known == seen), Weakness.UNLISTED_CIPHER)
     return (
         policy.version_weakness(version)
         or (policy.cipher_weakness(cipher, version.startswith("SSH")) if cipher else None)

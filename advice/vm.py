@@ -1,4 +1,4 @@
-"""A VM that an operator wants to move, and the migrations of it that were observed."""
+"""A VM that an operator wants to migrate, and what its past migrations show of it."""
 
 import math
 import re
@@ -16,43 +16,53 @@ MOST_BYTES = 1024 * units.TIB
 _IN_PAGES = re.compile(r"(?i)(.+?)\s*pages\s*(?:/|per)\s*s(?:ec(?:ond)?)?")
 
 
-class PastMove(NamedTuple):
-    """One migration that either completed or did not converge. NaN is what its record lacks."""
+class PastMigration(NamedTuple):
+    """One logged migration of a named VM. A figure that its record lacks is zero."""
 
     vm: str
     #: The tunnel with its tuning, as `Configuration.name` spells it.
     name: str
     completed: bool
-    postcopy: bool
-    auto_converge: bool
-    link_mbit_s: float
-    limit_ms: float
+    not_converged: bool
     memory_bytes: float
+    disk_bytes: float
     sent_bytes: float
     remaining_bytes: float
     total_s: float
-    downtime_s: float
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Vm:
+    """Two VMs with the same figures are still two, so a VM is a key by its identity."""
+
     name: str | None
     host: str | None = None
     memory_bytes: float = 0
     #: The part of its memory that is not zero pages.
     data_bytes: float = 0
     local_disk_bytes: float = 0
-    #: None if it was not measured, and then there is a reason.
+    #: None if it was not measured, and then `reason` says why.
     dirtying: Dirtying | None = None
     #: For a surveyed VM, these are its rate in the shortest window and its bytes in the longest.
     dirty_rate_bytes_per_s: float = 0
     working_set_bytes: float = 0
     reason: str | None = None
-    past: Sequence[PastMove] = ()
+    #: The local disks that the list names without giving their size.
+    unsized_disks: str | None = None
+    #: Its logged migrations, oldest first.
+    past: Sequence[PastMigration] = ()
 
     @property
     def zero_bytes(self) -> float:
         return self.memory_bytes - self.data_bytes
+
+    @property
+    def last_migration_unfinished(self) -> bool:
+        return bool(self.past) and not self.past[-1].completed
+
+    @property
+    def completed_migrations(self) -> list[PastMigration]:
+        return [past for past in self.past if past.completed and past.total_s]
 
     def dirtying_steadily(self, bytes_per_s: float, working_set_bytes: float) -> "Vm":
         size = min(working_set_bytes, self.data_bytes)
@@ -77,25 +87,43 @@ def dirty_rate_bytes_per_s(typed: str) -> float:
     return rate
 
 
-def known_by_its_moves(vm: Vm) -> Vm:
-    """Infers the size and dirtying of a VM from what its past migrations sent.
+def inferred_from_past(vm: Vm, used_bytes: float | None) -> Vm:
+    """Fills in the size and dirtying of a VM from what its past migrations sent.
 
-    What a move sent beyond the VM's memory was dirtied meanwhile. A move that sent less hides its
-    dirtying among zero pages, so the upper bound takes half of the bytes to be sent again.
+    Bytes beyond the VM's memory were dirtied meanwhile. Fewer bytes hide the dirtying among zero
+    pages, so the upper bound assumes that half of them were sent twice.
     """
-    sizes = [move.memory_bytes for move in vm.past if move.memory_bytes > 0]
-    counted = [move for move in vm.past if move.sent_bytes > 0 and move.total_s > 0]
-    memory = vm.memory_bytes or (sizes[-1] if sizes else 0)
-    if not (memory or counted):
-        return replace(vm, reason="its moves do not show its size: give its memory in a VM list")
-    sent = median(move.sent_bytes for move in counted) if counted else memory
-    rate = sent / median(move.total_s for move in counted or vm.past)
-    data = min(vm.data_bytes or memory or sent, sent)
-    # What a move that did not converge shows is added where it is predicted.
-    shares = (1 - data / sent, max(1 - data / sent, 0.5))
-    again, most_again = shares if any(move.completed for move in vm.past) else (0, 0)
-    vm = replace(vm, memory_bytes=memory or data, data_bytes=data)
-    likely, most = (steady(rate * share, data).likely for share in (again, most_again))
-    return replace(
-        vm.dirtying_steadily(rate * again, data), dirtying=Dirtying(likely, likely, most)
-    )
+    logged = next((past.memory_bytes for past in reversed(vm.past) if past.memory_bytes), 0)
+    counted = [past for past in vm.completed_migrations if past.sent_bytes]
+    sent = median(past.sent_bytes for past in counted) if counted else logged or vm.memory_bytes
+    if not sent:
+        return replace(vm, reason="its log does not show its size: give its memory in a VM list")
+    logged = logged or vm.memory_bytes or sent
+    memory = max(vm.memory_bytes, logged)
+    data = used_bytes or min(sent, logged) + memory - logged
+    times_s = [past.total_s for past in counted or vm.past if past.total_s]
+    if not times_s:
+        return replace(vm, reason="its log does not show its dirtying: give that in a VM list")
+    rate, resent_share = sent / median(times_s), max(1 - logged / sent, 0)
+    vm = replace(vm, memory_bytes=memory, data_bytes=data)
+    vm = vm.dirtying_steadily(rate * resent_share, data)
+    likely, most = (steady(rate * share, data).likely for share in (resent_share, 0.5))
+    return replace(vm, dirtying=Dirtying(likely, likely, most if resent_share < 0.5 else likely))
+
+
+def raised_to_past(vm: Vm) -> Vm:
+    """Raises a VM's disk to what it last copied, and its dirtying to what once failed to converge.
+
+    If a later migration completed, only the upper bound of the dirtying is raised.
+    """
+    if not (vm.past and vm.dirtying):
+        return vm
+    likely, least, most = vm.dirtying
+    for past in vm.past:
+        if past.not_converged:
+            left = min(past.remaining_bytes or vm.data_bytes, vm.data_bytes)
+            most = most.at_least(left)
+            if past is vm.past[-1]:
+                likely, least = likely.at_least(left), least.at_least(left)
+    disk = max(vm.local_disk_bytes, vm.past[-1].disk_bytes)
+    return replace(vm, dirtying=Dirtying(likely, least, most), local_disk_bytes=disk)

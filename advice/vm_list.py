@@ -3,19 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from secmig.advice import inventory
 from secmig.advice.dirtying import DirtyReading, measured
 from secmig.advice.inventory import ListedRow
 from secmig.advice.question import TypedDirtying
-from secmig.advice.vm import PastMove, Vm, known_by_its_moves
+from secmig.advice.vm import PastMigration, Vm, inferred_from_past, raised_to_past
 from secmig.analysis.load.table import SUMMARIES
-from secmig.records.errors import InputError
+from secmig.records.errors import InputError, located
 from secmig.records.units import KIB, MIB, PAGE_BYTES, show_size
 
 #: The past migrations of each VM, by its name in lower case.
-History = Mapping[str, Sequence[PastMove]]
+History = Mapping[str, Sequence[PastMigration]]
 
 #: A sampled reading may exceed the VM's memory by this factor before it is taken for a mistake.
 _SAMPLING = 1.1
@@ -33,27 +34,67 @@ class VmList:
     warnings: Sequence[str] = ()
     #: The VMs by the names, in lower case, that a log may give them.
     by_logged_name: Mapping[str, Vm] = field(default_factory=dict)
+    #: The headings and lone cells that were left out, and that could make a drain longer.
+    not_understood: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not any(vm.dirtying for vm in self.vms):
+            reasons = [*((vm.name, vm.reason) for vm in self.vms), *self.unreached.items()]
+            listed = "; ".join(f"{name}: {reason}" for name, reason in reasons[:4])
+            raise InputError(f"no VM of the list was measured ({listed})")
+
+    @cached_property
+    def by_host(self) -> dict[str | None, list[Vm]]:
+        hosts: dict[str | None, list[Vm]] = {}
+        for vm in self.vms:
+            hosts.setdefault(vm.host, []).append(vm)
+        return hosts | {host: [] for host in self.unreached if host not in hosts}
+
+    @cached_property
+    def hardest(self) -> Vm:
+        """Returns the VM that dirties most within QEMU's usual downtime limit."""
+        return max(
+            self.vms,
+            key=lambda vm: (vm.dirtying.likely(0.3) if vm.dirtying else -1, vm.data_bytes),
+        )
+
+    @cached_property
+    def largest(self) -> Vm:
+        return max(self.vms, key=lambda vm: vm.data_bytes)
+
+    @cached_property
+    def incomplete(self) -> bool:
+        return bool(self.unreached) or not all(vm.dirtying for vm in self.vms)
+
+    @cached_property
+    def has_disks(self) -> bool:
+        return any(vm.local_disk_bytes or vm.unsized_disks for vm in self.vms)
 
 
 def of_history(history: History, typed: TypedDirtying | None) -> VmList:
     """Lists the VMs that the imported migrations name."""
-    vms = {name: known_by_its_moves(Vm(past[0].vm, past=past)) for name, past in history.items()}
-    for name, vm in vms.items():
-        if typed and vm.dirtying:
-            vms[name] = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
+    vms = {}
+    for name, past in history.items():
+        vm = inferred_from_past(Vm(past[0].vm, past=past), None)
+        if typed and vm.data_bytes:
+            vm = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
+        vms[name] = raised_to_past(vm)
     return VmList(list(vms.values()), by_logged_name=vms)
 
 
 def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
     """`typed` serves the VMs that have no dirtying of their own."""
-    rows, warnings = inventory.read(path)
+    rows, warnings, not_understood = inventory.read(path)
     groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
     unreached: dict[str | None, str] = {}
+    #: Host names ignore case, so each keeps its first spelling.
+    hosts: dict[str, str | None] = {}
     for row in rows:
+        host = hosts.setdefault((row.host or "").casefold(), row.host)
         if row.vm:
-            groups.setdefault((row.vm, row.host, row.id), []).append(row)
-        elif row.host and row.reason and not row.memory:
-            unreached[row.host] = row.reason
+            groups.setdefault((row.vm, host, row.id), []).append(row)
+        elif host and row.reason and not row.memory:
+            unreached[host] = row.reason
         else:
             raise InputError(f"{path}, line {row.line}, names no VM: give `vm` on every row")
     if not groups and not unreached:
@@ -62,19 +103,17 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
     by_logged_name: dict[str, Vm] = {}
     spellings: dict[str, tuple[str | None, ...]] = {}
     for key, own in groups.items():
-        first = own[0]
+        first = own[0]._replace(host=key[1])
         place = f"{path}, line {first.line}, VM {first.vm!r}"
         names = [name.lower() for name in (first.id, first.vm) if name]
-        past = [move for name in dict.fromkeys(names) for move in history.get(name, ())]
-        try:
-            vms.append(_vm(own, past, typed))
-        except InputError as error:
-            raise InputError(f"{place}: {error}") from None
+        past = [logged for name in dict.fromkeys(names) for logged in history.get(name, ())]
+        with located(place):
+            vms.append(raised_to_past(_vm([first, *own[1:]], past, typed)))
         by_logged_name |= dict.fromkeys(names, vms[-1])
         warnings += (f"{place}: {doubt}" for doubt in _doubts(first))
         if spellings.setdefault(str(key).casefold(), key) != key:
             warnings.append(f"{place}: it differs from another only in case, and counts apart")
-    return VmList(vms, unreached, warnings, by_logged_name)
+    return VmList(vms, unreached, warnings, by_logged_name, not_understood)
 
 
 def _doubts(row: ListedRow) -> Iterator[str]:
@@ -85,14 +124,17 @@ def _doubts(row: ListedRow) -> Iterator[str]:
         yield "it counts as a VM. If it sums others, remove it"
 
 
-def _vm(rows: Sequence[ListedRow], past: Sequence[PastMove], typed: TypedDirtying | None) -> Vm:
+def _vm(
+    rows: Sequence[ListedRow], past: Sequence[PastMigration], typed: TypedDirtying | None
+) -> Vm:
     def most(name: str) -> float | None:
-        return max((x for row in rows if (x := getattr(row, name)) is not None), default=None)
+        return max({getattr(row, name) for row in rows} - {None}, default=None)
 
     readings = [_reading(row) for row in rows if row.dirty is not None]
     used, working_set, rate = most("used"), most("working_set"), most("dirty_rate")
     memory, disk = most("memory") or used or 0, most("local_disk") or 0
-    name, host, reason = rows[0].vm, rows[0].host, next((x.reason for x in rows if x.reason), None)
+    name, host = rows[0].vm, rows[0].host
+    reason = next((row.reason for row in rows if row.reason), None)
     if len(rows) > 1 and len(readings) < len(rows) and not reason:
         lines = ", ".join(str(row.line) for row in rows[:8])
         raise InputError(
@@ -111,25 +153,19 @@ def _vm(rows: Sequence[ListedRow], past: Sequence[PastMove], typed: TypedDirtyin
     data = min(max(used or most("process") or memory, working_set or 0, *dirtied), memory)
     if rate is None and typed:
         rate, working_set = typed.bytes_per_s, working_set or typed.working_set_bytes
-    vm = Vm(name, host, memory, data, disk, past=past)
+    unsized = None if disk else next(filter(None, (row.local_disks for row in rows)), None)
+    vm = Vm(name, host, memory, data, disk, unsized_disks=unsized, past=past)
     if memory and readings:
-        dirtying, windows_s = measured(readings, data), [each.window_s for each in readings]
-        rate = dirtying.likely(min(windows_s)) / min(windows_s)
-        return Vm(
-            name,
-            host,
-            memory,
-            data,
-            disk,
-            dirtying,
-            rate,
+        dirtying, windows_s = measured(readings, data), [reading.window_s for reading in readings]
+        rate, size = (
+            dirtying.likely(min(windows_s)) / min(windows_s),
             dirtying.likely(max(windows_s)),
-            past=past,
         )
+        return replace(vm, dirtying=dirtying, dirty_rate_bytes_per_s=rate, working_set_bytes=size)
     if memory and rate is not None:
         return vm.dirtying_steadily(rate, working_set or math.inf)
     if past:
-        return known_by_its_moves(vm)
+        return inferred_from_past(vm, used)
     if not reason:
         raise InputError(
             "it has no dirtying: give window_s and dirty_bytes, or dirty_rate, or --dirty-rate"
@@ -155,7 +191,7 @@ def _check_sizes(
     for name, size in (("used", used), ("working_set", working_set)):
         if size and size > memory:
             raise InputError(f"{name} is {show_size(size)}, which is more than its memory")
-    if any(each.dirty_bytes - each.step_bytes > _SAMPLING * memory for each in readings):
+    if any(own.dirty_bytes - own.step_bytes > _SAMPLING * memory for own in readings):
         raise InputError(
             "it dirties more than its memory: count each page once, however often it was written"
         )

@@ -20,13 +20,14 @@ from bench.targets import Row, Status, at_least, at_most, exact, judged
 from bench.trials import temporary_folder
 from secmig.advice import vm_list
 from secmig.advice.dirtying import DirtyReading, measured
-from secmig.advice.drain import Drain, QueuedVm
-from secmig.advice.moves import migrations
+from secmig.advice.drain import QueuedVm, Scheduler
+from secmig.advice.migrations import migrations
 from secmig.advice.plan import make_plan
-from secmig.advice.prediction import ENDS, Prediction, Predictor, Span
+from secmig.advice.prediction import Forecast, Prediction, Predictor
 from secmig.advice.question import Question
 from secmig.advice.vm import Vm
 from secmig.analysis.load.sources import read
+from secmig.platforms.table import PLATFORMS
 from secmig.records.units import GIB, MIB
 
 HELD_OUT = Path(__file__).with_name("held-out.tar.xz")
@@ -39,15 +40,19 @@ def held_out(folder: Path | None = None) -> list[Row]:
     if folder is None:
         shutil.unpack_archive(HELD_OUT, folder := temporary_folder())
     errors_pct, widths, inside, right = [], [], 0, 0
+    textbook_pct, textbook_right = [], 0
     records = sorted(folder.glob("guest-*.json"))
     for path in records:
         moved, (vm,) = json.loads(path.read_text()), _listed(path)
-        prediction = _predictor(folder / "calibration", vm, HELD_OUT_LINK_MBIT_S).predict(vm)
+        predictor = _predictor(folder / "calibration", vm, HELD_OUT_LINK_MBIT_S)
+        prediction, loop_s = predictor.predict(vm), textbook_s(vm, predictor)
+        textbook_right += moved["outcome"] == ("completed" if loop_s else "not-converged")
         span, took_s = prediction.total_time_s, moved["metrics"]["total_time_s"]
         right += moved["outcome"] == ("completed" if prediction.converges else "not-converged")
         print(path.stem, moved["levels"], moved["outcome"], took_s, span, file=sys.stderr)
         if moved["outcome"] == "completed":
             errors_pct.append(_error_pct(span, took_s))
+            textbook_pct.append(_error_pct(Forecast(loop_s), took_s))
             inside += _holds(span, took_s)
             widths.append(_width_pct(span))
     drains = [_drain(folder, path) for path in sorted(folder.glob("drain-*.json"))]
@@ -65,7 +70,8 @@ def held_out(folder: Path | None = None) -> list[Row]:
             at_most(10),
             ".1f",
             "%",
-            note=f"at worst {max(errors_pct):.0f}%",
+            note=f"at worst {max(errors_pct):.0f}%. The textbook loop's is "
+            f"{median(textbook_pct):.1f}%, and {textbook_right} of its verdicts were right",
         ),
         judged(
             "Those inside their stated range",
@@ -83,8 +89,8 @@ def _drain(folder: Path, path: Path) -> Row:
     moved, vms = json.loads(path.read_text()), {vm.name: vm for vm in _listed(path)}
     ordered, count = [vms[move["vm"]] for move in moved["moves"]], moved["concurrent"]
     predictor = _predictor(folder / "calibration", ordered[0], HELD_OUT_LINK_MBIT_S)
-    queue = [QueuedVm(vm, predictor) for vm in ordered]
-    span = Span.of(*(Drain(predictor).total_s(queue, end, count) for end in ENDS))
+    queue = [QueuedVm(vm, predictor, predictor.predict(vm)) for vm in ordered]
+    span = Scheduler(predictor).at_once(queue, count).total_time_s
     took_s = max(move["end_s"] for move in moved["moves"])
     whole = all(move["completed"] for move in moved["moves"])
     return exact(
@@ -170,13 +176,14 @@ def postgres_runs() -> list[tuple[Prediction, bool, bool, float]]:
         readings = map(DirtyReading, (others.begun_bytes / rate).round(1), others.left_bytes)
         vm = Vm(None, None, data, data, dirtying=measured(list(readings), data))
         moves = pd.DataFrame({"bytes_sent": first.sent_bytes, "total_time_s": first.round_s})
-        predictor = _predictor(_saved(moves), vm).with_settings(auto_converge=bool(throttled))
+        logged = moves.assign(record_source="log", auto_converge=throttled)
+        predictor = _predictor(_saved(logged), vm)
         converged = bool(throttled) or load == "4-threads"
         runs.append((predictor.predict(vm), converged, bool(throttled), own.total_time_s.iloc[0]))
     return runs
 
 
-def large_guest_runs() -> list[tuple[bool, Span, float | None]]:
+def large_guest_runs() -> list[tuple[bool, Forecast, float | None]]:
     """Returns whether each run's verdict is right, its range, and its time if it ended.
 
     The rate is the peak of the same path. The scan comes from the idle runs, other than this one.
@@ -193,11 +200,9 @@ def large_guest_runs() -> list[tuple[bool, Span, float | None]]:
         )
         set_bytes, dirtied = (0, 0) if run.workload == "idle" else (24 * GIB, 1500 * MIB)
         vm = Vm(None, None, 192 * GIB, idle_bytes + set_bytes).dirtying_steadily(dirtied, set_bytes)
-        predictor = _predictor(_saved(ceiling.assign(kind="throughput", tunnel="none")), vm)
-        # These ran on QEMU 8.2, which throttles only between rounds.
-        predictor.rules = replace(
-            predictor.rules, auto_converge=run.auto_converge, sync_period_s=math.inf
-        )
+        # For libvirt, `advise` turns on auto-converge where a VM needs it.
+        source = _saved(ceiling.assign(kind="throughput", tunnel=run.tunnel))
+        predictor = _predictor(source, vm, on="libvirt" if run.auto_converge else "")
         span = predictor.predict(vm).total_time_s
         if run.outcome == "completed":
             runs.append((span.value is not None, span, run.total_time_s))
@@ -208,11 +213,24 @@ def large_guest_runs() -> list[tuple[bool, Span, float | None]]:
     return runs
 
 
-def _predictor(source: Path, vm: Vm, link_mbit_s: float = math.inf) -> Predictor:
-    sources = read([source])
-    listed = vm_list.VmList([replace(vm, name="measured")])
-    (option,) = make_plan(sources, migrations(sources), listed, Question(link_mbit_s)).options
-    return option.predictor
+def textbook_s(vm: Vm, predictor: Predictor) -> float | None:
+    """The loop of the literature, with one dirty rate and a working set, on the same fit."""
+    rate, left, total_s = predictor.throughput.rate.likely, vm.data_bytes, 0.0
+    for _ in range(1000):
+        total_s += (round_s := left / rate)
+        if round_s <= predictor.settings.downtime_limit_ms / 1000:
+            return predictor.fixed_s.likely + vm.local_disk_bytes / rate + total_s
+        left = min(vm.dirty_rate_bytes_per_s * round_s, vm.working_set_bytes)
+    return None
+
+
+def _predictor(source: Path, vm: Vm, link_mbit_s: float = math.inf, on: str = "") -> Predictor:
+    """Returns what `advise` predicts with: its choice, or else the only configuration."""
+    sources, listed = read([source]), vm_list.VmList([replace(vm, name="measured")])
+    plan = make_plan(
+        sources, migrations(sources), listed, Question(link_mbit_s, None, PLATFORMS.get(on))
+    )
+    return (plan.chosen or plan.candidates[0]).predictor
 
 
 def _listed(record: Path) -> Sequence[Vm]:
@@ -224,15 +242,15 @@ def _saved(trials: pd.DataFrame) -> Path:
     return path
 
 
-def _error_pct(span: Span, took_s: float) -> float:
+def _error_pct(span: Forecast, took_s: float) -> float:
     return 100 * abs((span.value or math.inf) / took_s - 1)
 
 
-def _holds(span: Span, took_s: float) -> bool:
+def _holds(span: Forecast, took_s: float) -> bool:
     return (span.low or math.inf) <= took_s <= (span.high or math.inf)
 
 
-def _width_pct(span: Span) -> float:
+def _width_pct(span: Forecast) -> float:
     return (
         100 * (span.high - (span.low or 0)) / span.value if span.high and span.value else math.inf
     )

@@ -40,7 +40,8 @@ def advise(
         str | None, typer.Option(metavar="TIME", help="The whole pause that a VM can bear.")
     ] = None,
     window: Annotated[
-        str | None, typer.Option(metavar="TIME", help="Say whether each host drains in this time.")
+        str | None,
+        typer.Option(metavar="TIME", help="Exit 1 unless each host surely drains in this time."),
     ] = None,
     platform: Annotated[
         str | None,
@@ -56,7 +57,8 @@ def advise(
     time_unit: TimeUnit = None,
 ) -> None:
     """Predict how your VMs would migrate and your hosts would drain, and say what to set."""
-    from secmig.advice import moves, question, vm_list
+    from secmig.advice import migrations, question, vm_list
+    from secmig.advice.drain import Verdict
     from secmig.advice.plan import make_plan
     from secmig.advice.present import document, text
     from secmig.analysis.load.sources import read
@@ -68,8 +70,8 @@ def advise(
     if out and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out} must end in .html")
     loaded = read(sources, time_unit)
-    migrations = moves.migrations(loaded)
-    history = moves.history(migrations)
+    table = migrations.migrations(loaded)
+    history = migrations.history(table)
     if vms:
         listed = vm_list.read(vms, history, typed)
     elif memory is not None and typed:
@@ -78,7 +80,7 @@ def advise(
         listed = vm_list.of_history(history, typed)
     else:
         raise InputError("give --memory and --dirty-rate, or --vms with a list of your VMs")
-    plan = make_plan(loaded, migrations, listed, asked)
+    plan = make_plan(loaded, table, listed, asked)
     if out:
         from secmig.advice.present.page import as_page
 
@@ -97,6 +99,8 @@ def advise(
         store(out, as_page(plan, [(name, str(value)) for name, value in inputs.items() if value]))
         say(f"Page: {out}")
     sys.stdout.write(f"{document.as_json(plan)}\n" if as_json else text.as_text(plan))
+    if window and plan.verdict() is not Verdict.GO:
+        raise typer.Exit(1)
 
 
 def import_logs(

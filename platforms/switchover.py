@@ -1,8 +1,7 @@
 """What an operator sets, and the rules by which a migration then ends."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from secmig.records.policy import Policy
 from secmig.records.qemu_limits import MULTIFD_COMPRESSIONS
@@ -24,8 +23,6 @@ class MigrationSettings:
     policy: Policy = Policy.DEFAULT
     #: Some VM has, or may have, a disk that must be copied.
     local_disks: bool = False
-    #: The hosts that move each number of VMs at once, with the commonest number first.
-    concurrent: Mapping[int, Sequence[str]] = field(default_factory=dict)
     #: Nothing is to be changed, so the platform keeps its defaults.
     as_today: bool = False
 
@@ -65,8 +62,6 @@ class SwitchoverRules:
     #: The limit doubles each time that this many polls have seen the remaining memory rise.
     doubling_rises: float = math.inf
     auto_converge: bool = False
-    #: With auto-converge, QEMU from 9.2 also looks for dirty pages this often within a later round.
-    sync_period_s: float = 5
     #: The switch to post-copy comes at this time, and no sooner than the end of the first round.
     postcopy_s_per_gib: float = math.inf
     #: Xen stops the guest after this many rounds, whatever the pause.

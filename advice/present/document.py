@@ -2,13 +2,17 @@
 
 from pydantic_core import to_json
 
-from secmig.advice.choice import Option
-from secmig.advice.moves import Evidence
-from secmig.advice.plan import DrainPlan, HostPlan, Outlook
-from secmig.advice.prediction import Span
+from secmig.advice.choice import Candidate
+from secmig.advice.drain import Verdict
+from secmig.advice.fit import Fit
+from secmig.advice.migrations import Evidence
+from secmig.advice.plan import DrainPlan, HostPlan
+from secmig.advice.prediction import Forecast
 from secmig.advice.present import summary, wording
+from secmig.advice.vm import Vm
 
 Document = dict[str, object]
+_FITS = {Verdict.GO: True, Verdict.UNDECIDED: None, Verdict.NO_GO: False}
 
 
 def as_json(plan: DrainPlan) -> str:
@@ -17,11 +21,10 @@ def as_json(plan: DrainPlan) -> str:
 
 
 def _document(plan: DrainPlan) -> Document:
-    chosen, steps, vm, question = plan.chosen, plan.steps(), plan.hardest, plan.question
-    safe = _option(chosen, plan) if chosen and not chosen.safety.exclusion else None
-    recommended = summary.is_recommended(chosen)
+    chosen, steps, vm, question = plan.chosen, plan.steps(), plan.vm_list.hardest, plan.question
+    safe = _candidate(chosen, plan) if chosen and not chosen.safety.exclusion else None
+    converges = chosen and chosen.prediction.converges
     limit_ms = chosen and chosen.predictor.settings.downtime_limit_ms
-    hardest = next(each for each in plan.outlooks if each.vm is vm)
     document: Document = {
         "vm": {
             "memory_bytes": round(vm.data_bytes),
@@ -37,29 +40,30 @@ def _document(plan: DrainPlan) -> Document:
         "window_s": question.window_s,
         "downtime_limit_ms": limit_ms,
         "answer": summary.answer(plan),
-        "verdict": summary.verdict(plan),
+        "verdict": summary.recommendation(plan),
         "reasons": list(summary.reasons(plan)),
-        "recommended": safe if recommended else None,
-        "fallback": None if recommended else safe,
-        "remedies": wording.needs(hardest, plan) if chosen else [],
+        "recommended": safe if converges else None,
+        "fallback": None if converges else safe,
+        "remedies": wording.needs(vm, plan) if chosen else [],
         "settings": steps and steps.text,
         "steps": steps.steps if steps else [],
         "warnings": summary.warnings(plan),
-        "predictions": [_option(each, plan) for each in plan.shown_options],
+        "predictions": [_candidate(candidate, plan) for candidate in plan.shown_candidates],
     }
     if plan.is_drain:
-        hosts = [_host(each, plan) for each in plan.hosts]
+        hosts = [_host(host, plan) for host in plan.hosts]
         document |= {
             "hardest": {"vm": vm.name, "host": vm.host},
-            "vms": [_vm(each, plan) for each in plan.outlooks],
-            "drain": _host(max(plan.hosts, key=lambda x: x.urgency), plan) | {"hosts": hosts},
+            "vms": [_vm(vm, plan) for vm in plan.vms],
+            "drain": _host(plan.hosts_by_urgency[0], plan) | {"hosts": hosts},
         }
     return document
 
 
-def _option(option: Option, plan: DrainPlan) -> Document:
-    fit, predictor, prediction = option.fit, option.predictor, option.prediction
-    configuration, settings, vm = fit.configuration, predictor.settings, plan.hardest
+def _candidate(candidate: Candidate, plan: DrainPlan) -> Document:
+    fit, predictor, prediction = candidate.fit, candidate.predictor, candidate.prediction
+    configuration, settings, vm = fit.configuration, predictor.settings, plan.vm_list.hardest
+    throughput = predictor.throughput
     return {
         "tunnel": settings.tunnel,
         "channels": settings.channels,
@@ -73,68 +77,84 @@ def _option(option: Option, plan: DrainPlan) -> Document:
         "route": configuration.route,
         "emulated": configuration.evidence is Evidence.EMULATED,
         "guestless": configuration.evidence is Evidence.CEILING,
-        "trials": len(fit.moves),
-        "saturated": bool(fit.moves.saturated.any()),
-        "cipher": option.safety.cipher,
-        "audited": option.safety.audited,
-        "unknown_proofs": option.safety.unknown_proofs,
-        "excluded": wording.exclusion(option.safety.exclusion),
-        **{name: getattr(prediction, name) for name in prediction.__dataclass_fields__},
+        "trials": len(fit.migrations),
+        "saturated": bool(fit.migrations.saturated.any()),
+        "cipher": candidate.safety.cipher,
+        "audited": candidate.safety.audited,
+        "unknown_proofs": candidate.safety.unknown_proofs,
+        "excluded": wording.exclusion(candidate.safety.exclusion),
+        "rests_on": _rests_on(vm, fit),
+        "converges": prediction.converges,
+        "decided": prediction.decided,
+        "marginal": prediction.marginal,
+        "total_time_s": prediction.total_time_s,
+        "downtime_ms": prediction.downtime_ms,
+        "sent_bytes": prediction.sent_bytes,
+        "sure_downtime_ms": predictor.converging_limit_ms(vm),
+        "throttle_pct": prediction.throttle_pct,
         "throughput": {
-            "bytes_per_s": fit.rate.likely,
-            "low_bytes_per_s": fit.rate.worst,
-            "high_bytes_per_s": fit.rate.best,
-            "limit": fit.limit,
-            "measured_link_mbit_s": float(fit.moves.link_mbit_s.max()),
+            "bytes_per_s": throughput.rate.likely,
+            "low_bytes_per_s": throughput.rate.worst,
+            "high_bytes_per_s": throughput.rate.best,
+            "limit": throughput.bottleneck,
+            "measured_link_mbit_s": throughput.measured_link_mbit_s,
             "compression_ratio": fit.compression_ratio,
         },
         "startup_s": predictor.fixed_s.likely,
         "zero_scan_s": predictor.scan_s(vm),
-        "disk_time_s": predictor.disk_s(vm),
+        "disk_time_s": predictor.disk_s(vm.local_disk_bytes),
         "switchover_ms": fit.switchover_s and 1000 * fit.switchover_s.likely,
         "timeout_s": predictor.timeout_s(vm),
-        "extrapolations": summary.extrapolations(option, plan),
+        "extrapolations": list(summary.extrapolations(candidate, plan)),
     }
 
 
-def _vm(outlook: Outlook, plan: DrainPlan) -> Document:
-    prediction = outlook.prediction
-    settings = plan.chosen.predictor.settings if plan.chosen and prediction else None
+def _vm(vm: Vm, plan: DrainPlan) -> Document:
+    prediction = plan.vms[vm]
+    predictor = plan.chosen.predictor if plan.chosen and prediction else None
     return {
-        "vm": outlook.vm.name,
-        "host": outlook.vm.host,
-        "tunnel": settings and settings.tunnel,
-        "channels": settings and settings.channels,
-        "rests_on": prediction and prediction.rests_on,
+        "vm": vm.name,
+        "host": vm.host,
+        "tunnel": predictor and predictor.settings.tunnel,
+        "channels": predictor and predictor.settings.channels,
+        "rests_on": predictor and _rests_on(vm, predictor.fit),
         "converges": prediction.converges if prediction and prediction.decided else None,
         "likely_converges": prediction and prediction.converges,
         "marginal": prediction and prediction.marginal,
-        "total_time_s": prediction.total_time_s if prediction else Span(),
-        "downtime_ms": prediction.downtime_ms if prediction else Span(),
-        "sure_downtime_ms": prediction and prediction.sure_downtime_ms,
+        "total_time_s": prediction.total_time_s if prediction else Forecast(),
+        "downtime_ms": prediction.downtime_ms if prediction else Forecast(),
+        "sure_downtime_ms": predictor and predictor.converging_limit_ms(vm),
         "throttle_pct": prediction and prediction.throttle_pct,
-        "needs": wording.needs(outlook, plan),
-        "reason": outlook.vm.reason,
+        "past_times_s": [past.total_s if past.completed else None for past in vm.past],
+        "needs": wording.needs(vm, plan),
+        "disagreements": list(wording.disagreements(vm, plan)),
+        "reason": vm.reason,
     }
 
 
+def _rests_on(vm: Vm, fit: Fit) -> str:
+    evidence = fit.configuration.evidence
+    return "own-moves" if vm.past and evidence is Evidence.MOVES else evidence
+
+
 def _host(host: HostPlan, plan: DrainPlan) -> Document:
-    schedule, window_s = host.schedule, plan.question.window_s
-    never = [
-        (x.vm.name, x.remedies and x.remedies.sure_limit_ms) for x in host.outlooks if x.never_ends
-    ]
+    schedule = host.schedule
+    order = [queued.vm.name for queued in schedule.queue] if schedule else []
+    endless = [vm.name for vm in host.never_ending]
     return {
         "host": host.host,
-        **({"fits": host.fits(plan.question)} if window_s else {}),
+        **({"fits": _FITS[plan.verdict(host)]} if plan.question.window_s else {}),
         "concurrent": schedule and schedule.concurrent,
-        "order": [slot.vm for slot in schedule.slots] if schedule else [],
+        "order": order,
         "total_time_s": host.total_time_s(schedule),
         "plain_total_time_s": host.total_time_s(host.plain_schedule),
+        "downtime_ms": host.longest_pause_ms(schedule),
+        "plain_downtime_ms": host.longest_pause_ms(host.plain_schedule),
         "assisted_total_time_s": host.total_time_s(schedule, assisted=True),
         "assisted_plain_total_time_s": host.total_time_s(host.plain_schedule, assisted=True),
-        "assisted": [name for name, limit_ms in never if limit_ms],
-        "stuck": [name for name, limit_ms in never if not limit_ms],
-        "limit": schedule and schedule.limit,
-        "left_out": [each.vm.name for each in host.outlooks if not each.prediction],
-        "reason": host.reason,
+        "assisted": [name for name in endless if name in order],
+        "stuck": [name for name in endless if name not in order],
+        "limit": schedule and schedule.bottleneck,
+        "left_out": [vm.name for vm, prediction in host.vms.items() if not prediction],
+        "reason": plan.vm_list.unreached.get(host.host),
     }

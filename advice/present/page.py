@@ -15,7 +15,7 @@ _MOST_TIMELINES, _MOST_ROWS = 50, 2000
 
 def as_page(plan: DrainPlan, asked: Sequence[tuple[str, str]]) -> str:
     """`asked` holds the inputs, each with its heading."""
-    hosts = tables.hosts_by_urgency(plan)
+    hosts = tables.hosts_in_order(plan)
     drawn = [host for host in hosts if host.schedule][:_MOST_TIMELINES]
     spans = [host.total_time_s(host.schedule, assisted=True) for host in drawn]
     longest_s = max((span.high or span.value or 0 for span in spans), default=0)
@@ -25,7 +25,7 @@ def as_page(plan: DrainPlan, asked: Sequence[tuple[str, str]]) -> str:
     unit, unit_s = ("s", 1) if axis_s < 300 else ("min", 60) if axis_s < 18000 else ("h", 3600)
     ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, axis_s / unit_s)
     templates = Environment(
-        loader=ChoiceLoader([PackageLoader(each, "") for each in (__package__, "secmig.records")]),
+        loader=ChoiceLoader([PackageLoader(name, "") for name in (__package__, "secmig.records")]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Iterator
 
-from secmig.advice.choice import Option, outlasts_a_key
-from secmig.advice.fit import ASSUMED_SCAN, Limit
-from secmig.advice.moves import Evidence
+from secmig.advice.choice import Candidate
+from secmig.advice.drain import Verdict, verdict
+from secmig.advice.fit import ASSUMED_SCAN
+from secmig.advice.link import LimitedBy
+from secmig.advice.migrations import Evidence
 from secmig.advice.plan import DrainPlan
 from secmig.advice.present import wording
 from secmig.advice.present.wording import REKEY_SIZE, counted, duration, limit, listing
+from secmig.advice.remedies import can_add_channels
 from secmig.advice.safety import Objection
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.platforms.table import PLATFORMS
@@ -17,47 +20,81 @@ from secmig.records.units import show_size
 
 #: A VM with this many times the data of any that was measured is an extrapolation.
 _FAR_LARGER = 2
+_WILL_DRAIN = {
+    Verdict.GO: "will drain",
+    Verdict.UNDECIDED: "may or may not drain",
+    Verdict.NO_GO: "cannot be expected to drain",
+}
 
 
-def is_recommended(option: Option | None) -> bool:
-    return option is not None and not option.safety.exclusion and option.prediction.converges
-
-
-def answer(plan: DrainPlan) -> str | None:
-    """Returns the first line of a drain plan: go or no-go, or else how long the drain takes."""
+def answer(plan: DrainPlan) -> str:
+    """Returns the headline: the verdict or else the drain's time, and what qualifies it."""
     question, window_s, hosts = plan.question, plan.question.window_s, plan.hosts
-    never = sum(each.never_ends for each in plan.outlooks)
-    forced = sum(wording.finishes(each.prediction) == "forced" for each in plan.outlooks)
-    rest = f" {counted(never, 'VM')} will not finish." if never else ""
-    if question.pause_ms:
-        will = sum(each.overpauses(question) for each in plan.outlooks)
-        may = sum(each.overpauses(question, slow_end=True) for each in plan.outlooks)
-        if may:
-            who = f"{counted(will or may, 'VM')} {'will' if will else 'may'}"
-            rest += f" {who} pause for longer than {limit(question.pause_ms)}."
-    elif forced:
-        rest += f" {counted(forced, 'VM')} will pause for longer than the limit."
-    if window_s is None:
-        times_s = [host.total_time_s(host.schedule).value for host in hosts]
-        if never or not any(times_s):
-            return rest.strip() or None
-        return f"The slowest host drains in about {duration(max(filter(None, times_s)))}.{rest}"
-    fits = plan.fits
-    count = sum(host.fits(question) is fits for host in hosts)
-    will_drain = {True: "will drain", False: "will not drain", None: "may or may not drain"}[fits]
-    slowest_s = max(host.total_time_s(host.schedule).high or math.inf for host in hosts)
-    if fits is None and window_s < slowest_s < math.inf:
-        rest += f" Allow {math.ceil(slowest_s / 60):,} min to cover the slow end."
-    bounds = duration(window_s)
-    if question.pause_ms and not fits:
-        bounds += f" with pauses of at most {limit(question.pause_ms)}"
-    return (
-        f"{wording.FITS[fits].upper()}: {count:,} of {counted(len(hosts), 'host')} "
-        f"{will_drain} within {bounds}.{rest}"
-    )
+    slowest = plan.hosts_by_urgency[0]
+    if window_s:
+        overall, bounds = plan.verdict(), duration(window_s)
+        count = sum(plan.verdict(host) is overall for host in hosts)
+        if question.pause_ms:
+            bounds += f" with pauses of at most {limit(question.pause_ms)}"
+        first = (
+            f"{wording.VERDICTS[overall].upper()}: {count:,} of {counted(len(hosts), 'host')} "
+            f"{_WILL_DRAIN[overall]} within {bounds}."
+        )
+        high_s = max(host.total_time_s(host.schedule).high or math.inf for host in hosts)
+        if overall is Verdict.UNDECIDED and window_s < high_s < math.inf:
+            first += f" Allow {math.ceil(high_s / 60):,} min to cover the slow end."
+    elif total_s := slowest.total_time_s(slowest.schedule).value:
+        subject = "slowest host drains" if plan.is_drain else "VM migrates"
+        first = f"The {subject} in about {duration(total_s)}."
+    else:
+        first = "No time can be predicted."
+    return " ".join([first, *_qualifications(plan)])
 
 
-def verdict(plan: DrainPlan) -> str:
+def _qualifications(plan: DrainPlan) -> Iterator[str]:
+    chosen, pause_ms = plan.chosen, plan.question.pause_ms
+    objections = {
+        own.safety.exclusion and own.safety.exclusion.objection for own in plan.candidates
+    }
+    if objections <= {Objection.NOT_ENCRYPTED, Objection.UNKNOWN_TUNNEL}:
+        unknown = " that is known to be" if Objection.UNKNOWN_TUNNEL in objections else ""
+        yield f"Nothing{unknown} encrypted was measured."
+    elif None not in objections:
+        yield "No safe encrypted configuration was measured."
+    elif chosen and chosen.fit.configuration.evidence is Evidence.EMULATED:
+        yield "This rests on emulated trials, which say little of real hosts."
+    pauses = {Verdict.NO_GO: "will", Verdict.UNDECIDED: "may"}
+    by_trouble: dict[str, list[str]] = {}
+    for vm, prediction in plan.vms.items():
+        troubles = {
+            "did not finish a last migration": vm.last_migration_unfinished,
+            "went unmeasured": not vm.dirtying,
+            "must copy a disk of unknown size": vm.unsized_disks,
+            "will not finish": prediction and not prediction.ends,
+        }
+        if prediction and prediction.ends and not pause_ms:
+            troubles["will pause for longer than the limit"] = not prediction.converges
+        elif prediction and prediction.ends and pause_ms:
+            word = pauses.get(verdict(prediction.downtime_ms, pause_ms))
+            troubles[f"{word} pause for longer than {limit(pause_ms)}"] = word
+        for trouble in filter(troubles.get, troubles):
+            by_trouble.setdefault(trouble, []).append(vm.name or "unnamed")
+    for trouble, names in by_trouble.items():
+        who = f"{counted(len(names), 'VM')} ({listing(names, 3)})"
+        yield f"{who if plan.vm_list.hardest.name else 'The VM'} {trouble}."
+    if pause_ms and chosen and not chosen.fit.pause_seen:
+        yield "No pause was timed from outside: add a `secmig audit` to the sources."
+    if plan.vm_list.unreached:
+        yield f"No survey reached {listing(plan.vm_list.unreached, 3)}."
+    if unread := plan.vm_list.not_understood:
+        yield f"The list's {listing(map(repr, unread))} was not understood, and could matter."
+    if plan.audit_failed:
+        yield "The latest audit found plaintext or weak encryption."
+    if chosen and (failed := plan.tunnels[chosen.fit.configuration.tunnel].unexplained_failures()):
+        yield f"{counted(failed.failed, 'migration')} failed for no known cause."
+
+
+def recommendation(plan: DrainPlan) -> str:
     chosen, platform = plan.chosen, plan.question.platform
     if not chosen or chosen.safety.exclusion:
         where = f" that {platform.name} can use" if platform else ""
@@ -72,7 +109,7 @@ def verdict(plan: DrainPlan) -> str:
     name = wording.name(chosen.predictor)
     text = f"Recommended: {name}."
     if not chosen.prediction.converges:
-        whom = plan.hardest.name or "the VM"
+        whom = plan.vm_list.hardest.name or "the VM"
         text = (
             f"Use {name}, and first choose one of the remedies for {whom}, which converges through "
             "no safe tunnel at the speeds measured."
@@ -91,20 +128,20 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
     if not (chosen := plan.chosen):
         return
     fit, predictor, settings = chosen.fit, chosen.predictor, chosen.predictor.settings
-    if plan.rival and plan.ground:
-        rival = wording.label(plan.rival, plan)
-        yield f"It was chosen over {rival}, {wording.GROUNDS[plan.ground]}."
+    if plan.rival:
+        drawback = wording.DRAWBACKS[plan.rival[1]]
+        yield f"It was chosen over {wording.label(plan.rival[0], plan)}, which {drawback}."
     elif not chosen.safety.exclusion:
         yield "It is the only configuration in the sources that is allowed."
     size = "memory, from durations alone" if fit.by_size else "data"
     fixed_s = round(predictor.fixed_s.likely, 1)
     fixed = f", after {duration(fixed_s)} of fixed time" if fixed_s else ""
     yield (
-        f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} (n = {len(fit.moves):,}). "
-        f"A stream carries {show_size(round(fit.rate.likely))}/s of {size}{fixed}."
+        f"It rests on {wording.EVIDENCE[fit.configuration.evidence]} (n = {len(fit.migrations):,})"
+        f". A stream carries {show_size(round(chosen.rate))}/s of {size}{fixed}."
     )
-    if fit.configuration.driver == "proxmox" and not fit.by_size:
-        yield "The average speed in Proxmox's log differs, as it divides the VM's size by the time."
+    if can_add_channels(predictor) and not plan.wider:
+        yield "The link has room, so measure more channels first: `secmig run throughput`."
     if settings.channels != fit.configuration.channels:
         yield (
             f"The settings use two channels, since a VM may send over {REKEY_SIZE}, and GnuTLS "
@@ -113,62 +150,59 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
     if settings.auto_converge and not settings.as_today:
         yield "The settings turn on auto-converge, since a VM may not converge without it."
     if not fit.fixed_rounds:
-        source = "judging by the observed pauses" if fit.switchover_s else "by assumption"
+        switchover = wording.pause(1000 * predictor.switchover_s.worst)
+        added = f"is assumed to add {switchover}"
+        if fit.pause_seen:
+            added = f"adds up to {switchover}, judging by pauses that were timed from outside"
+        elif fit.switchover_s:
+            added = f"adds {switchover} by QEMU's own count, which is only a lower bound"
+        yield f"The downtime limit is {limit(settings.downtime_limit_ms)}. The switchover {added}."
+
+
+def extrapolations(candidate: Candidate, plan: DrainPlan) -> Iterator[str]:
+    fit, throughput = candidate.fit, candidate.predictor.throughput
+    largest = fit.migrations.data_bytes.max()
+    if throughput.bottleneck is LimitedBy.UNKNOWN:
         yield (
-            f"The downtime limit is {limit(settings.downtime_limit_ms)}. The switchover adds up to "
-            f"{wording.pause(1000 * predictor.switchover_s.worst)}, {source}."
-        )
-
-
-def extrapolations(option: Option, plan: DrainPlan) -> list[str]:
-    fit, largest = option.fit, option.fit.moves.data_bytes.max()
-    found = []
-    if fit.limit is Limit.UNKNOWN:
-        found.append(
-            f"it filled the fastest link measured, {fit.moves.link_mbit_s.max():g} Mbit/s, so its "
-            'rate is a lower bound. Measure it with link = "unlimited"'
+            f"it filled the fastest link measured, {throughput.measured_link_mbit_s:g} Mbit/s, so "
+            'its rate is a lower bound. Measure it with link = "unlimited"'
         )
     if fit.configuration.evidence is Evidence.CEILING:
-        found.append("it was measured with no guest, and a busy guest takes CPU from the tunnel")
-    elif plan.hardest.data_bytes > _FAR_LARGER * largest > 0:
-        found.append(f"the largest guest measured held {show_size(largest)} of data")
+        yield "it was measured with no guest, and a busy guest takes CPU from the tunnel"
+    elif plan.vm_list.largest.data_bytes > _FAR_LARGER * largest > 0:
+        yield f"the largest migration measured sent {show_size(largest)}"
     if fit.configuration.compression not in ("none", ZLIB_0):
-        found.append(f"its data compressed {fit.compression_ratio:.1f} to 1, and yours may not")
-    if fit.moves.postcopy.all():
-        found.append("its throughput was measured only in post-copy")
-    return found
+        yield f"its data compressed {fit.compression_ratio:.1f} to 1, and yours may not"
+    if fit.migrations.postcopy.all():
+        yield "its throughput was measured only in post-copy"
 
 
 def warnings(plan: DrainPlan) -> list[str]:
-    found = [*plan.vm_list.warnings, *_of_sources(plan)]
+    notes = [*plan.vm_list.warnings, *_of_tunnels(plan)]
     for host, reason in plan.vm_list.unreached.items():
-        found.append(f"The host {host} was not surveyed: {reason}.")
-    if missing := [each.vm.name for each in plan.outlooks if not each.vm.dirtying]:
-        found.append(f"These were not measured, and are in no drain's time: {listing(missing)}.")
+        notes.append(f"The host {host} was not surveyed: {reason}.")
+    if unlisted := plan.unlisted_unfinished:
+        names = listing(unlisted, len(unlisted))
+        notes.append(f"These are not in the plan, and did not finish a last migration: {names}.")
     if plan.chosen:
-        found += [*_of_safety(plan.chosen, plan), *_of_fit(plan.chosen, plan)]
-    return list(dict.fromkeys(found))
+        notes += [*_of_safety(plan.chosen, plan), *_of_fit(plan.chosen, plan)]
+    return list(dict.fromkeys(notes))
 
 
-def _of_sources(plan: DrainPlan) -> Iterator[str]:
-    predicted = {each.fit.configuration.tunnel for each in plan.options}
-    for each in plan.options:
-        excluded = each.safety.exclusion
-        if excluded and excluded.objection in (Objection.CRASHED, Objection.FAILED_PROOF):
-            yield f"{each.fit.configuration.tunnel} is ruled out, as {wording.exclusion(excluded)}."
+def _of_tunnels(plan: DrainPlan) -> Iterator[str]:
+    allowed = {own.fit.configuration.tunnel for own in plan.candidates if not own.safety.exclusion}
     for tunnel, record in plan.tunnels.items():
-        failed = record.failures(postcopy=False)
-        if tunnel not in predicted and (
-            why := record.failed_proof or (failed and wording.failures(failed))
-        ):
+        failed = record.failures()
+        why = record.failed_proof or (failed and wording.failures(failed))
+        if why and tunnel not in allowed:
             yield f"{tunnel} is left out: {why}."
+        if failed := record.unexplained_failures():
+            yield f"Find out whether {tunnel} is to blame: {wording.failures(failed)}."
         if failed := record.failures(postcopy=True):
             yield f"Do not use post-copy with {tunnel}, where {wording.failures(failed)}."
-    for outlook in plan.others[:8]:
-        yield f"{outlook.vm.name} is in the sources. {' '.join(wording.needs(outlook, plan)[:3])}"
 
 
-def _of_safety(chosen: Option, plan: DrainPlan) -> Iterator[str]:
+def _of_safety(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
     safety, predictor, settings = chosen.safety, chosen.predictor, chosen.predictor.settings
     name, platform = wording.name(predictor), predictor.platform
     pause_ms = settings.downtime_limit_ms + 1000 * predictor.switchover_s.worst
@@ -196,39 +230,40 @@ def _of_safety(chosen: Option, plan: DrainPlan) -> Iterator[str]:
     if chosen.may_rekey and not settings.multifd:
         yield f"Use two or more channels: {crash}."
     elif settings.multifd and platform and (since := platform.abilities.multifd_since):
-        long = any(not vm.dirtying or outlasts_a_key(predictor, vm) for vm in plan.vm_list.vms)
+        long = any(map(predictor.may_rekey, plan.vm_list.vms))
         risk = f" Upgrade it first: {crash}." if long else ""
         yield f"{platform.name.title()} before {since} uses one channel, whatever is set.{risk}"
 
 
-def _of_fit(chosen: Option, plan: DrainPlan) -> Iterator[str]:
-    fit, name = chosen.fit, chosen.fit.configuration.name
+def _of_fit(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
+    fit, name, hardest = chosen.fit, chosen.fit.configuration.name, plan.vm_list.hardest
     if fit.configuration.evidence is Evidence.EMULATED:
-        yield "Emulated: these trials ran under TCG or nested, and say little of real hosts."
-    if saturated := int(fit.moves.saturated.sum()):
+        yield "Emulated: these trials ran under TCG or nested. Measure your own hosts."
+    if saturated := int(fit.migrations.saturated.sum()):
         yield (
-            f"The measuring machine was saturated in {saturated:,} of the {len(fit.moves):,} "
+            f"The measuring machine was saturated in {saturated:,} of the {len(fit.migrations):,} "
             f"trials of {name}, so the rate may be that machine's limit, and not the tunnel's."
         )
     managed = fit.configuration.evidence is Evidence.MOVES or fit.configuration.driver in PLATFORMS
     if managed and not fit.fixed_s:
         yield "These moves do not tell the fixed time from the stream's, so the rate includes it."
-    scan_s = chosen.predictor.scan_s(plan.hardest)
-    if not fit.scan and scan_s > 0.02 * (chosen.prediction.total_time_s.value or float("inf")):
+    total_s = chosen.prediction.total_time_s.value or math.inf
+    if not fit.scan and chosen.predictor.scan_s(hardest) > 0.02 * total_s:
         yield (
             f"Zero pages are assumed to be scanned at {ASSUMED_SCAN.likely / 1e9:g} GB/s. "
             "`secmig run throughput` measures that."
         )
-    if chosen.prediction.rests_on is not Evidence.OWN_MOVES:
-        yield from (f"Extrapolation for {name}: {each}." for each in extrapolations(chosen, plan))
-    schedules = [host.schedule for host in plan.hosts if host.schedule]
-    together = any(each.slots[1:] and each.limit is not Limit.LINK for each in schedules)
-    if together and fit.limit is not Limit.LINK and fit.moves.cpu_bytes_per_s.isna().all():
+    yield from (f"Extrapolation for {name}: {text}." for text in extrapolations(chosen, plan))
+    together = any(host.schedule and host.schedule.concurrent > 1 for host in plan.hosts)
+    has_room = chosen.predictor.throughput.bottleneck is not LimitedBy.LINK
+    if together and has_room and fit.migrations.cpu_bytes_per_s.isna().all():
         yield (
             "Nothing measured CPU, so the likely times assume a free core for each migration, and "
             "the slow ends assume that all share one stream's rate."
         )
-    if any(vm.local_disk_bytes for vm in plan.vm_list.vms):
+    if plan.vm_list.has_disks:
         yield "A local disk is assumed to be read as fast as one channel sends, and seldom written."
-    if fit.fixed_rounds and not plan.hardest.zero_bytes:
+    elif hardest.name:
+        yield "The list gives no local disk, so all storage is taken to be shared."
+    if fit.fixed_rounds and not hardest.zero_bytes:
         yield "Xen sends zero pages too, so give the guest's whole memory."

@@ -1,102 +1,111 @@
 """Lays out the tables that the terminal and the page share. The first row holds the headings."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
-from secmig.advice.plan import DrainPlan, HostPlan, Outlook
+from secmig.advice.drain import Schedule
+from secmig.advice.plan import DrainPlan, HostPlan
+from secmig.advice.prediction import Prediction
 from secmig.advice.present import wording
 from secmig.advice.present.wording import duration, pause, ranged
+from secmig.advice.vm import Vm
+from secmig.analysis.stats.levels import PLAIN
 from secmig.records.units import show_size
 
 Rows = list[Sequence[str]]
+_WORST_FIRST = ("no", "unknown", "forced", "undecided", "throttled", "likely", "yes")
 
 
-def hosts_by_urgency(plan: DrainPlan) -> list[HostPlan]:
-    ordered = sorted(plan.hosts, key=lambda host: host.urgency, reverse=True)
-    if plan.question.window_s:
-        ordered.sort(key=lambda host: (False, None, True).index(host.fits(plan.question)))
-    return ordered
+def cost(plan: DrainPlan) -> Rows:
+    """Answers what encryption adds, on the slowest host."""
+    host = plan.hosts_by_urgency[0]
+    if not (plan.chosen and host.schedule):
+        return []
+    name = wording.name(plan.chosen.predictor)
+    ways: dict[str, Schedule | None] = {f"With {name}": host.schedule}
+    if name not in PLAIN:
+        ways["Without encryption"] = host.plain_schedule
+    rows: Rows = [(host.host or "", "Drain" if plan.is_drain else "Time", "Longest pause")]
+    for heading, schedule in ways.items():
+        if not schedule:
+            rows.append((heading, "not measured", "not measured"))
+        else:
+            pause_ms = host.longest_pause_ms(schedule)
+            paused = ranged(pause_ms, pause) if pause_ms.low is not None else ""
+            rows.append((heading, ranged(host.total_time_s(schedule)), paused))
+    return rows
+
+
+def hosts_in_order(plan: DrainPlan) -> list[HostPlan]:
+    if not plan.question.window_s:
+        return plan.hosts_by_urgency
+    return sorted(plan.hosts_by_urgency, key=plan.verdict, reverse=True)
 
 
 def hosts(plan: DrainPlan, most: int) -> Rows:
-    window_s = plan.question.window_s
     rows: Rows = [("Host", "Window", "VMs", "At once", "Drain", "Unencrypted", "Limited by")]
-    for host in hosts_by_urgency(plan)[:most]:
+    for host in hosts_in_order(plan)[:most]:
         schedule, plain_s = host.schedule, host.total_time_s(host.plain_schedule).value
-        time = ranged(host.total_time_s(schedule), endless="unknown")
-        if any(each.never_ends for each in host.outlooks):
-            remedied_s = host.total_time_s(schedule, assisted=True).value
-            helped = all(
-                x.remedies and x.remedies.sure_limit_ms for x in host.outlooks if x.never_ends
-            )
-            time = (
-                f"never; {duration(remedied_s)} with the sure limits"
-                if remedied_s and helped
-                else "never"
-            )
+        time = ranged(host.total_time_s(schedule)) if schedule or host.never_ending else "unknown"
+        if host.never_ending and schedule and len(schedule.queue) == len(host.vms):
+            time += f"; {duration(schedule.total_time_s.value or 0)} with the sure limits"
         rows.append(
             (
                 host.host or "(unnamed)",
-                wording.FITS[host.fits(plan.question)] if window_s else "",
-                f"{len(host.outlooks):,}",
+                wording.VERDICTS[plan.verdict(host)] if plan.question.window_s else "",
+                f"{len(host.vms):,}",
                 str(schedule.concurrent) if schedule else "",
                 time,
                 duration(plain_s) if plain_s else "",
-                wording.LIMITS[schedule.limit] if schedule else "",
+                wording.BOTTLENECKS[schedule.bottleneck] if schedule else "",
             )
         )
     return _without_empty_columns(rows)
 
 
-def troubled(plan: DrainPlan) -> list[Outlook]:
-    """Returns the VMs that need something, with those that will not finish first."""
-    order = ("no", "unknown", "forced", "undecided", "throttled", "likely", "yes")
-    found = [each for each in plan.outlooks if each.remedies or not each.prediction]
-    return sorted(found, key=lambda each: order.index(wording.finishes(each.prediction)))
+def attention(plan: DrainPlan) -> list[tuple[Vm, str, list[str]]]:
+    """Returns each VM that has notes, and whether it finishes, with the worst first."""
+    noted = [
+        (vm, wording.finishes(prediction), notes)
+        for vm, prediction in plan.vms.items()
+        if (notes := [*wording.needs(vm, plan), *wording.disagreements(vm, plan)])
+    ]
+    return sorted(noted, key=lambda entry: _WORST_FIRST.index(entry[1]))
 
 
 def vms(plan: DrainPlan, most: int) -> Rows:
     """Lists each host's VMs in the order in which they start."""
-    rows: Rows = [("Host", "VM", "Data", "Finishes", "Time", "Pause", "Rests on")]
-    for outlook in islice(chain.from_iterable(map(_in_order, hosts_by_urgency(plan))), most):
-        vm, prediction = outlook.vm, outlook.prediction
-        pause_ms = prediction.downtime_ms.value if prediction else None
-        disk = f" + {show_size(vm.local_disk_bytes)} of disk" if vm.local_disk_bytes else ""
-        rows.append(
-            (
-                vm.host or "",
-                vm.name or "the VM",
-                show_size(vm.data_bytes) + disk if vm.data_bytes else "",
-                wording.finishes(prediction),
-                ranged(prediction.total_time_s) if prediction else "",
-                "" if pause_ms is None else pause(pause_ms),
-                wording.EVIDENCE[prediction.rests_on] if prediction else "",
-            )
-        )
+    rows: Rows = [("Host", "VM", "Data", "Finishes", "Time", "Pause", "Past moves")]
+    for vm in islice((vm for host in hosts_in_order(plan) for vm in host.vms), most):
+        data = show_size(vm.data_bytes) if vm.data_bytes else ""
+        if vm.local_disk_bytes:
+            data += f" + {show_size(vm.local_disk_bytes)} of disk"
+        cells = _predicted(plan.vms[vm])
+        rows.append((vm.host or "", vm.name or "the VM", data, *cells, wording.past_times(vm)))
     return _without_empty_columns(rows)
 
 
-def options(plan: DrainPlan) -> Rows:
+def candidates(plan: DrainPlan) -> Rows:
     rows: Rows = [("Tunnel", "Rate", "Finishes", "Time", "Pause", "Rests on", "Not allowed")]
-    for option in plan.shown_options:
-        prediction, pause_ms = option.prediction, option.prediction.downtime_ms.value
-        rows.append(
-            (
-                wording.label(option, plan),
-                f"{show_size(round(option.fit.rate.likely))}/s",
-                wording.finishes(prediction),
-                ranged(prediction.total_time_s),
-                "" if pause_ms is None else pause(pause_ms),
-                wording.EVIDENCE[prediction.rests_on],
-                wording.exclusion(option.safety.exclusion) or "",
-            )
+    rows += (
+        (
+            wording.label(candidate, plan),
+            f"{show_size(round(candidate.rate))}/s",
+            *_predicted(candidate.prediction),
+            wording.EVIDENCE[candidate.fit.configuration.evidence],
+            wording.exclusion(candidate.safety.exclusion) or "",
         )
+        for candidate in plan.shown_candidates
+    )
     return _without_empty_columns(rows)
 
 
-def _in_order(host: HostPlan) -> Iterator[Outlook]:
-    places = {slot.vm: n for n, slot in enumerate(host.schedule.slots)} if host.schedule else {}
-    return iter(sorted(host.outlooks, key=lambda each: places.get(each.vm.name, len(places))))
+def _predicted(prediction: Prediction | None) -> Iterable[str]:
+    if not prediction:
+        return wording.finishes(None), "", ""
+    pause_ms = prediction.downtime_ms.value
+    paused = "" if pause_ms is None else pause(pause_ms)
+    return wording.finishes(prediction), ranged(prediction.total_time_s), paused
 
 
 def _without_empty_columns(rows: Rows) -> Rows:

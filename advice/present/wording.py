@@ -1,47 +1,52 @@
 """Words the advice's figures and codes, alike for every output."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from statistics import median
 
-from secmig.advice.choice import Ground, Option
-from secmig.advice.fit import Limit
-from secmig.advice.moves import Evidence
-from secmig.advice.plan import DrainPlan, Outlook
-from secmig.advice.prediction import Prediction, Predictor, Span
+from secmig.advice.choice import Candidate, Drawback
+from secmig.advice.drain import Verdict
+from secmig.advice.fit import MARGIN
+from secmig.advice.link import LimitedBy
+from secmig.advice.migrations import Evidence
+from secmig.advice.plan import DrainPlan
+from secmig.advice.prediction import Forecast, Prediction, Predictor
+from secmig.advice.remedies import find_remedies
 from secmig.advice.safety import Exclusion, Failures, Objection
+from secmig.advice.vm import Vm
 from secmig.records.policy import MEANINGS, Weakness
 from secmig.records.qemu_limits import REKEY_BYTES
 from secmig.records.units import show_duration, show_size
 
 REKEY_SIZE = f"{REKEY_BYTES / 1e9:.0f} GB"
 EVIDENCE = {
-    Evidence.OWN_MOVES: "its own moves",
     Evidence.MOVES: "your moves",
     Evidence.TRIALS: "trials",
     Evidence.CEILING: "a ceiling",
     Evidence.EMULATED: "emulated trials",
 }
-LIMITS = {
-    Limit.LINK: "the link",
-    Limit.TUNNEL: "one stream's rate",
-    Limit.CPU: "the hosts' CPU",
-    Limit.DIRTYING: "dirtying",
-    Limit.FIXED_TIME: "fixed time",
-    Limit.COMMAND: "your command",
-    Limit.UNKNOWN: "the link measured",
+BOTTLENECKS = {
+    LimitedBy.LINK: "the link",
+    LimitedBy.TUNNEL: "one stream's rate",
+    LimitedBy.CPU: "the hosts' CPU",
+    LimitedBy.DIRTYING: "dirtying",
+    LimitedBy.FIXED_TIME: "fixed time",
+    LimitedBy.COMMAND: "your command",
+    LimitedBy.UNKNOWN: "the link measured",
 }
-GROUNDS = {
-    Ground.NO_REKEYING: f"which can crash QEMU after {REKEY_SIZE} on its one channel",
-    Ground.CONVERGES: "which does not converge",
-    Ground.NOT_MARGINAL: "which may not converge",
-    Ground.REAL_MOVES: "which none of your real moves used",
-    Ground.AUDITED: "whose wire was not audited",
-    Ground.NOT_CBC: "whose CBC mode is a legacy one",
-    Ground.SETTABLE: "for which no platform has a setting",
-    Ground.EVIDENCE: "which rests on weaker evidence",
-    Ground.QUICKER: "which is slower",
-    Ground.SIMPLER: "which is about as quick, but no simpler or stronger",
+DRAWBACKS = {
+    Drawback.REKEYS_OR_CBC: f"can crash QEMU after {REKEY_SIZE} on its one channel",
+    Drawback.DOES_NOT_CONVERGE: "does not converge",
+    Drawback.MARGINAL: "may not converge",
+    Drawback.NOT_IN_USE: "none of your real moves used",
+    Drawback.UNAUDITED: "was not audited",
+    Drawback.CBC: "uses the legacy CBC mode",
+    Drawback.NO_PLATFORM: "no platform has a setting for",
+    Drawback.WEAKER_EVIDENCE: "rests on weaker evidence",
+    Drawback.SLOWER: "is slower",
+    Drawback.NO_SIMPLER: "is about as quick, but no simpler or stronger",
 }
-FITS = {True: "go", False: "no-go", None: "undecided"}
+VERDICTS = {Verdict.GO: "go", Verdict.UNDECIDED: "undecided", Verdict.NO_GO: "no-go"}
 _OBJECTIONS = {
     Objection.UNKNOWN_TUNNEL: "its tunnel is unknown: name it with `secmig import --tunnel`",
     Objection.NOT_ENCRYPTED: "not encrypted",
@@ -49,14 +54,9 @@ _OBJECTIONS = {
     Objection.CIPHER_UNSEEN: "the cipher that it negotiated was not seen: name one",
     Objection.WEAK: "weak, since {}",
     Objection.FAILED_PROOF: "it failed a proof: {}",
-    Objection.CRASHED: "{}",
+    Objection.FAILED_MIGRATIONS: "{}",
     Objection.NO_SETTING: "the platform has no safe setting for {}",
 }
-
-
-def printable(text: object) -> str:
-    """Keeps a name or a reason from steering a terminal, or from starting a line."""
-    return "".join(letter if letter.isprintable() else " " for letter in str(text))
 
 
 def counted(count: int, noun: str) -> str:
@@ -84,38 +84,43 @@ def limit(milliseconds: float) -> str:
     return f"{milliseconds:g} ms" if milliseconds < 1000 else f"{milliseconds / 1000:g} s"
 
 
-def ranged(span: Span, show: Callable[[float], str] = duration, endless: str = "never") -> str:
-    if span.low is None:
-        return endless
-    value, low, high = (
-        endless if x is None else show(x) for x in (span.value, span.low, span.high)
-    )
-    return f"{value} ({low} to {high})"
+def ranged(forecast: Forecast, show: Callable[[float], str] = duration) -> str:
+    if forecast.value is None or forecast.low is None:
+        return "never"
+    high = "or more" if forecast.high is None else f"to {show(forecast.high)}"
+    return f"{show(forecast.value)} ({show(forecast.low)} {high})"
 
 
 def name(predictor: Predictor) -> str:
-    settings = predictor.settings
-    return predictor.fit.configuration.on_channels(settings.channels).name
+    return predictor.fit.configuration.on_channels(predictor.settings.channels).name
 
 
-def label(option: Option, plan: DrainPlan) -> str:
-    """Returns an option's name, with whatever else tells it from the others."""
-    own, parts = option.fit.configuration, [name(option.predictor)]
-    alike = [x.fit.configuration for x in plan.options if x.fit.configuration.name == own.name]
+def label(candidate: Candidate, plan: DrainPlan) -> str:
+    """Returns a candidate's name, with whatever else tells it from the others."""
+    own, parts = candidate.fit.configuration, [name(candidate.predictor)]
+    others = [other.fit.configuration for other in plan.candidates]
     for field in ("driver", "hypervisor", "route"):
-        if (level := getattr(own, field)) and any(getattr(x, field) != level for x in alike):
-            parts.append(str(level))
-    if option.predictor.settings.as_today:
+        levels = {getattr(other, field) for other in others if other.name == own.name}
+        if getattr(own, field) and len(levels) > 1:
+            parts.append(getattr(own, field))
+    if candidate.predictor.settings.as_today:
         parts.append("as today")
-    elif option.predictor.settings.auto_converge:
+    elif candidate.predictor.settings.auto_converge:
         parts.append("auto-converge")
     return ", ".join(parts)
 
 
-def failures(failed: Failures) -> str:
-    return (
-        f"{failed.count:,} of its {counted(failed.attempts, 'migration')} failed: {failed.reason}"
-    )
+def failures(failures: Failures) -> str:
+    failed, attempts, reason = failures
+    return f"{failed:,} of its {counted(attempts, 'migration')} failed: {reason}"
+
+
+def past_times(vm: Vm) -> str:
+    times_s = sorted(past.total_s for past in vm.completed_migrations)
+    parts = [" to ".join(dict.fromkeys(map(duration, times_s[:1] + times_s[-1:])))]
+    if unfinished := sum(not past.completed for past in vm.past):
+        parts.append(f"{unfinished} unfinished")
+    return ", ".join(filter(None, parts))
 
 
 def exclusion(excluded: Exclusion | None) -> str | None:
@@ -141,24 +146,47 @@ def finishes(prediction: Prediction | None) -> str:
     return "forced" if prediction.ends else "no"
 
 
-def needs(outlook: Outlook, plan: DrainPlan) -> list[str]:
-    """Returns what stands in a VM's way, and then each remedy, with the most promising first."""
-    if not outlook.vm.dirtying:
-        return [f"It was not measured: {outlook.vm.reason}."]
+def needs(vm: Vm, plan: DrainPlan) -> list[str]:
+    """Returns what is missing for a go, and then each remedy, with the most promising first."""
+    notes = []
+    if vm.last_migration_unfinished:
+        notes.append("Its last migration did not finish: find out why, and move it on its own.")
+    if vm.unsized_disks:
+        notes.append(f"The size of its local disks ({vm.unsized_disks}) is missing from the list.")
+    if not vm.dirtying:
+        return [*notes, f"It was not measured: {vm.reason}."]
     if not plan.chosen:
-        return ["It needs a safe tunnel, and the sources hold none."]
-    return list(_remedies(outlook, plan)) if outlook.remedies else []
+        return [*notes, "It needs a safe tunnel, and the sources hold none."]
+    if plan.chosen.fit.by_size and vm.local_disk_bytes:
+        notes.append("No migration counted its bytes, so nothing bounds the time of its disk.")
+    return [*notes, *_remedies(vm, plan.chosen.predictor, plan)]
 
 
-def _remedies(outlook: Outlook, plan: DrainPlan) -> Iterator[str]:
-    vm, prediction, remedies = outlook.vm, outlook.prediction, outlook.remedies
-    assert plan.chosen and prediction and remedies
-    predictor, platform = plan.chosen.predictor, plan.chosen.predictor.platform
-    observed = prediction.rests_on is Evidence.OWN_MOVES
-    if observed and (stalled := [move for move in vm.past if not move.completed]):
-        longest = duration(max(move.total_s for move in stalled))
-        share = f"{len(stalled)} of {counted(len(vm.past), 'past move')}"
-        yield f"It did not converge in {share}, after up to {longest}."
+def disagreements(vm: Vm, plan: DrainPlan) -> Iterator[str]:
+    """Says where a VM's past migrations contradict the list or the model."""
+    if not (plan.chosen and vm.dirtying and vm.past):
+        return
+    last = vm.past[-1]
+    if last.memory_bytes and abs(last.memory_bytes / vm.memory_bytes - 1) > MARGIN:
+        yield f"It had {show_size(last.memory_bytes)} of memory in its last migration."
+    if last.disk_bytes:
+        yield f"Its last migration copied {show_size(last.disk_bytes)} of disk, which is counted."
+    if times_s := [past.total_s for past in vm.completed_migrations]:
+        modelled = plan.chosen.predictor.predict(replace(vm, past=())).total_time_s
+        low_s, high_s = modelled.low or 0, modelled.high or modelled.value
+        if not (modelled.value and high_s and low_s <= median(times_s) <= high_s):
+            yield (
+                f"Its past migrations ({past_times(vm)}) disagree with the model, which gives: "
+                f"{ranged(modelled)}. The worse is taken."
+            )
+
+
+def _remedies(vm: Vm, predictor: Predictor, plan: DrainPlan) -> Iterator[str]:
+    prediction, platform = plan.vms[vm], predictor.platform
+    if not (prediction and (remedies := find_remedies(vm, prediction, predictor, plan.wider))):
+        return
+    if remedies.channels:
+        yield f"Use about {remedies.channels} channels, each with a free core, and measure them."
     if not prediction.ends and platform and (timeout_s := predictor.timeout_s(vm)):
         yield f"{platform.name.title()} gives up after {timeout_s:,.0f} s."
     if prediction.throttle_pct:
@@ -169,13 +197,9 @@ def _remedies(outlook: Outlook, plan: DrainPlan) -> Iterator[str]:
         yield "Its readings cannot decide whether it converges."
     elif prediction.marginal:
         yield "It converges at one end of its range only."
-    if remedies.channels:
-        yield f"Use about {remedies.channels} channels, each with a free core on both hosts."
-    if sure_ms := remedies.sure_limit_ms:
-        gain = "would slow it less" if prediction.surely_ends else "is sure to do"
-        likely_ms = remedies.likely_limit_ms
-        likely = f" About {limit(likely_ms)} would probably do." if likely_ms else ""
-        yield f"A downtime limit of {limit(sure_ms)} {gain}.{likely}"
+    if sure_ms := remedies.converging_limit_ms:
+        gain = "would slow it less" if prediction.total_time_s.high else "is sure to do"
+        yield f"A downtime limit of {limit(sure_ms)} {gain}."
     elif prediction.marginal or not prediction.converges:
         yield "Move it at a quieter time, or on a faster path: raising the limit is no sure help."
     if throttled := remedies.auto_converge:
@@ -188,10 +212,9 @@ def _remedies(outlook: Outlook, plan: DrainPlan) -> Iterator[str]:
             f"Do not use post-copy: after {REKEY_SIZE} on its one channel, GnuTLS rekeying can "
             "crash QEMU and lose the VM."
         )
-    elif remedies.postcopy:
+    elif postcopy := remedies.postcopy:
         how = f" For that, {platform.abilities.postcopy}." if platform else ""
-        sent = show_size(remedies.postcopy.sent_bytes)
         yield (
-            f"Post-copy would send {sent} in {duration(remedies.postcopy.total_s)}, but the guest "
-            f"stalls on each missing page, and a crash then loses the VM.{how}"
+            f"Post-copy would send {show_size(postcopy.sent_bytes)} in {duration(postcopy.total_s)}"
+            f", but the guest stalls on each missing page, and a crash then loses the VM.{how}"
         )

@@ -65,6 +65,8 @@ class Table:
     columns: list[TableColumn]
     #: One for each line or column that was left out.
     warnings: list[str]
+    #: The rows below the header that were left out for holding a single cell.
+    lone_cells: list[str]
 
     @cached_property
     def notation(self) -> units.Notation:
@@ -228,10 +230,11 @@ def _table(
     lines: list[int] = []
     rows: list[list[str]] = []
     warnings: list[str] = []
+    lone_cells: list[str] = []
     titles = {line for line, _ in above}
     for line, cells in chain(above, below):
         filled = [cell for cell in cells if cell]
-        if not filled or cells == [_END] or cells == header:
+        if not filled or cells in ([_END], header) or filled[0].startswith("+--"):
             continue
         if any(
             _swallows_rows(cell, separator, len(header))
@@ -251,6 +254,8 @@ def _table(
             headings = [_with_unit(*pair) for pair in zip_longest(header, cells, fillvalue="")]
         elif line in titles or remark or filled[0][:2] == "# " or snake(filled[0]) in summaries:
             warnings.append(f"{path}, line {line}: left out {filled[0][:40]!r}, as not a {noun}")
+            if remark and line not in titles:
+                lone_cells += filled
         elif any(cells[len(header) :]) or any(header[len(cells) :]):
             raise InputError(
                 f"line {line} has {len(cells)} fields and the header has {len(header)}: quote any "
@@ -267,7 +272,7 @@ def _table(
             columns.append(TableColumn(heading, *split_heading(heading), column))
         elif any(column):
             warnings.append(f"{path}: left out column {index}, which has no heading")
-    return Table(path, separator, lines, columns, warnings)
+    return Table(path, separator, lines, columns, warnings, lone_cells)
 
 
 def _swallows_rows(cell: str, separator: str, width: int) -> bool:

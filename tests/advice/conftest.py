@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -16,6 +17,12 @@ def secmig():
         return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).stdout
 
     return run
+
+
+@pytest.fixture
+def advise(secmig, monkeypatch):
+    monkeypatch.chdir(Path(__file__).with_name("cases"))
+    return lambda line: json.loads(secmig("advise", *line.split(), "--json"))
 
 
 @pytest.fixture

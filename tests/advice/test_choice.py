@@ -70,11 +70,9 @@ def test_a_failure_that_says_nothing_of_a_configuration_does_not_ban_it(trial, a
     assert chosen(ask(trial(channels=2), trial(outcome="failed", **excused), trial(**SLOW))) == TLS
 
 
-@pytest.mark.parametrize(("reason", "tunnel"), [("CPU mismatch", TLS), ("QEMU crashed", None)])
-def test_a_rare_failure_among_real_moves_bans_a_tunnel_only_if_it_crashed(ask, reason, tunnel):
-    move = {"vm": "a", "tunnel": TLS, "total_time_s": 9, "bytes_sent": 9e8, "outcome": "completed"}
-    found = ask(*[move] * 30, move | {"outcome": "failed", "reason": reason})
-    assert (found["recommended"] or {}).get("tunnel") == tunnel
+def test_one_failure_among_many_trials_of_a_study_bans_a_tunnel(trial, ask):
+    rows = [trial(trial=f"cell-{repeat}") for repeat in range(30)]
+    assert ask(*rows, trial(trial="cell-30", outcome="failed"))["recommended"] is None
 
 
 @pytest.mark.parametrize(

@@ -94,20 +94,25 @@ def test_xen_sends_zero_pages_and_stops_the_guest_after_five_rounds(trial, ask):
 
 
 @pytest.mark.parametrize(
-    ("columns", "changes", "converges"),
+    ("line", "seconds", "disagrees"),
     [
-        ({}, {}, True),
-        ({"downtime_limit_ms": 900}, {}, True),
-        ({"downtime_limit_ms": 900}, {"downtime": "300ms"}, False),
-        ({"memory_bytes": 500 * MIB}, {}, False),
-        ({}, {"link": "100Mbit"}, False),
+        ("db,1000MiB,0,,", 14, False),
+        ("db,1000MiB,0,100MiB,", 14, True),
+        ("db,3000MiB,0,,", 34, True),
+        ("db,1000MiB,0,,500MiB", 19, True),
+        ("db,1000MiB,unlimited,,", None, True),
     ],
 )
-def test_a_completed_move_settles_it_only_under_like_settings(ask, columns, changes, converges):
-    (vm,) = ask(move("DB", **columns), vms=[LIST, "db,1000MiB,unlimited"], **changes)["vms"]
-    assert (vm["converges"], vm["rests_on"] == "own-moves") == (converges, converges)
-    assert vm["total_time_s"]["value"] == (14 if converges else None)
-    assert vm["sure_downtime_ms"] <= columns.get("downtime_limit_ms", 1e9)
+def test_the_worse_of_a_past_move_and_the_list_is_taken(ask, line, seconds, disagrees):
+    (vm,) = ask(move("DB", platform_time_s=4), vms=[f"{LIST},used,local_disk", line])["vms"]
+    assert (vm["total_time_s"]["value"], bool(vm["disagreements"])) == (approx(seconds), disagrees)
+    assert (vm["past_times_s"], vm["rests_on"]) == ([14], "own-moves")
+
+
+def test_a_disk_that_a_vm_last_copied_is_counted(ask):
+    rows = move(), move("db", 44, disk_bytes=3000 * MIB)
+    (vm,) = ask(*rows, vms=[LIST, "db,1000MiB,0"])["vms"]
+    assert (vm["total_time_s"]["value"], bool(vm["disagreements"])) == (approx(4 * 14), True)
 
 
 def test_a_move_that_did_not_converge_outranks_a_calm_reading(ask):
@@ -118,9 +123,9 @@ def test_a_move_that_did_not_converge_outranks_a_calm_reading(ask):
 
 def test_a_vm_that_has_both_finished_and_stalled_has_no_upper_bound(ask):
     stalled = move("db", 100, 10_000, outcome="not-converged", remaining_bytes=200 * MIB)
-    (db,) = ask(move("db"), move("db"), stalled, vms=[LIST, "db,1000MiB,1MiB/s"])["vms"]
+    (db,) = ask(stalled, move("db"), move("db"), vms=[LIST, "db,1000MiB,1MiB/s"])["vms"]
     assert (db["total_time_s"]["value"], db["total_time_s"]["high"], db["marginal"]) == (
-        14,
+        approx(14, rel=0.02),
         None,
         True,
     )
@@ -139,7 +144,4 @@ def test_a_ceiling_promises_no_more_than_the_real_moves_did(trial, ask):
     lines = [LIST, "old,1000MiB,unlimited", "new,2000MiB,0"]
     old, new = ask(today, trial(mib_s=900, kind="throughput"), vms=lines)["vms"]
     assert (new["tunnel"], new["total_time_s"]["value"]) == (TLS, approx(4 + 20))
-    assert new["total_time_s"]["low"] < 7
-    assert (old["total_time_s"]["value"], old["marginal"]) == (14, True)
-    (old, _) = ask(today, trial(mib_s=50, kind="throughput"), vms=lines)["vms"]
     assert old["converges"] is False

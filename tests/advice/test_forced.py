@@ -10,7 +10,7 @@ MOVE = {
     "platform_time_s": 9,
     "bytes_sent": 2880 << 20,
     "downtime_limit_ms": 100,
-    "downtime_reported_ms": 70,
+    "downtime_observed_ms": 50,
 }
 WEB, DB, REDIS = "web,10GB,30MB/s,", "db,48GiB,200MB/s,", "redis,28GiB,400MiB/s,"
 
@@ -88,7 +88,7 @@ def test_an_undecided_answer_names_a_window_that_is_a_go(plan):
 
 
 def test_cpu_is_not_named_as_the_limit_when_nothing_measured_it(plan):
-    hosts = plan(WEB, text=True).split("\n\n")[1]
+    hosts = plan(WEB, text=True).split("\n\n")[2]
     assert ("one stream" in hosts, "CPU" in hosts) == (True, False)
 
 

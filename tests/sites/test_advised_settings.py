@@ -34,6 +34,7 @@ secmig doctor ceiling.toml
 secmig run ceiling.toml --out ceiling
 secmig survey qemu+ssh://node1/system qemu+ssh://node2/system --out vms.csv
 secmig advise ceiling --vms vms.csv --link 10GbE --downtime 5s --for libvirt >plan.txt
+secmig rollout --for libvirt >rollout.txt
 """
 AUDITING = """
 secmig audit --vm canary --from node1 --to node2 --disk --out audit -- ssh node1 sh move.sh
@@ -83,7 +84,7 @@ def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tm
 
         *steps, (_, move) = re.findall(
             r"^# \d+\. On (each host|the \w+|your workstation)(.*?)(?=^# \d+\. On |\Z)",
-            plan,
+            (tmp_path / "rollout.txt").read_text() + plan[plan.index("# 1. On") :],
             re.M | re.S,
         )
         assert len(steps) >= 4

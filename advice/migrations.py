@@ -8,19 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from secmig.advice.vm import PastMove
+from secmig.advice.vm import PastMigration
 from secmig.analysis.load.frames import among, column, numbers, rows
 from secmig.analysis.load.sources import Sources
 from secmig.platforms.logs import UNKNOWN_TUNNEL
+from secmig.records.columns.imported import RecordSource
 from secmig.records.proofs import is_command
 from secmig.records.trial import Outcome, Series
 from secmig.records.units import PAGE_BYTES
 
 BYTES_PER_MBIT = 1e6 / 8
-QEMU_LIMIT_MS = 300
-#: The part of a pause that no limit controls, where no record shows it. The pauses of a 192 GiB
-#: guest on KVM exceeded their limit by up to this much.
-USUAL_SWITCHOVER_S = 0.05
 #: Trials that share these, and their transport, have the same stream whatever drove them.
 _ALIKE = ("cipher_seen", "channels", "compression", "hypervisor", "route", "link_mbit_s", "mode")
 #: A trial that is slower than such a twin by more than this differs in more than its start.
@@ -30,7 +27,6 @@ _LONGEST_START_S = 10
 class Evidence(StrEnum):
     """What a prediction rests on, with the strongest first."""
 
-    OWN_MOVES = "own-moves"
     MOVES = "moves"
     TRIALS = "trials"
     CEILING = "ceiling"
@@ -43,7 +39,7 @@ class Evidence(StrEnum):
 
 @dataclass(frozen=True)
 class Configuration:
-    """The migrations that share a configuration share a fit."""
+    """A tunnel with its tuning, and where it was measured. Each configuration has one fit."""
 
     tunnel: str
     channels: int = 1
@@ -75,14 +71,19 @@ def migrations(sources: Sources) -> pd.DataFrame:
     trials = sources.trials
     kinds = among(trials, "kind", "migration", "throughput", "convergence", None)
     trials = trials[kinds & ~among(trials, "outcome", Outcome.UNSUPPORTED)]
-    moves = pd.DataFrame(
+    outside_ms = numbers(trials, "downtime_observed_ms").fillna(
+        numbers(trials, "downtime_round_trip_ms")
+    )
+    table = pd.DataFrame(
         {
             "configuration": _configurations(trials),
             "vm": column(trials, "vm").astype(object).map(str, na_action="ignore"),
+            "started": column(trials, "started").astype(object).fillna("").astype(str),
+            "audit": among(trials, "record_source", RecordSource.AUDIT),
             "completed": among(trials, "outcome", Outcome.COMPLETED),
-            "stalled": among(trials, "outcome", Outcome.NOT_CONVERGED),
+            "not_converged": among(trials, "outcome", Outcome.NOT_CONVERGED),
             "failed": among(trials, "outcome", Outcome.FAILED),
-            "cut": ~among(trials, "fault", None, "none"),
+            "fault_injected": ~among(trials, "fault", None, "none"),
             "concurrent": numbers(trials, "concurrent") > 1,
             "postcopy": among(trials, "mode", "postcopy"),
             "auto_converge": among(trials, "auto_converge", True),
@@ -101,52 +102,44 @@ def migrations(sources: Sources) -> pd.DataFrame:
             "cpu_bytes_per_s": _cpu_bytes_per_s(trials),
             "resent_bytes": numbers(trials, "dirty_pages") * PAGE_BYTES,
             "rounds": numbers(trials, "rounds"),
-            "downtime_s": numbers(trials, "downtime_observed_ms")
-            .fillna(numbers(trials, "downtime_reported_ms"))
-            .div(1000),
+            "outside_pause_s": outside_ms / 1000,
+            "reported_pause_s": numbers(trials, "downtime_reported_ms") / 1000,
+            # Xen has no downtime limit, and stops the guest after a number of rounds.
+            "fixed_rounds": among(trials, "hypervisor", "xen") & column(trials, "guest").isna(),
         }
     )
-    data = (numbers(trials, "pages_sent") * PAGE_BYTES - moves.zero_bytes).fillna(
-        numbers(trials, "size_bytes")
-    )
-    compressed = ~among(trials, "compression", None, "none") & (data > 0) & (moves.sent_bytes > 0)
-    moves["compression_ratio"] = (data / moves.sent_bytes).where(compressed, 1.0)
-    # A hypervisor that has no downtime limit stops the guest after a number of rounds.
-    moves["fixed_rounds"] = (
-        column(trials, "hypervisor").notna()
-        & among(trials, "mode", "precopy")
-        & among(trials, "kind", "migration")
-        & column(trials, "guest").isna()
-        & moves.limit_ms.isna()
-        & ("downtime_limit_ms" in trials)
-    )
-    return moves
+    data = numbers(trials, "pages_sent") * PAGE_BYTES - table.zero_bytes
+    data = data.fillna(numbers(trials, "size_bytes"))
+    compressed = ~among(trials, "compression", None, "none") & (data > 0) & (table.sent_bytes > 0)
+    return table.assign(compression_ratio=(data / table.sent_bytes).where(compressed, 1.0))
 
 
-def history(moves: pd.DataFrame) -> dict[str, list[PastMove]]:
-    """Returns the past migrations of each named VM, by its name in lower case."""
-    told = moves.vm.notna() & (moves.completed | moves.stalled) & (moves.total_s > 0)
-    named = moves[told & ~moves.cut]
-    named = named.assign(name=[each.name for each in named.configuration])
-    by_vm: dict[str, list[PastMove]] = {}
-    for move in map(PastMove._make, named[list(PastMove._fields)].itertuples(index=False)):
-        by_vm.setdefault(move.vm.lower(), []).append(move)
+def history(table: pd.DataFrame) -> dict[str, list[PastMigration]]:
+    """Returns the migrations of each named VM with the oldest first, by its name in lower case."""
+    named = table[table.vm.notna() & ~table.fault_injected].sort_values("started", kind="stable")
+    named = named.assign(name=[configuration.name for configuration in named.configuration])
+    by_vm: dict[str, list[PastMigration]] = {}
+    for values in named[list(PastMigration._fields)].fillna(0).itertuples(index=False):
+        past = PastMigration(*values)
+        by_vm.setdefault(past.vm.lower(), []).append(past)
     return by_vm
 
 
 def _configurations(trials: pd.DataFrame) -> pd.Series:
     tunnel = column(trials, "tunnel").astype(object).fillna(UNKNOWN_TUNNEL).astype(str)
-    logged = trials.filter(["vm", "platform_time_s", "remaining_bytes"]).notna().any(axis=1)
-    timed = numbers(trials, "total_time_s").notna() & column(trials, "hypervisor").isna()
-    logged |= timed & trials.filter(["bytes_sent", "bandwidth_mbit_s"]).isna().all(axis=1)
+    logged = among(trials, "record_source", RecordSource.LOG) | (tunnel == UNKNOWN_TUNNEL)
+    # A typed file gives no source. It holds real migrations if it names VMs, or counts no bytes.
+    typed = trials.filter(["record_source", "trial", "hypervisor"]).isna().all(axis=1)
+    counted = trials.filter(["bytes_sent", "bandwidth_mbit_s"]).notna().any(axis=1)
+    named = trials.filter(["vm", "platform_time_s"]).notna().any(axis=1)
     evidence = pd.Series(Evidence.TRIALS.value, trials.index).case_when(
         [
             (among(trials, "kind", "throughput"), Evidence.CEILING.value),
             (among(trials, "emulated", True), Evidence.EMULATED.value),
-            (logged | (tunnel == UNKNOWN_TUNNEL), Evidence.MOVES.value),
+            (logged | (typed & (named | ~counted)), Evidence.MOVES.value),
         ]
     )
-    names = [each.name for each in fields(Configuration)]
+    names = [field.name for field in fields(Configuration)]
     levels = trials.assign(tunnel=tunnel, evidence=evidence).reindex(columns=names)
     shared: dict[tuple[Any, ...], Configuration] = {}
     keys: list[tuple[Any, ...]] = [tuple(row.values()) for row in rows(levels)]
@@ -160,7 +153,7 @@ def _configurations(trials: pd.DataFrame) -> pd.Series:
 
 
 def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
-    """Returns the time in which no memory was sent, where a record or its samples show it."""
+    """Returns the time in which nothing was sent, where a record or its samples show it."""
     total_s, sent = numbers(trials, "total_time_s"), numbers(trials, "bytes_sent")
     # libvirt's own total includes starting the destination, so the stream's rate has to tell.
     libvirt = among(trials, "driver", "libvirt")
@@ -176,11 +169,17 @@ def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
     direct = (sent / stream_s).where(~libvirt)
     twin_s = sent / direct.groupby([alike[name] for name in alike]).transform("median")
     stream_s = stream_s.fillna(twin_s.where(libvirt & (total_s - twin_s < _LONGEST_START_S)))
-    return numbers(trials, "platform_time_s").fillna((total_s - stream_s).clip(lower=0))
+    # Both times include a disk's copy, and only a log tells that apart from the fixed time.
+    has_disk = numbers(trials, "disk_bytes") > 0
+    logged_s = numbers(trials, "platform_time_s") - numbers(trials, "disk_time_s").where(
+        has_disk, 0
+    )
+    return logged_s.fillna((total_s - stream_s).mask(has_disk)).clip(lower=0)
 
 
 def _sampled_bytes_per_s(series: Series | None, sent_bytes: float) -> float:
-    flowing = [x for x in (series.samples if series else ()) if 0 < x.bytes_sent < sent_bytes]
+    samples = series.samples if series else ()
+    flowing = [sample for sample in samples if 0 < sample.bytes_sent < sent_bytes]
     if not flowing or (between := flowing[-1].bytes_sent - flowing[0].bytes_sent) < sent_bytes / 4:
         return math.nan
     return between / (flowing[-1].time_s - flowing[0].time_s)
