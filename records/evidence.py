@@ -1,7 +1,7 @@
 """Opens the JSON of an audit, a tour or a check, in the format of any release."""
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def parse_record(content: bytes, path: Path) -> Evidence:
         else:
             record = _audit(document, path)
             consistent = record.is_consistent
-    except (ValueError, TypeError, LookupError, RecursionError):
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
         problem = "is not the JSON of an audit, a tour or a check" if content else "is empty"
         raise NotARecordError(f"{path} {problem}") from None
     if not consistent:
@@ -83,7 +83,7 @@ def _numbered(document: dict[str, Any], unnumbered: int, newest: int, path: Path
 def _audit(document: dict[str, Any], path: Path) -> AuditRecord:
     unnumbered = 2 if "located" in document else 1
     record = AuditRecord.model_validate(_numbered(document, unnumbered, audit.FORMAT, path))
-    datetime.fromisoformat(record.started)
+    datetime.fromisoformat(record.started).astimezone(UTC)  # Raises if it is no date.
     return record
 
 

@@ -17,6 +17,7 @@ from secmig.analysis.present.blocks import Chart, Report
 from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import render
 from secmig.records.errors import InputError
+from secmig.records.files import store
 
 #: The signature near the start of every file of a report. Only signed files are replaced.
 SIGNATURE = "Written by secmig report"
@@ -55,15 +56,13 @@ def write(report: Report, out: Path) -> tuple[Path, list[str]]:
     contents[page.with_suffix(".md")] = render("summary.md", **facts).encode()
     style = (files("secmig.records") / "page.css").read_text("utf-8")
     try:
-        page.parent.mkdir(parents=True, exist_ok=True)
         kept = [path for path in contents if not _replaceable(path)]
+        store(page, render("page.html", style=style, **facts))
+        for path in contents.keys() - kept:
+            store(path, contents[path])
         for path in folder.glob("*.[sp][vn]g"):
             if path not in contents and _replaceable(path):
                 path.unlink()
-        page.write_text(render("page.html", style=style, **facts), encoding="utf-8")
-        for path in contents.keys() - kept:
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(contents[path])
     except OSError as error:
         raise InputError(f"cannot write {error.filename or page}: {error.strerror}") from error
     return page, [WORDING["kept"].format(path) for path in kept]
@@ -89,7 +88,7 @@ def save(chart: Chart, path: Path, stamp: str = "") -> None:
     if (suffix := path.suffix.lower()) not in (".svg", ".png"):
         raise InputError(f"{path} must end in .svg or .png")
     try:
-        path.write_bytes(drawn(chart, [suffix[1:]], stamp)[0])
+        store(path, drawn(chart, [suffix[1:]], stamp)[0])
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 

@@ -71,7 +71,7 @@ def _of_checks(
     files: PackFiles, hosts: Sequence[HostCoverage], period: EvidencePeriod
 ) -> Iterator[_Occurrence]:
     current = [host.check for host in hosts if host.check]
-    for title, checks in (("Newest check", current), ("Other check", earlier_checks(files, hosts))):
+    for title, checks in (("the newest check", current), ("another check", earlier_checks(files, hosts))):
         names: dict[tuple[RuleStatus, Rule], dict[str, None]] = {}
         for host in checks:
             for seen in (seen for seen in host.observations if seen.status is not RuleStatus.PASS):
@@ -81,7 +81,7 @@ def _of_checks(
         for (status, rule), hosts_of_rule in names.items():
             rules[status, tuple(hosts_of_rule)].append(rule)
         for (status, where), shared in rules.items():
-            what = f"{title}, {'every rule' if len(shared) == len(Rule) else ', '.join(shared)}"
+            what = f"{'every rule' if len(shared) == len(Rule) else ', '.join(shared)} in {title}"
             yield from ((status, what, name) for name in where)
     for host in current:
         if any(entry.not_after < period.now for entry in host.certificates):
@@ -93,8 +93,8 @@ def _of_files(files: PackFiles, period: EvidencePeriod) -> Iterator[_Occurrence]
         if record.stopped:
             yield Secrecy.UNKNOWN, "A tour stopped before the VM was home", record.path.name
         if period.is_future(record.started):
-            yield RuleStatus.WARN, "Dated in the future, so it covers nothing", record.path.name
+            yield RuleStatus.WARN, "Dated in the future, so it covers no host", record.path.name
         elif not period.holds(record.started):
-            yield RuleStatus.WARN, "Older than --max-age, so it covers nothing", record.path.name
+            yield RuleStatus.WARN, "Too old to cover a host", record.path.name
     for path in files.unused:
         yield RuleStatus.WARN, "Not used, as it is no audit or check", path.name

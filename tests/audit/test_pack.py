@@ -225,6 +225,12 @@ def test_a_damaged_record_is_refused_by_name(tmp_path, content):
         filed.read([tmp_path])
 
 
+@pytest.mark.parametrize("started", ["yesterday", "0001-01-01T00:00:00+05:00"])
+def test_a_record_without_a_usable_date_is_refused_by_name(folder, started):
+    with pytest.raises(InputError, match=r"audit-0\.json"):
+        filed.read([folder(audit(*RING[0], started=started))])
+
+
 def test_a_run_is_not_dropped_from_a_pack_in_silence(tmp_path):
     with pytest.raises(InputError, match="format-2"):
         report(tmp_path / "pack.html", CHECK, FIXTURES / "format-2")
@@ -269,7 +275,7 @@ def test_storage_traffic_in_the_clear_is_in_the_headline(folder):
 def test_a_fault_that_a_later_check_does_not_show_still_reaches_the_first_screen(folder):
     (path := folder(*tour())).joinpath("check-2.json").write_text(check("pass", days=0))
     _, shown = first_screen(path)
-    assert re.search("fail [^:]*encryption-required: node2", shown["Findings"])
+    assert re.search("fail encryption-required[^:]*: node2", shown["Findings"])
     assert shown["Hosts with a fault"] == "None was found."
 
 
