@@ -5,6 +5,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
+
 from secmig.records import audit, check
 from secmig.records.audit import AuditRecord, TourRecord
 from secmig.records.check import CheckRecord, Rule, printable
@@ -53,9 +55,11 @@ def parse_record(content: bytes, path: Path) -> Evidence:
         else:
             record = _audit(document, path)
             consistent = record.is_consistent
-    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
-        problem = "is not the JSON of an audit, a tour or a check" if content else "is empty"
-        raise NotARecordError(f"{path} {problem}") from None
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError) as error:
+        cause = _cause(error) if content else "it is empty"
+        raise NotARecordError(
+            f"{path} is not the JSON of an audit, a tour or a check: {cause}"
+        ) from None
     if not consistent:
         raise InputError(
             f"{path} contradicts itself: its verdict does not fit what it observed. "
@@ -67,6 +71,15 @@ def parse_record(content: bytes, path: Path) -> Evidence:
 def host_identity(destination: str) -> str:
     """Takes ops@node1 and root@node1 for one host, and another port for another host."""
     return printable(destination.removeprefix("ssh://").rpartition("@")[2].lower())
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    if isinstance(error, json.JSONDecodeError):
+        return f"line {error.lineno}: {error.msg}"
+    return "it has another shape"
 
 
 def _numbered(document: dict[str, Any], unnumbered: int, newest: int, path: Path) -> dict[str, Any]:

@@ -71,7 +71,10 @@ def _of_checks(
     files: PackFiles, hosts: Sequence[HostCoverage], period: EvidencePeriod
 ) -> Iterator[_Occurrence]:
     current = [host.check for host in hosts if host.check]
-    for title, checks in (("the newest check", current), ("another check", earlier_checks(files, hosts))):
+    for title, checks in (
+        ("the newest check", current),
+        ("another check", earlier_checks(files, hosts)),
+    ):
         names: dict[tuple[RuleStatus, Rule], dict[str, None]] = {}
         for host in checks:
             for seen in (seen for seen in host.observations if seen.status is not RuleStatus.PASS):
