@@ -108,7 +108,7 @@ class Chart:
 
 
 Block = ReportTable | Chart
-#: Each section's title maps to its blocks, of which those with nothing to show are null or empty.
+#: The blocks of each section, by its title. A block with nothing to show is None or empty.
 Sections = dict[str, Sequence[Block | None]]
 
 

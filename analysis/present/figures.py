@@ -103,10 +103,10 @@ def logarithmic(axis: Axis, low: float, high: float, most: int = 6) -> None:
     axis.set_major_formatter(tick)
 
 
-def tick(value: float, _: object) -> str:
+def tick(value: float, _: object = None) -> str:
     if 0 < abs(value) < 1:
         return np.format_float_positional(value, 10, trim="-")
-    return f"{value / 1000:,.10g}k" if abs(value) >= 10_000 else f"{value:,.10g}"
+    return f"{value / 1000:,.10g}k" if abs(value) >= 100_000 else f"{value:,.10g}"
 
 
 def dots(
@@ -119,12 +119,16 @@ def dots(
 ) -> Chart | None:
     """Draws a panel for each axis label, with the same rows in all."""
     panels = {heading: marks for heading, marks in panels.items() if marks}
-    everything = [mark for marks in panels.values() for mark in marks]
+    everything = [
+        mark for marks in sorted(panels.values(), key=len, reverse=True) for mark in marks
+    ]
     if not everything:
         return None
     all_rows = list(dict.fromkeys(mark.row for mark in everything))
     rows, shown = all_rows[:_MOST_ROWS], [mark.level for mark in everything]
-    names = [textwrap.wrap(row, 46 if len(panels) < 3 else 32) for row in rows]
+    names = [
+        textwrap.wrap(row, 46 if len(panels) < 3 else 32, break_on_hyphens=False) for row in rows
+    ]
     # Each level in a row has a line of its own, so that no mark hides another.
     present = {(mark.row, mark.level) for mark in everything}
     heights: dict[tuple[str, Scalar], float] = {}
@@ -212,6 +216,8 @@ def of_metrics(
     chart = dots(name, trials, panels, palette, shared=one_unit)
     settings = labels.listing(labels.heading(factor).lower() for factor in pooled)
     caption = labels.WORDING["range_over" if pooled else "range"].format(settings)
+    if ended(trials, STOPPED).any():
+        caption += " " + labels.WORDING["only_finished"]
     return chart and replace(chart, caption=f"{chart.caption} {caption}".strip())
 
 

@@ -11,7 +11,6 @@ from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, models, overview, sweeps, tables
 from secmig.analysis.present.blocks import (
     Block,
-    Entry,
     Part,
     ReportTable,
     Rows,
@@ -27,7 +26,6 @@ from secmig.analysis.stats.cells import (
     COMPLETED,
     MEASURED,
     Cells,
-    Floats,
     flagged,
     levels_of,
     measured,
@@ -48,7 +46,7 @@ _WORK = (*TIMES, *_LOADS)
 _SPEED = "encrypt_throughput_bytes_per_s"
 _CIPHER = ("algorithm", "key_bits", "cipher_mode", "library", "threads", "size_bytes")
 _MACHINE = ("execution", "recorded_in")
-#: The cost of each of these choices is shown against this level.
+#: The baseline level of each choice.
 _CHOICES = {"library": "pycryptodome", "cipher_mode": "cbc", "storage": "plain"}
 _CHOICES |= {"cpu_model": "host", "data_kind": "random"}
 _DOUBLED = ("size_bytes", "key_bits", "vcpus", "threads")
@@ -123,26 +121,18 @@ def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Block]:
 def _algorithms(trials: pd.DataFrame) -> ReportTable:
     """Gives the means over each algorithm's cells, and how encryption and decryption correlate."""
     cells = Cells(trials, varying(trials))
-
-    def cell_means(groups: Cells, metric: str) -> list[Floats]:
-        means, owner = cells.mean(values(trials, metric)), groups.ids[cells.firsts]
-        return [means[owner == group] for group in range(len(groups))]
-
-    def spread(metric: str) -> tables.Column:
-        def texts(groups: Cells) -> Iterable[Entry]:
-            for means in map(pd.Series, cell_means(groups, metric)):
-                yield models.with_deviation(means.mean(), means.std())
-
-        return texts
-
-    def correlation(metrics: tuple[str, str]) -> tables.Column:
-        return lambda groups: map(
-            number, map(intervals.pearson, *(cell_means(groups, metric) for metric in metrics))
-        )
-
-    columns = {labels.title(metric): spread(metric) for metric in _WORK}
-    columns |= {"Time (r)": correlation(TIMES), "CPU (r)": correlation(_LOADS)}
-    return tables.of_groups("algorithms", trials, [], ["algorithm", "hypervisor"], columns)
+    means = trials.take(cells.firsts).filter(["algorithm", "hypervisor"])
+    means = means.assign(**{metric: cells.mean(values(trials, metric)) for metric in _WORK})
+    rows: Rows = [
+        [
+            label(levels) or "all",
+            *(models.with_deviation(own[name].mean(), own[name].std()) for name in _WORK),
+            *(number(intervals.pearson(own[one], own[other])) for one, other in (TIMES, _LOADS)),
+        ]
+        for levels, own in Cells(means, ["algorithm", "hypervisor"])
+    ]
+    columns = ["Algorithm", *map(labels.title, _WORK), "Time (r)", "CPU (r)"]
+    return table_of("algorithms", columns, {"": rows}, trials)
 
 
 def _correlations(trials: pd.DataFrame) -> ReportTable:

@@ -16,8 +16,8 @@ WORDING = tomllib.loads((files(__package__) / "templates/wording.toml").read_tex
 
 _UNITS = {"bytes": "MiB", "bytes_per_s": "MiB/s", "mbit_s": "Mbit/s", "per_s": "1/s", "pct": "%"}
 _UNITS |= {"ms": "ms", "s": "s"}
-#: These ordinary levels would only lengthen every name that has more to say.
-_UNSAID = (
+#: Default levels, which a label leaves out unless it has nothing else.
+_DEFAULT_LEVELS = (
     *(("storage", "plain"), ("cpu_model", "host"), ("data_kind", "random"), ("execution", "real")),
     *(("disk_tunnel", "same"), ("postcopy_after_rounds", 0), *ORDINARY.items()),
 )
@@ -86,7 +86,7 @@ def label(cell: Levels, factors: Sequence[str] | None = None) -> str:
     """Names a cell by the factors that apply to it, and by an ordinary level only if it must."""
     names = [name for name in (cell if factors is None else factors) if name in cell]
     shown = [name for name in names if cell[name] is not None]
-    telling = [name for name in shown if (name, cell[name]) not in _UNSAID] or shown
+    telling = [name for name in shown if (name, cell[name]) not in _DEFAULT_LEVELS] or shown
     parts = {name: phrase(name, cell[name]) for name in telling}
     if "key_bits" in parts and unfit(cell) and not unfit({**cell, "key_bits": None}):
         parts["key_bits"] += "†"

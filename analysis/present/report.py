@@ -8,7 +8,16 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Run, Sources
-from secmig.analysis.present import ceilings, in_guest, labels, migrations, overview, proofs, tables
+from secmig.analysis.present import (
+    ceilings,
+    in_guest,
+    labels,
+    migrations,
+    overview,
+    proofs,
+    repeat,
+    tables,
+)
 from secmig.analysis.present.blocks import (
     Badge,
     Entry,
@@ -91,7 +100,7 @@ def compose(sources: Sources) -> Report:
         findings=leading,
         parts=parts,
         closing={"Published findings": closing, "Provenance": _provenance(sources, kinds)},
-        commands=list(dict.fromkeys(run.manifest.command for run in sources.runs)),
+        commands=list(dict.fromkeys(map(repeat.command, sources.runs))),
         stamp=stamp,
     )
 
@@ -127,8 +136,8 @@ def _findings(
 
 def _scope(claim: Claim) -> str:
     """Names the mode, route and workload on which a claim is judged."""
-    return ", ".join(
-        " / ".join(labels.phrase(name, level) for level in claim.about[name])
+    return " · ".join(
+        ", ".join(labels.phrase(name, level) for level in claim.about[name])
         for name in ("mode", "route", "workload")
         if name in claim.about
     )

@@ -81,9 +81,9 @@ def chart(
             ]
         for axes, ((_, own), metric) in zip(all_axes, product(shown, metrics), strict=True):
             _panel(axes, own, swept, metric, palette, _DIGITS_ACROSS / across - 8)
-        keys = palette.keys(levels_of(trials, palette.factor))
+        keys = palette.keys(levels_of(trials, palette.factor), mfc="none")
         if ended(trials, STOPPED).any():
-            keys["some repeats did not finish"] = Line2D([], [], color=INK, marker="x", ls="")
+            keys["stopped in one repeat or more"] = Line2D([], [], color=INK, marker="x", ls="")
         figures.legend(figure, keys)
 
     title, caption = worded(name, trials)
@@ -105,7 +105,7 @@ def _panel(
         at = places[np.searchsorted(levels, cells.least(values(own, swept, MEASURED)))]
         # Markers are hollow, and markers and bars shrink with each line, so none hides another.
         share = 1 - order / len(lines)
-        style |= {"markersize": 3 + 4 * share, "markerfacecolor": "none", "linewidth": 1.2}
+        style |= {"markersize": 2.5 + 6 * share, "markerfacecolor": "none", "linewidth": 1.2}
         stopped = cells.any(ended(own, STOPPED))
         done = np.where(stopped[cells.ids], np.nan, values(own, metric) / labels.scale(metric))
         axes.plot(at, cells.mean(done), clip_on=False, **style)
@@ -123,16 +123,17 @@ def _panel(
                 mew=1.5,
                 transform=axes.get_xaxis_transform(),
             )
-    highest = 1.08 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1
-    ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, highest)
-    axes.set(yticks=[tick for tick in ticks if tick <= highest], ylim=(0, highest))
-    axes.set_ylabel(textwrap.fill(labels.title(metric), 24))
-    axes.yaxis.set_major_formatter(figures.tick)
+    highest = 1.1 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1
+    steps = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, highest)
+    ticks = {step: figures.tick(step) for step in steps if step <= 0.96 * highest}
     if ended(trials, STOPPED).any():
-        # The band of unfinished cells lies above the scale, so that no value can be read off it.
+        # The band of stopped cells lies above the scale, so that no value can be read off it.
         band = 2 * _UNFINISHED_AT - 1
         axes.fill_between([0, 1], band, 1, color="#f0f2f4", transform=axes.transAxes)
-        axes.set_ylim(0, highest / band)
+        highest /= band
+        ticks[_UNFINISHED_AT * highest] = "stopped"
+    axes.set_yticks(list(ticks), ticks.values())
+    axes.set(ylabel=textwrap.fill(labels.title(metric), 24), ylim=(0, highest))
 
 
 def _x_axis(axes: Axes, levels: Floats, swept: str, digits: float) -> Floats:

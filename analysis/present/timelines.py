@@ -24,7 +24,7 @@ from secmig.records.units import MIB
 _MOST_CONDITIONS, _MOST_PANELS = 6, 18
 _STEPS = 100
 _NETPERF = ("netperf-in", "netperf-out")
-#: The timeline rounds latencies to this, and a logarithmic axis has no zero.
+#: The resolution of stored latencies. It replaces zero, which a logarithmic axis lacks.
 _LEAST_MS = 0.01
 
 _Plot = Callable[[Axes, Row, Series, dict[str, Any]], None]
@@ -146,7 +146,7 @@ def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     axes.axvline(0, color=INK, linewidth=0.9)
     if series.switchover_s is not None:
         axes.axvline(series.switchover_s, color=style["color"], linestyle=":")
-    axes.set(xlabel="Time since the request (s)", ylabel=f"{name} ({unit}/s)")
+    axes.set(xlabel="Time since the request (s)", ylabel=f"{name}\n({unit}/s)")
 
 
 def _latencies(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:

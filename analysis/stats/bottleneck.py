@@ -33,9 +33,9 @@ class Resource(StrEnum):
 @dataclass(frozen=True)
 class Bottleneck:
     resource: Resource
-    #: This is the end that ran out or, where nothing did, the busier end.
+    #: The end that ran out of CPU, or else the busier end.
     end: str | None = None
-    #: This is what used most of that end's CPU.
+    #: What used most of that end's CPU.
     user: str | None = None
 
 

@@ -22,12 +22,12 @@ COMPLETED = (Outcome.COMPLETED,)
 STOPPED = (Outcome.NOT_CONVERGED, Outcome.TIMED_OUT)
 MEASURED = (*COMPLETED, *STOPPED)
 ATTEMPTED = (*MEASURED, Outcome.FAILED)
-#: A migration that was stopped would only have added to these. Its other figures bound nothing.
+#: The metrics for which a stopped migration gives a lower bound.
 BOUNDED = (
     *("total_time_s", "bytes_sent", "disk_bytes_sent", "pages_sent", "rounds"),
     *("source_cpu_s", "destination_cpu_s"),
 )
-#: A study may work these out from other factors, so that a cell's name can often omit them.
+#: Factors that a study may derive from others, and that a cell's name can then omit.
 _DERIVED = ("driver", "fill_bytes")
 
 

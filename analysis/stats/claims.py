@@ -122,9 +122,9 @@ class Paper:
     study: str
     kind: str
     claims: Sequence[Claim]
-    #: For each column on which the claims depend, it tells which trials have the paper's level.
+    #: Flags the trials that have the paper's level, for each column that the claims depend on.
     settings: Callable[[pd.DataFrame], dict[str, Flags]]
-    #: The control is the first of these levels of this factor that ran.
+    #: The control's factor, and its levels in order of preference.
     control: tuple[str, Sequence[Scalar]] | None = None
 
 

@@ -15,7 +15,7 @@ from secmig.records.policy import Policy
 from secmig.records.proofs import DISK_WIRE, MEMORY, WIRE, Proof, State, proofs
 from secmig.records.trial import Outcome
 
-#: `judged` adds this column, whose name marks it as a note and no factor.
+#: The column that `judged` adds. Its suffix keeps it from being taken for a factor.
 _EVIDENCE = "evidence_seen"
 _WORST_FIRST = (State.FAILED, State.UNKNOWN, State.PASSED)
 
@@ -35,7 +35,7 @@ class TrialEvidence:
 
     measured: bool
     proofs: tuple[Proof, ...]
-    #: These wire proofs saw plaintext.
+    #: The wire proofs that saw plaintext.
     readable: frozenset[str]
     weak: bool
 
@@ -45,7 +45,7 @@ class Proved:
     """Holds the worst that some trials showed of each proof."""
 
     proofs: dict[str, Proof]
-    #: Each is null where no such stream ran.
+    #: What each stream showed on the wire, or None if it did not run.
     memory: Exposure | None
     disk: Exposure | None
 
@@ -65,7 +65,7 @@ class Doubt:
 class Coverage:
     passed: int
     failed: int
-    #: These are the least and the most that a check covered, and the largest thing checked.
+    #: The least and the most that one check covered, and the largest memory or disk checked.
     least_bytes: float | None
     most_bytes: float | None
     whole_bytes: float | None

@@ -36,9 +36,9 @@ class Term:
     name: str
     factors: list[str]
     variation_pct: float | None
-    #: Each level, or combination of levels, lies this far from the grand mean.
+    #: The distance of each level, or combination of levels, from the grand mean.
     by_level: dict[tuple[Scalar, ...], Estimate]
-    #: This is the coefficient under ±1 coding, if each factor of the term has two levels.
+    #: The coefficient under ±1 coding, if each factor of the term has two levels.
     effect: Estimate | None
 
     @property
@@ -61,9 +61,9 @@ class Model:
     residuals: Floats
     repeated: bool
     balanced: bool
-    #: This many trials were stopped or failed, and so are not in the model.
+    #: The number of stopped or failed trials, which the model leaves out.
     left_out: int
-    #: The cells also vary in these factors, which counts as error.
+    #: Other factors that vary within a cell. Their effect counts as error.
     pooled: list[str]
 
 

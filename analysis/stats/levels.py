@@ -12,12 +12,11 @@ Levels = Mapping[str, Scalar]
 TIME, RATE, DOWNTIME = "total_time_s", "bandwidth_mbit_s", "downtime_observed_ms"
 WRITE_RATE = "dirty_rate_bytes_per_s"
 ENDS = ("source", "destination")
-#: A record holds null both for no limit and for a factor that does not apply. The analysis
-#: holds this for the first.
+#: The level for "no limit". Records store null both for that and for "does not apply".
 UNLIMITED = math.inf
-#: These tunnels have no cipher. The best baseline comes first.
+#: The tunnels without a cipher, best baseline first.
 PLAIN = ("none", "relay", "stunnel:null")
-#: Each tuning factor is off at this level.
+#: The level at which each tuning factor is off.
 UNTUNED: dict[str, Scalar] = {
     "channels": 1,
     "compression": "none",

@@ -53,15 +53,15 @@ class Lost(StrEnum):
 @dataclass(frozen=True)
 class Loss:
     what: Lost
-    #: This names the metric, the factor or the proof.
+    #: The metric, factor or proof that was lost.
     name: str = ""
-    #: This is the reason that the records give.
+    #: The reason in the records.
     reason: str | None = None
-    #: Otherwise the loss only limits what a pass covers.
+    #: Whether the loss fails the gate. If not, it only limits what a pass covers.
     fails: bool = True
 
 
-#: Each level's losses map to the cells that have them.
+#: The cells that have each loss, by level.
 Losses = dict[tuple[Scalar, Loss], list[Row]]
 
 

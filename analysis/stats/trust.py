@@ -20,21 +20,21 @@ from secmig.analysis.stats.cells import (
 )
 from secmig.records.factors import Scalar
 
-#: A set of machines holds the CPU model and the cores of each.
+#: The CPU model and the number of cores of each machine.
 Machines = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
 class Trust:
     measured: int
-    #: This is the median standard deviation of a cell's repeats, or null if none is repeated.
+    #: The median standard deviation of a cell's repeats, or None if no cell is repeated.
     noise_pct: float | None
     emulated: int
     #: Some emulated trial ran on a nested host, where even a ratio describes the emulator.
     nested: bool
     saturated: int
     shared: int
-    #: The guest did not get these flags of `cpu_model` as they were asked for.
+    #: The flags of `cpu_model` that the guest's CPU did not follow.
     missing_flags: list[Scalar]
     machines: list[Machines]
 
@@ -74,7 +74,7 @@ def machines(sources: Sources, trials: pd.DataFrame) -> list[Machines]:
 
 
 def kept_apart(sources: Sources, trials: pd.DataFrame) -> pd.DataFrame:
-    """The trials of one cell are averaged, so this makes a factor of what must not be."""
+    """Adds factors that keep emulated from real trials, and unlike machines, out of one mean."""
     emulated, ran = flagged(trials, "emulated", True), ended(trials, ATTEMPTED)
     cells = Cells(trials, ["hypervisor"])
     if (cells.any(emulated & ran) & cells.any(~emulated & ran)).any():

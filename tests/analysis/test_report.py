@@ -12,7 +12,7 @@ from reference import disks, operations, own_vm, streams, synthetic
 from reference.operations import SSH, TLS, move, search
 
 from secmig.analysis.load.sources import read
-from secmig.analysis.present import export
+from secmig.analysis.present import export, files
 from secmig.analysis.present.blocks import Number, ReportTable
 from secmig.analysis.present.report import compose
 from secmig.records import columns
@@ -410,6 +410,14 @@ def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
     assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
     assert found.findings == []
     assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
+
+
+def test_a_papers_findings_come_first_in_the_page_and_the_markdown(tmp_path):
+    found = replace(stored_report("hu-findings", tmp_path), closing={})
+    parts = [replace(part, chart=None, sections={"Proofs": []}) for part in found.parts]
+    page, _ = files.write(replace(found, parts=parts), tmp_path)
+    for text in (page.read_text(), page.with_suffix(".md").read_text()):
+        assert text.index("right direction, larger") < text.index("Cost ÷ relay")
 
 
 def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):

@@ -5,12 +5,15 @@ import os
 import re
 import shutil
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from reference import synthetic
 
 from secmig import analysis
+from secmig.analysis.load.sources import read
+from secmig.analysis.present import repeat
 from secmig.records.errors import InputError
 
 HOSTILE = "<script>document.title='ran'</script>|$x^$ [a](b) {0}"
@@ -86,6 +89,34 @@ def test_several_kinds_share_one_page(tmp_path, sheet):
     folders = [synthetic.folder(tmp_path / run, records, run) for run, records in kinds.items()]
     text = analysis.report(*folders, sheet, out=tmp_path / "all.html").read_text()
     assert text.count('class="overview"') == 4
+
+
+@pytest.mark.parametrize("form", ["folder", "xztar", "zip"])
+def test_the_command_in_a_report_runs_the_study_that_was_recorded(tmp_path, form):
+    folder = tmp_path / "my runs" / "it's one"
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "format-2", folder)
+    study = (folder / "study.toml").read_text() + "# This is no longer the shipped study.\n"
+    (folder / "study.toml").write_text(study)
+    source = (
+        folder
+        if form == "folder"
+        else shutil.make_archive(str(folder), form, folder.parent, folder.name)
+    )
+    (run,) = read([Path(source)]).runs
+    # This stand-in prints the study that it is given, and then its options.
+    script = 'secmig() { cat "$2"; shift 2; echo "$@"; }; ' + repeat.command(run)
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    done = subprocess.run(
+        ["sh", "-c", script], env=environment, capture_output=True, text=True, check=True
+    )
+    assert done.stdout == f"{study}--repeats 1\n"
+
+
+def test_an_unchanged_shipped_study_is_repeated_by_its_name(tmp_path):
+    root = Path(__file__).parents[2]
+    shutil.copytree(root / "tests/fixtures/format-2", folder := tmp_path / "run")
+    shutil.copy(root / "configs/smoke.toml", folder / "study.toml")
+    assert repeat.command(read([folder]).runs[0]) == "secmig run smoke --repeats 1"
 
 
 def test_a_page_must_be_html_so_that_it_overwrites_no_source(sheet):

@@ -1,0 +1,28 @@
+"""Gives the shell command that runs a recorded study again."""
+
+import filecmp
+import shlex
+from importlib.resources import files
+from pathlib import Path
+
+from secmig.analysis.load.sources import Run
+
+
+def command(run: Run) -> str:
+    """Names the study as it was typed if it is unchanged, and otherwise the run's own copy."""
+    try:
+        _, _, study, *words = shlex.split(run.manifest.command)
+    except ValueError:
+        study, words = run.manifest.study, []
+    stored, options = run.folder.path / "study.toml", shlex.join(words)
+    shipped, own = Path(str(files("secmig.configs"))) / f"{study}.toml", Path(study)
+    for path, name in ((shipped, study), (own, str(own.absolute()))):
+        if path.is_file() and stored.is_file() and filecmp.cmp(path, stored, shallow=False):
+            return f"secmig run {shlex.quote(name)} {options}"
+    if run.archive is None:
+        return f"secmig run {shlex.quote(str(stored.absolute()))} {options}"
+    archive = shlex.quote(str(run.archive.absolute()))
+    zipped = run.archive.suffix.lower() == ".zip"
+    unpack = f"python3 -m zipfile -e {archive}" if zipped else f"tar -xf {archive} -C"
+    copy = '"$(find "$folder" -name study.toml)"'
+    return f'folder=$(mktemp -d) && {unpack} "$folder" && secmig run {copy} {options}'
