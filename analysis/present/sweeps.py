@@ -99,7 +99,7 @@ def _panel(
     trials = only(trials, MEASURED)
     levels = np.unique(values(trials, swept, MEASURED))
     places = _x_axis(axes, levels, swept, digits)
-    lines = Cells(trials, [palette.factor])
+    lines, highest = Cells(trials, [palette.factor]), 0.0
     for order, (line, own) in enumerate(lines):
         cells, style = Cells(own, [swept]), palette.style(line[palette.factor])
         at = places[np.searchsorted(levels, cells.least(values(own, swept, MEASURED)))]
@@ -112,6 +112,7 @@ def _panel(
         axes.vlines(
             at, cells.least(done), cells.most(done), style["color"], alpha=0.35, lw=5 * share
         )
+        highest = np.nanmax(done, initial=highest)
         if stopped.any():
             at += (order - (len(lines) - 1) / 2) * 1.2 / digits * np.ptp(places)
             top = np.full(stopped.sum(), _UNFINISHED_AT)
@@ -123,7 +124,7 @@ def _panel(
                 mew=1.5,
                 transform=axes.get_xaxis_transform(),
             )
-    highest = 1.1 * axes.dataLim.ymax if axes.dataLim.ymax > 0 else 1
+    highest = 1.1 * highest or 1
     steps = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, highest)
     ticks = {step: figures.tick(step) for step in steps if step <= 0.96 * highest}
     if ended(trials, STOPPED).any():

@@ -135,6 +135,14 @@ def test_a_line_passes_through_no_cell_that_had_a_stopped_repeat(report):
     assert list(crosses.get_xdata()) == [32 * MIB]
 
 
+def test_a_panel_in_which_nothing_finished_has_only_crosses(report):
+    stuck = [but(move(30.0, working_set_bytes=size * MIB), STUCK) for size in (16, 32)]
+    (axes,) = drawn(block(report(*stuck), "time-by-working-set"))
+    line, crosses = axes.lines
+    assert all(map(math.isnan, line.get_ydata()))
+    assert len(crosses.get_xdata()) == 2
+
+
 @pytest.mark.parametrize(("sizes", "bar"), [(1, [0.5, 1.5]), (20, [1, 20])])
 def test_a_bar_spans_the_repeats_or_the_settings_and_never_both(report, sizes, bar):
     moves = [
