@@ -1,6 +1,7 @@
 """Debian 13 roots, from mmdebstrap."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -29,7 +30,7 @@ _HOST = (
 )
 
 
-def debian_root(name: str, packages: str, suite: str = SUITE) -> Image:
+def debian_root(name: str, packages: str, suite: str = SUITE, hooks: Sequence[str] = ()) -> Image:
     """The root is the image's `root` folder. Only its owner may enter: it has setuid files."""
     options = [
         "--mode=root",
@@ -37,6 +38,7 @@ def debian_root(name: str, packages: str, suite: str = SUITE) -> Image:
         "--architectures=amd64",
         f"--include={','.join(packages.split())}",
         *(f"--dpkgopt=path-exclude={pattern}" for pattern in _UNUSED),
+        *(f"--customize-hook={hook}" for hook in hooks),
         '--customize-hook=rm -f "$1"/etc/ssh/ssh_host_* "$1"/etc/resolv.conf "$1"/etc/hostname',
     ]
 

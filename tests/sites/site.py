@@ -136,11 +136,13 @@ class Site:
     def moved(self):
         self.here, self.there = self.there, self.here
 
-    def _describe(self, template, name, details):
+    def kernel_arguments(self, name):
         address = VM_ADDRESS if name == VM else f"{NETWORK}.211"
         arguments = "loglevel=3 cryptomgr.notests no_timer_check mitigations=off tsc=reliable"
-        arguments += f" address={address}/24 key={self._key.public.split()[1]}"
-        image = self.hosts[self.here].stage(images.VM)
+        return f"{arguments} address={address}/24 key={self._key.public.split()[1]}"
+
+    def _describe(self, template, name, details):
+        image, arguments = self.hosts[self.here].stage(images.VM), self.kernel_arguments(name)
         return render(FILES / template, name=name, image=image, arguments=arguments, **details)
 
     def _await_vm(self):
@@ -155,7 +157,7 @@ class _StockHost(NestedHost):
 
 
 @contextmanager
-def _lab():
+def open_lab():
     with scratch_folder() as scratch, ExitStack() as stack:
         lab = Lab(stack, scratch, PROGRAMS)
         yield lab, lab.add("client", UNLIMITED), stack, scratch
@@ -164,7 +166,7 @@ def _lab():
 @contextmanager
 def on_lab_hosts(names=NAMES, root=images.HOST_ROOT):
     """libvirt and sshd in namespaces."""
-    with _lab() as (lab, client, stack, scratch):
+    with open_lab() as (lab, client, stack, scratch):
         hosts = [lab.add(name, UNLIMITED, root=root) for name in names]
         for host in hosts:
             stack.enter_context(host.listening(script(FILES / "lab-host.sh"), 22))
@@ -176,7 +178,7 @@ def on_lab_hosts(names=NAMES, root=images.HOST_ROOT):
 @contextmanager
 def without_hypervisor():
     """Two lab hosts with sshd."""
-    with _lab() as (lab, client, stack, scratch):
+    with open_lab() as (lab, client, stack, scratch):
         hosts = [lab.add(name, UNLIMITED, root=images.HOST_ROOT) for name in NAMES]
         for host in hosts:
             stack.enter_context(host.listening(script(FILES / "plain-host.sh"), 22))
@@ -187,7 +189,7 @@ def without_hypervisor():
 def on_nested_hosts(platform, with_certificates=True, names=NAMES):
     """Stock Debian with systemd, AppArmor and libvirt; or two Xen dom0s."""
     kind = NestedHost if platform is Virtualization.XEN else _StockHost
-    with _lab() as (lab, client, stack, scratch):
+    with open_lab() as (lab, client, stack, scratch):
         outers = [lab.add(f"the machine under {name}", UNLIMITED) for name in names]
         hosts = [
             kind(name, PROGRAMS, NestedProfile(), outer, emulated=True)
