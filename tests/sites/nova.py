@@ -42,7 +42,7 @@ class NovaSite(Site):
         super().__init__(hosts, client, folder)
         self.controller, self._password = controller, secrets.token_hex(8)
         self.client_command = controller.wrap(["env", "OS_CLOUD=site", "openstack"])
-        #: Each migration that has ended, as its source and the seconds that it took at most.
+        #: The seconds that each migration took, from its request.
         self.migrations = []
 
     def openstack(self, *words):
@@ -113,11 +113,13 @@ class NovaSite(Site):
         host.feed(attach, (FILES / "card.xml").read_text())
         wait_until(lambda: self.run(VM, "true").returncode == 0, "the server to boot")
 
-    def _await_service(self):
-        """Nova takes a node out of service from libvirt's restart until it has reconnected."""
+    def await_service(self):
+        """Nova takes a node out of service from noticing libvirt's restart until it reconnects."""
 
         def connected(name):
-            return re.findall(r"Connection event '(\d)'", self.log(name))[-1] == "1"
+            started = self.hosts[name].run(["date", "-r", "/run/libvirtd.pid", "+%F %T.%3N"])
+            times = re.findall(r"^(\S+ \S+) .* Connection event '1'", self.log(name), re.M)
+            return times[-1] > started
 
         wait_until(lambda: all(map(connected, self.hosts)), "nova-compute to reach libvirt")
         wait_until(lambda: not self.query(_OUT_OF_SERVICE), "both nodes to be in service")
@@ -125,8 +127,8 @@ class NovaSite(Site):
     @contextmanager
     def migrating(self):
         """Yields the manual's command for a move to the other node, and sees that it completes."""
-        self._await_service()
-        started, source = time.monotonic(), self.here
+        self.await_service()
+        started = time.monotonic()
         (earlier,) = self.query("select coalesce(max(id), 0) from nova.migrations")
         yield shlex.split(
             "--os-compute-api-version 2.30 server migrate --live-migration "
@@ -138,7 +140,7 @@ class NovaSite(Site):
             "and status in ('completed', 'error', 'failed', 'cancelled')"
         )
         assert wait_until(lambda: self.query(ended), "the migration to end") == ["completed"]
-        self.migrations.append((source, time.monotonic() - started))
+        self.migrations.append(time.monotonic() - started)
         self.moved()
 
     def migrate(self):

@@ -25,7 +25,8 @@ printf '%s\n' NODENAME=rabbit@localhost \
 cd /var/lib/rabbitmq
 start rabbitmq rabbitmq-server
 cd /
-start mariadb mariadbd --user=mysql --skip-networking --skip-grant-tables
+# With snapshot isolation, Keystone fails one of two logins that come at once.
+start mariadb mariadbd --user=mysql --skip-networking --skip-grant-tables --innodb-snapshot-isolation=OFF
 until mariadb -e '' 2>/dev/null; do sleep 0.5; done
 for name in keystone glance placement nova_api nova nova_cell0; do
     mariadb -e "create database $name character set utf8mb3"
