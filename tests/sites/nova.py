@@ -16,9 +16,8 @@ FILES = images.FILES / "nova"
 SERVICE_HOSTS = {"node1": "compute1", "node2": "compute2"}
 ADDRESSES = {"node1": "198.19.1.1", "node2": "198.19.1.2"}
 #: The test waits this long for anything, so that a busy machine does not fail it.
-PATIENCE_S = 600
+PATIENCE_S = 300
 COMPUTE_LOG = "/var/log/nova/nova-compute.log"
-_LOGS = "/var/log/site/*.log /var/log/nova/*.log /var/log/libvirt/*.log /var/log/libvirt/qemu/*.log"
 _OUT_OF_SERVICE = """
 select host from nova.services where disabled union
 select name from placement.traits join placement.resource_provider_traits on trait_id = id
@@ -80,7 +79,7 @@ class NovaSite(Site):
         _install(host, "/etc/glance/paste.ini", (FILES / "glance-paste.ini").read_text())
         _install(host, "/etc/neutron/neutron.py", (FILES / "neutron.py").read_text())
         services = script(FILES / "controller.sh", host.address, self._password)
-        stack.enter_context(host.spawn(services)).expect("^ready$", 2 * PATIENCE_S)
+        stack.enter_context(host.spawn(services)).expect("^ready$", 3 * PATIENCE_S)
 
     def upload_image(self):
         """Adds the flavor and the image that are named as the VM is."""
@@ -109,9 +108,11 @@ class NovaSite(Site):
         """Gives the server the network card that it would have from a real Neutron."""
         host = self.hosts[self.here]
         (domain,) = host.run(["virsh", "list", "--name"]).split()
+        console = "/var/lib/nova/instances/*/console.log"
+        wait_until(lambda: '"eth0"' in host.read(console), "the server to look for its card")
         attach = ["virsh", "attach-device", domain, "/dev/fd/0", "--live", "--config"]
         host.feed(attach, (FILES / "card.xml").read_text())
-        wait_until(lambda: self.run(VM, "true").returncode == 0, "the server to boot")
+        self._await_vm()
 
     def await_service(self):
         """Nova takes a node out of service from noticing libvirt's restart until it reconnects."""
@@ -153,15 +154,8 @@ class NovaSite(Site):
         return self.hosts[name].read(COMPUTE_LOG)
 
     def log_tails(self):
-        tails = f"""for log in {_LOGS} /var/lib/nova/instances/*/console.log; do
-            [ -s "$log" ] || continue
-            echo "--- $(uname -n): $log"
-            case $log in *nova-compute*|*qemu*|*console*) lines=40 ;; *) lines=8 ;; esac
-            grep -av ' DEBUG ' "$log" | tail -n $lines | cut -c -400
-        done"""
-        return "\n".join(
-            host.run(["sh", "-c", tails]) for host in (self.controller, *self.hosts.values())
-        )
+        hosts = self.controller, *self.hosts.values()
+        return "\n".join(host.run(script(FILES / "log-tails.sh")) for host in hosts)
 
     @contextmanager
     def explaining(self):

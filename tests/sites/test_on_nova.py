@@ -160,7 +160,7 @@ def test_the_logs_give_one_row_for_each_move(site, operator, rolled_out):
         assert clock_s / 4 < logged_s < clock_s, (logged, site.migrations)
 
 
-def test_the_advised_settings_apply_and_the_move_takes_the_predicted_time(
+def test_the_printed_settings_apply_and_the_move_takes_the_predicted_time(
     site, operator, rolled_out
 ):
     """The prediction is for more data and a far slower link than any move in its sources had."""
