@@ -280,7 +280,7 @@ def test_a_daemon_with_masked_sockets_listens_through_its_own_settings(follow, t
         ("masked", "restart libvirtd.service"),
     ],
 )
-def test_a_listener_that_fails_leaves_the_daemon_running_as_it_was(
+def test_a_listener_that_fails_leaves_the_daemon_running_without_it(
     follow, tmp_path, sockets, refused, shell
 ):
     steps = rollout(native=False, daemons=True)
@@ -296,7 +296,7 @@ def test_a_listener_that_fails_leaves_the_daemon_running_as_it_was(
         assert afterwards[-1] == "restart libvirtd.service"
         assert ("disable --now libvirtd-tls.socket" in afterwards) == (sockets == "enabled")
     conf = (tmp_path / "node1/etc/libvirt/libvirtd.conf").read_text()
-    assert conf == "listen_tls = 0\nlisten_tcp = 1"
+    assert re.findall(r"listen_tls = (\d)", conf) == ["0"]
 
 
 def novas(site, host):

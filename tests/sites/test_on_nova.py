@@ -9,6 +9,7 @@ import re
 
 import pytest
 
+from tests.sites.fleet import Issuer
 from tests.sites.nova import ADDRESSES, unstarted_nova
 from tests.sites.site import VM
 from tests.sites.workstation import Workstation
@@ -186,3 +187,10 @@ def test_the_printed_settings_apply_and_the_move_takes_the_predicted_time(
     )
     limit_ms, steps = (int(options[f"live_migration_downtime{end}"]) for end in ("", "_steps"))
     assert int(first_ms[1]) == limit_ms // steps
+
+
+def test_a_renewal_that_libvirt_refuses_leaves_it_running(site, operator, rolled_out):
+    (step,) = (text for _, text in operator.reads("--for", "nova") if "listen for TLS" in text)
+    site.hosts[site.there].feed(["tee", "/etc/pki/CA/cacert.pem"], Issuer(days=-1).pem)
+    assert site.run(site.there, "sh", "-ec", f"#{step}").returncode == 1
+    site.run(site.there, "virsh", "list").check_returncode()
