@@ -82,7 +82,7 @@ class NovaSite(Site):
         stack.enter_context(host.spawn(services)).expect("^ready$", 3 * PATIENCE_S)
 
     def upload_image(self):
-        """Adds the flavor and the image that are named as the VM is."""
+        """Adds an image that is named as the VM is, and two flavors."""
         folder = self.controller.stage(images.VM)
 
         def upload(name, file, disk_format, *options):
@@ -97,14 +97,18 @@ class NovaSite(Site):
             f"nic=virtio_net {self.kernel_arguments(VM)}",
         }
         upload(VM, "disk.img", "raw", *(f"--property={k}={v}" for k, v in properties.items()))
-        self.openstack("flavor", "create", "--ram=512", "--disk=4", "--ephemeral=1", VM)
+        for flavor, size_gib in (("read-only", 0), ("with-disk", 1)):
+            sizes = "--ram=512", "--disk=4", f"--ephemeral={size_gib}"
+            self.openstack("flavor", "create", *sizes, flavor)
 
-    def create_server(self):
+    def create_server(self, flavor="read-only"):
+        """The guest never writes to its root disk. A second disk becomes its /var/tmp."""
         place = ["--host", SERVICE_HOSTS[self.here], "--no-network"]
-        create = ["server", "create", "--flavor", VM, "--image", VM, *place, "--wait", VM]
+        create = ["server", "create", "--flavor", flavor, "--image", VM, *place, "--wait", VM]
         self.openstack("--os-compute-api-version", "2.74", *create)
+        self._connect_server()
 
-    def connect_server(self):
+    def _connect_server(self):
         """Gives the server the network card that it would have from a real Neutron."""
         host = self.hosts[self.here]
         (domain,) = host.run(["virsh", "list", "--name"]).split()

@@ -1,6 +1,6 @@
 """A real Nova follows the rollout, and is then checked, audited, imported and advised.
 
-One server makes every move, so the tests run in this order.
+The tests share one site, and run in this order.
 """
 
 import csv
@@ -29,7 +29,6 @@ def site():
             made.start(stack)
             made.upload_image()
             made.create_server()
-            made.connect_server()
         yield made
 
 
@@ -47,13 +46,13 @@ def before_rollout(site, operator):
 @pytest.fixture(scope="module")
 def rolled_out(site, operator, before_rollout):
     with site.explaining():
-        return follow_rollout(site, operator)
+        follow_rollout(site, operator)
 
 
-def audit(site, operator):
+def audit(site, operator, *options):
     with site.migrating() as words:
         command = [*site.client_command, *words]
-        return site.audit(command, operator.folder / "audits", "--disk", moves=False)[1]
+        return site.audit(command, operator.folder / "audits", *options, moves=False)[1]
 
 
 def check(operator, status=0):
@@ -77,10 +76,7 @@ def type_on(site, name, lines):
 
 
 def follow_rollout(site, operator):
-    """Moves the server at each restart, while only one node has changed.
-
-    Returns how long each node's log was when the last node began to ask for TLS.
-    """
+    """Moves the server at each restart, while only one node has changed."""
     *steps, (_, last_check) = operator.reads("--for", "nova")
     for where, text in steps:
         if where != "each host":
@@ -94,7 +90,6 @@ def follow_rollout(site, operator):
             # A node's nova.conf matters in one way when it sends, and in another when it receives.
             if RESTART_NOVA in text:
                 site.migrate()
-                log_lengths = {name: len(site.log(name)) for name in site.hosts}
             type_on(site, unchanged, f"#{text}")
         if "--stage certificates" in text:
             operator.types_on_each_host(f"{operator.modern_only}\n{RESTART_LIBVIRT}")
@@ -102,15 +97,28 @@ def follow_rollout(site, operator):
     assert "listen_tcp = 0" in operator.types(f"#{last_check}", status=1)
     operator.types_on_each_host(f"{CLOSE_TCP_PORT}\n{RESTART_LIBVIRT}")
     operator.types(f"#{last_check}")
-    return log_lengths
 
 
-def import_logs(site, operator, out, *options, since=None):
-    """Returns the rows. `since` gives the length of each log that is left out."""
-    for name in site.hosts:
-        (operator.folder / f"{name}.log").write_text(site.log(name)[since[name] if since else 0 :])
-    operator.types(" ".join(["secmig import node1.log node2.log --out", out, *options]))
+def import_logs(operator, logs, out):
+    for number, log in enumerate(logs):
+        (operator.folder / f"{out}.{number}.log").write_text(log)
+    operator.types(f"secmig import {out}.*.log --tunnel tls:aes256-gcm --out {out}")
     return list(csv.DictReader((operator.folder / out).read_text().splitlines()))
+
+
+def log_of_a_move(site, link_mbit_s):
+    source = site.hosts[site.here]
+    length = len(site.log(source.name))
+    source.limit_link(link_mbit_s)
+    try:
+        site.migrate()
+    finally:
+        source.limit_link(None)
+    return site.log(source.name)[length:]
+
+
+def fill_memory(site, size):
+    site.run(VM, "sh", "-c", f"head -c {size} /dev/urandom >>/dev/shm/data").check_returncode()
 
 
 def apply_settings(site, settings):
@@ -140,18 +148,8 @@ def test_the_server_moves_at_each_step_of_the_rollout(site, rolled_out):
     assert len(site.migrations) == 1 + 3 + 2 * 2
 
 
-def test_memory_and_disk_then_move_encrypted_and_the_check_passes(site, operator, rolled_out):
-    with site.explaining():
-        audited = audit(site, operator)
-    assert audited["verdict"] == "encrypted", audited
-    assert (audited["memory_verified"], audited["disk_verified"]) == (True, True)
-    assert 16514 in {stream["port"] for stream in audited["streams"]}
-    checked = check(operator)
-    assert checked["verdict"] == "pass", checked
-
-
 def test_the_logs_give_one_row_for_each_move(site, operator, rolled_out):
-    rows = import_logs(site, operator, "all.csv")
+    rows = import_logs(operator, map(site.log, site.hosts), "all.csv")
     (server,) = site.query("select uuid from nova.instances")
     moves = [(row["vm"], row["outcome"]) for row in rows]
     assert moves == [(server, "completed")] * len(site.migrations), rows
@@ -164,29 +162,37 @@ def test_the_logs_give_one_row_for_each_move(site, operator, rolled_out):
 def test_the_printed_settings_apply_and_the_move_takes_the_predicted_time(
     site, operator, rolled_out
 ):
-    """The prediction is for more data and a far slower link than any move in its sources had."""
-    import_logs(site, operator, "moves.csv", "--tunnel tls:aes256-gcm", since=rolled_out)
-    site.run(VM, "sh", "-c", "head -c 128M /dev/urandom >/dev/shm/data").check_returncode()
+    """The prediction rests on one move, which had less data and twice the link."""
+    with site.explaining():
+        # Nova counts the bytes every five seconds, so the move must last longer than that.
+        fill_memory(site, "64M")
+        import_logs(operator, [log_of_a_move(site, 2 * LINK_MBIT_S)], "earlier.csv")
+    fill_memory(site, "128M")
     operator.types(f"secmig survey qemu+ssh://{site.here}/system --windows 1s,2s --out vms.csv")
     question = f"--vms vms.csv --link {LINK_MBIT_S}Mbit/s --downtime 2s --for nova"
-    advice = json.loads(operator.types(f"secmig advise moves.csv {question} --json"))
+    advice = json.loads(operator.types(f"secmig advise earlier.csv {question} --json"))
     (predicted_s,) = (vm["total_time_s"] for vm in advice["vms"])
 
     with site.explaining():
         options = apply_settings(site, advice["settings"])
-        lengths = {name: len(site.log(name)) for name in site.hosts}
-        source = site.hosts[site.here]
-        source.limit_link(LINK_MBIT_S)
-        site.migrate()
-    (row,) = import_logs(site, operator, "real.csv", since=lengths)
+        log = log_of_a_move(site, LINK_MBIT_S)
+    limit_ms, steps = (int(options[f"live_migration_downtime{end}"]) for end in ("", "_steps"))
+    assert int(re.search(r"Increasing downtime to (\d+)", log)[1]) == limit_ms // steps
+    (row,) = import_logs(operator, [log], "later.csv")
     print(f"predicted {predicted_s}, and took {row['total_time_s']} s")
     assert predicted_s["value"] == pytest.approx(float(row["total_time_s"]), rel=0.25), advice
 
-    first_ms = re.search(
-        r"Increasing downtime to (\d+)", site.log(source.name)[lengths[source.name] :]
-    )
-    limit_ms, steps = (int(options[f"live_migration_downtime{end}"]) for end in ("", "_steps"))
-    assert int(first_ms[1]) == limit_ms // steps
+
+def test_memory_and_disk_move_encrypted_and_the_check_passes(site, operator, rolled_out):
+    with site.explaining():
+        site.openstack("server", "delete", "--wait", VM)
+        site.create_server("with-disk")
+        audited = audit(site, operator, "--disk")
+    assert audited["verdict"] == "encrypted", audited
+    assert (audited["memory_verified"], audited["disk_verified"]) == (True, True)
+    assert 16514 in {stream["port"] for stream in audited["streams"]}
+    checked = check(operator)
+    assert checked["verdict"] == "pass", checked
 
 
 def test_a_renewal_that_libvirt_refuses_leaves_it_running(site, operator, rolled_out):
