@@ -1,4 +1,5 @@
 <interface type="bridge">
+  <mac address="52:54:00:00:00:01"/>
   <source bridge="br0"/>
   <model type="virtio"/>
   <driver name="qemu"/>
