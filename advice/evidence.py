@@ -74,6 +74,7 @@ def _filled_in(
         scan=own.scan or scan,
         switchover_s=paused.switchover_s,
         pause_seen=paused.pause_seen,
+        pause_emulated=paused.configuration.evidence is Evidence.EMULATED,
         disk_rate=(own if configuration.name == configuration.tunnel else one_channel).disk_rate,
     )
 

@@ -72,6 +72,8 @@ class Fit:
     by_size: bool
     #: The hypervisor stops the guest after a number of rounds, as Xen does.
     fixed_rounds: bool
+    #: The switchover was borrowed from emulated trials.
+    pause_emulated: bool = False
 
     @property
     def median_rate(self) -> float:

@@ -162,7 +162,7 @@ class Predictor:
             stream_s = max(stream_s, self._past_stream_s(vm, case) / share)
         if case is Case.WORST and not fit.fixed_rounds:
             # QEMU may stop the guest as soon as the rest fits, however little of it is dirty.
-            last_round_s = max(last_round_s, min(limit_s, stream_s))
+            last_round_s = max(last_round_s, min(max(limit_s, stream.limit_s), stream_s))
         return Simulation(
             self.fixed_s[case] + given.disk_s + stream_s,
             self.fixed_s[case],

@@ -25,8 +25,9 @@ class Rounds(NamedTuple):
     sent_bytes: float
     #: How long the stopped guest waits for its last pages.
     last_round_s: float
-    #: How far auto-converge had slowed the vCPUs by the end.
-    throttle_pct: int = 0
+    #: The downtime limit at the end, and how far auto-converge had slowed the vCPUs by then.
+    limit_s: float
+    throttle_pct: int
 
 
 class Conditions(NamedTuple):
@@ -66,7 +67,7 @@ def simulate(given: Conditions, rules: SwitchoverRules) -> Rounds | None:
         if left <= allowed or rounds >= rules.most_rounds or now_s >= postcopy_s:
             sent = data_bytes + (now_s - first_s) * rate + left
             paused_s = 0 if left > allowed and now_s >= postcopy_s else round_s
-            return Rounds(now_s + round_s, sent, paused_s, throttle_pct)
+            return Rounds(now_s + round_s, sent, paused_s, allowed / rate, throttle_pct)
         # A write to a page that is still waiting to be sent costs nothing.
         new_rate = math.inf if pessimistic else peak_rate * (1 - allowed / working_set)
         awake_s = round_s * (1 - throttle_pct / 100)

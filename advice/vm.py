@@ -71,6 +71,7 @@ class Vm:
             dirtying=steady(bytes_per_s, size),
             dirty_rate_bytes_per_s=bytes_per_s,
             working_set_bytes=size,
+            reason=None,
         )
 
 
@@ -101,11 +102,11 @@ def inferred_from_past(vm: Vm, used_bytes: float | None) -> Vm:
     logged = logged or vm.memory_bytes or sent
     memory = max(vm.memory_bytes, logged)
     data = used_bytes or min(sent, logged) + memory - logged
+    vm = replace(vm, memory_bytes=memory, data_bytes=data)
     times_s = [past.total_s for past in counted or vm.past if past.total_s]
     if not times_s:
         return replace(vm, reason="its log does not show its dirtying: give that in a VM list")
     rate, resent_share = sent / median(times_s), max(1 - logged / sent, 0)
-    vm = replace(vm, memory_bytes=memory, data_bytes=data)
     vm = vm.dirtying_steadily(rate * resent_share, data)
     likely, most = (steady(rate * share, data).likely for share in (resent_share, 0.5))
     return replace(vm, dirtying=Dirtying(likely, likely, most if resent_share < 0.5 else likely))

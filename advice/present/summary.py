@@ -63,6 +63,8 @@ def _qualifications(plan: DrainPlan) -> Iterator[str]:
         yield "No safe encrypted configuration was measured."
     elif chosen and chosen.fit.configuration.evidence is Evidence.EMULATED:
         yield "This rests on emulated trials, which say little of real hosts."
+    elif chosen and chosen.fit.pause_emulated and pause_ms:
+        yield "The pauses rest on emulated trials."
     pauses = {Verdict.NO_GO: "will", Verdict.UNDECIDED: "may"}
     by_trouble: dict[str, list[str]] = {}
     for vm, prediction in plan.vms.items():
@@ -156,7 +158,8 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
             added = f"adds up to {switchover}, judging by pauses that were timed from outside"
         elif fit.switchover_s:
             added = f"adds {switchover} by QEMU's own count, which is only a lower bound"
-        yield f"The downtime limit is {limit(settings.downtime_limit_ms)}. The switchover {added}."
+        verb = "must be set to" if plan.question.pause_ms else "is"
+        yield f"The downtime limit {verb} {limit(settings.downtime_limit_ms)}. The switchover {added}."
 
 
 def extrapolations(candidate: Candidate, plan: DrainPlan) -> Iterator[str]:

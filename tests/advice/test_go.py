@@ -134,6 +134,12 @@ def test_the_headline_says_when_it_rests_on_emulated_trials(ask, trial, emulated
     assert ("emulated" in ask(trial(emulated=emulated), window="1h")["answer"]) == emulated
 
 
+def test_the_headline_says_when_only_the_pause_is_emulated(ask, trial):
+    rows = trial(emulated=True), trial(kind="throughput", downtime_observed_ms=None)
+    assert "emulated" not in ask(*rows, window="1h")["answer"]
+    assert "emulated" in ask(*rows, window="1h", downtime="1s")["answer"]
+
+
 @pytest.mark.parametrize(("downtime", "fits"), [("--downtime 1s", None), ("", True)])
 def test_more_dirtying_gets_no_better_answer_on_nova(advise, downtime, fits):
     question = "ceiling.csv --memory 2867MiB --working-set 512MiB --link 1Gbit --for nova"
