@@ -26,12 +26,12 @@ _LEAST_USEFUL_LIMIT_MS = 10
 class Drawback(Enum):
     """What counts against a configuration, gravest first."""
 
-    REKEYS_OR_CBC = auto()
+    CBC = auto()
+    REKEYS = auto()
     DOES_NOT_CONVERGE = auto()
     MARGINAL = auto()
     NOT_IN_USE = auto()
     UNAUDITED = auto()
-    CBC = auto()
     NO_PLATFORM = auto()
     WEAKER_EVIDENCE = auto()
     SLOWER = auto()
@@ -61,14 +61,13 @@ class Candidate:
     @property
     def drawbacks(self) -> Mapping[Drawback, int]:
         prediction, evidence = self.prediction, self.fit.configuration.evidence
-        cbc = str(self.safety.cipher).endswith("-cbc")
         return {
-            Drawback.REKEYS_OR_CBC: self.may_rekey or cbc,
+            Drawback.CBC: str(self.safety.cipher).endswith("-cbc"),
+            Drawback.REKEYS: self.may_rekey,
             Drawback.DOES_NOT_CONVERGE: not prediction.converges,
             Drawback.MARGINAL: prediction.converges and prediction.marginal,
             Drawback.NOT_IN_USE: evidence is not Evidence.MOVES,
             Drawback.UNAUDITED: not self.safety.audited,
-            Drawback.CBC: cbc,
             Drawback.NO_PLATFORM: not self.platforms,
             Drawback.WEAKER_EVIDENCE: evidence.rank,
         }
@@ -149,8 +148,7 @@ def preferred(candidates: Sequence[Candidate]) -> Candidate:
 def deciding_drawback(chosen: Candidate, rival: Candidate) -> Drawback:
     graver = (name for name, count in rival.drawbacks.items() if count > chosen.drawbacks[name])
     slower = Drawback.SLOWER if TIE * chosen.cost < rival.cost else Drawback.NO_SIMPLER
-    drawback = next(graver, slower)
-    return Drawback.CBC if drawback is Drawback.REKEYS_OR_CBC and not rival.may_rekey else drawback
+    return next(graver, slower)
 
 
 def tunings(own: Candidate, vms: Sequence[Vm], question: Question) -> list[Predictor]:

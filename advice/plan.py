@@ -21,6 +21,9 @@ from secmig.analysis.load.sources import Sources
 from secmig.analysis.stats.levels import PLAIN
 from secmig.platforms.steps import PrintedSteps, printed
 
+#: No verdict is bettered at the price of one of these.
+_RISKS = (Drawback.CBC, Drawback.REKEYS)
+
 
 @dataclass(frozen=True)
 class HostPlan:
@@ -189,11 +192,12 @@ def _best_drain(
 
     A busier list would be given those, and a calmer list must not get a worse answer.
     """
-    first, gravest = choice.preferred(candidates), Drawback.REKEYS_OR_CBC
+    first = choice.preferred(candidates)
     faster = [
         own
         for own in sorted(candidates, key=lambda own: (*own.drawbacks.values(), own.cost))
-        if own.rate > first.rate and own.drawbacks[gravest] <= first.drawbacks[gravest]
+        if own.rate > first.rate
+        if all(own.drawbacks[risk] <= first.drawbacks[risk] for risk in _RISKS)
     ]
     tunings = (
         (own, predictor)

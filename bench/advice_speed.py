@@ -94,6 +94,10 @@ def _timed(*arguments: str | Path) -> tuple[float, float]:
     A child of this process would count this process's own memory in its peak.
     """
     report, start = temporary_folder() / "peak", time.perf_counter()
-    command = ["/usr/bin/time", "-f", "%M", "-o", report, SECMIG, *arguments]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    command = ["/usr/bin/time", "-q", "-f", "%M", "-o", report, SECMIG, *arguments]
+    with (printed := report.with_name("output")).open("wb") as output:
+        done = subprocess.run(command, stdout=output, check=False)
+    # A no-go exits 1, and so does a crash, which prints nothing.
+    if done.returncode > 1 or not printed.stat().st_size:
+        done.check_returncode()
     return time.perf_counter() - start, 1024 * float(report.read_text(encoding="utf-8"))

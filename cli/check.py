@@ -128,7 +128,7 @@ def rollout(
     from secmig.platforms.steps import printed
 
     nova = platform is RolloutPlatform.NOVA
-    wanted = {"native": True, "daemons": nova, "nova": nova, "tls_cipher": None, "policy": policy}
+    wanted = {"native": True, "daemons": nova, "nova": nova, "policy": policy}
     print(printed("libvirt/rollout.txt", **wanted).text.rstrip())
 
 

@@ -10,9 +10,10 @@ from secmig.advice.link import LimitedBy
 from secmig.advice.migrations import Evidence
 from secmig.advice.plan import DrainPlan
 from secmig.advice.present import wording
-from secmig.advice.present.wording import REKEY_SIZE, counted, duration, limit, listing
+from secmig.advice.present.wording import REKEY_SIZE, duration, limit
 from secmig.advice.remedies import can_add_channels
 from secmig.advice.safety import Objection
+from secmig.analysis.present.labels import count, listing
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.platforms.table import PLATFORMS
 from secmig.records.qemu_limits import ZLIB_0
@@ -33,11 +34,11 @@ def answer(plan: DrainPlan) -> str:
     slowest = plan.hosts_by_urgency[0]
     if window_s:
         overall, bounds = plan.verdict(), duration(window_s)
-        count = sum(plan.verdict(host) is overall for host in hosts)
+        alike = sum(plan.verdict(host) is overall for host in hosts)
         if question.pause_ms:
             bounds += f" with pauses of at most {limit(question.pause_ms)}"
         first = (
-            f"{wording.VERDICTS[overall].upper()}: {count:,} of {counted(len(hosts), 'host')} "
+            f"{wording.VERDICTS[overall].upper()}: {alike:,} of {count(len(hosts), 'host')} "
             f"{_WILL_DRAIN[overall]} within {bounds}."
         )
         high_s = max(host.total_time_s(host.schedule).high or math.inf for host in hosts)
@@ -82,18 +83,18 @@ def _qualifications(plan: DrainPlan) -> Iterator[str]:
         for trouble in filter(troubles.get, troubles):
             by_trouble.setdefault(trouble, []).append(vm.name or "unnamed")
     for trouble, names in by_trouble.items():
-        who = f"{counted(len(names), 'VM')} ({listing(names, 3)})"
+        who = f"{count(len(names), 'VM')} ({listing(names, 3)})"
         yield f"{who if plan.vm_list.hardest.name else 'The VM'} {trouble}."
     if pause_ms and chosen and not chosen.fit.pause_seen:
         yield "No pause was timed from outside: add a `secmig audit` to the sources."
     if plan.vm_list.unreached:
-        yield f"No survey reached {listing(plan.vm_list.unreached, 3)}."
+        yield f"No survey reached {listing(map(str, plan.vm_list.unreached), 3)}."
     if unread := plan.vm_list.not_understood:
         yield f"The list's {listing(map(repr, unread))} was not understood, and could matter."
     if plan.audit_failed:
         yield "The latest audit found plaintext or weak encryption."
     if chosen and (failed := plan.tunnels[chosen.fit.configuration.tunnel].unexplained_failures()):
-        yield f"{counted(failed.failed, 'migration')} failed for no known cause."
+        yield f"{count(failed.failed, 'migration')} failed for no known cause."
 
 
 def recommendation(plan: DrainPlan) -> str:
@@ -159,7 +160,8 @@ def reasons(plan: DrainPlan) -> Iterator[str]:
         elif fit.switchover_s:
             added = f"adds {switchover} by QEMU's own count, which is only a lower bound"
         verb = "must be set to" if plan.question.pause_ms else "is"
-        yield f"The downtime limit {verb} {limit(settings.downtime_limit_ms)}. The switchover {added}."
+        limit_ms = settings.downtime_limit_ms
+        yield f"The downtime limit {verb} {limit(limit_ms)}. The switchover {added}."
 
 
 def extrapolations(candidate: Candidate, plan: DrainPlan) -> Iterator[str]:
@@ -268,5 +270,5 @@ def _of_fit(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
         yield "A local disk is assumed to be read as fast as one channel sends, and seldom written."
     elif hardest.name:
         yield "The list gives no local disk, so all storage is taken to be shared."
-    if fit.fixed_rounds and not hardest.zero_bytes:
+    if fit.fixed_rounds and not hardest.name:
         yield "Xen sends zero pages too, so give the guest's whole memory."

@@ -6,7 +6,7 @@ from rich.cells import cell_len, set_cell_size
 
 from secmig.advice.plan import DrainPlan
 from secmig.advice.present import summary, tables
-from secmig.records.check import printable
+from secmig.analysis.present.labels import printable
 from secmig.records.units import show_size
 
 _MOST_ROWS, _MOST_NOTES = 100, 20

@@ -1,6 +1,6 @@
 """Words the advice's figures and codes, alike for every output."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from statistics import median
 
@@ -14,6 +14,7 @@ from secmig.advice.prediction import Forecast, Prediction, Predictor
 from secmig.advice.remedies import find_remedies
 from secmig.advice.safety import Exclusion, Failures, Objection
 from secmig.advice.vm import Vm
+from secmig.analysis.present.labels import count
 from secmig.records.policy import MEANINGS, Weakness
 from secmig.records.qemu_limits import REKEY_BYTES
 from secmig.records.units import show_duration, show_size
@@ -35,7 +36,7 @@ BOTTLENECKS = {
     LimitedBy.UNKNOWN: "the link measured",
 }
 DRAWBACKS = {
-    Drawback.REKEYS_OR_CBC: f"can crash QEMU after {REKEY_SIZE} on its one channel",
+    Drawback.REKEYS: f"can crash QEMU after {REKEY_SIZE} on its one channel",
     Drawback.DOES_NOT_CONVERGE: "does not converge",
     Drawback.MARGINAL: "may not converge",
     Drawback.NOT_IN_USE: "none of your real moves used",
@@ -57,16 +58,6 @@ _OBJECTIONS = {
     Objection.FAILED_MIGRATIONS: "{}",
     Objection.NO_SETTING: "the platform has no safe setting for {}",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
-def listing(names: Iterable[object], most: int = 8) -> str:
-    shown = [str(name) for name in names]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
 
 
 def duration(seconds: float) -> str:
@@ -112,7 +103,7 @@ def label(candidate: Candidate, plan: DrainPlan) -> str:
 
 def failures(failures: Failures) -> str:
     failed, attempts, reason = failures
-    return f"{failed:,} of its {counted(attempts, 'migration')} failed: {reason}"
+    return f"{failed:,} of its {count(attempts, 'migration')} failed: {reason}"
 
 
 def past_times(vm: Vm) -> str:

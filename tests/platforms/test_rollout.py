@@ -50,7 +50,7 @@ STAND_INS = {
 
 def printed_rollout(**changes):
     usual = {"native": True, "daemons": False, "nova": False, "policy": "default"}
-    return printed("libvirt/rollout.txt", **usual | {"tls_cipher": None} | changes)
+    return printed("libvirt/rollout.txt", **usual | changes)
 
 
 def rollout(**changes):
@@ -222,9 +222,9 @@ def test_a_host_without_an_address_stops_the_first_step(follow, tmp_path):
 )
 def test_only_a_libvirt_that_can_choose_the_cipher_is_told_to(follow, tmp_path, libvirt, chosen):
     for _ in range(2):
-        follow(rollout(tls_cipher="aes256-gcm"), libvirt)
+        follow(rollout(), libvirt)
     lines = (tmp_path / "node2/etc/libvirt/qemu.conf").read_text().split("\n")
-    priority = 'migrate_tls_priority = "NORMAL:-VERS-ALL:+VERS-TLS1.3:-CIPHER-ALL:+AES-256-GCM"'
+    priority = 'migrate_tls_priority = "NORMAL:-VERS-ALL:+VERS-TLS1.3"'
     assert sorted(filter(None, lines)) == [
         "max_files = 9",
         "migrate_tls_force = 1",
