@@ -1,7 +1,8 @@
-"""Reads the hosts side by side, and then judges each alone and against the others."""
+"""Reads the hosts side by side, asks each about the others, and judges the answers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from secmig.audit.check import certificates, ciphers, peers, wording
+from secmig.audit.check import certificates, ciphers, logins, peers, wording
 from secmig.audit.check.targets import CheckTarget, host_name
 from secmig.platforms.reading.host import HostReader
 from secmig.platforms.reading.session import HostLostError, connected
@@ -54,10 +55,13 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
     """Also returns whether every rule that is due at this stage of the rollout is met."""
     now = datetime.now(UTC).replace(microsecond=0)
     with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
-        results = pool.map(partial(_examine, request), request.targets)
+        results = pool.map(partial(_read, request), request.targets)
         readings = dict(zip((each.destination for each in request.targets), results, strict=True))
-    fleet = {name: reading.settings for name, reading in readings.items()}
-    peers.note_pairs(fleet, datetime.now(UTC))
+        fleet = {name: reading.settings for name, reading in readings.items()}
+        list(pool.map(partial(_ask_about_peers, request, fleet), request.targets))
+    for target in request.targets:
+        _judge(readings[target.destination], target, request.policy)
+    peers.note_pairs(fleet)
     hosts = [
         HostCheck(
             host=name,
@@ -84,33 +88,53 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
     return record, is_ready
 
 
-def _examine(request: CheckRequest, target: CheckTarget) -> _HostReading:
-    others = [host_name(other.destination) for other in request.targets if other != target]
-    failed = _HostReading()
+@contextmanager
+def _guarded(settings: HostSettings, *rules: Rule) -> Iterator[None]:
+    """Makes these rules unknown if the host is lost, or its answers make no sense."""
     try:
-        with (
-            failed.settings.reading(*Rule),
-            connected(target.destination, request.ssh_config, request.timeout_s) as session,
-        ):
-            host = HostReader(session, others)
-            for reader in READERS:
-                if settings := reader.read_settings(host):
-                    return _judged(reader.name, settings, target, request.policy)
-            failed.settings.cannot_tell(Rule, "no-platform")
+        with settings.reading(*rules):
+            yield
     except HostLostError as error:
-        failed.settings.cannot_tell(Rule, "lost", error=str(error))
+        settings.cannot_tell(rules, "lost", error=str(error))
     except _GARBLED as error:
-        failed.settings.cannot_tell(Rule, "garbled", error=repr(error))
+        settings.cannot_tell(rules, "garbled", error=repr(error))
+
+
+@contextmanager
+def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReader]:
+    others = [host_name(other.destination) for other in request.targets if other != target]
+    with connected(target.destination, request.ssh_config, request.timeout_s) as session:
+        yield HostReader(session, others)
+
+
+def _read(request: CheckRequest, target: CheckTarget) -> _HostReading:
+    failed = _HostReading()
+    with _guarded(failed.settings, *Rule), _logged_in(request, target) as host:
+        for reader in READERS:
+            if settings := reader.read_settings(host):
+                return _HostReading(reader.name, settings)
+        failed.settings.cannot_tell(Rule, "no-platform")
     return failed
 
 
-def _judged(
-    platform: str, settings: HostSettings, target: CheckTarget, policy: Policy
-) -> _HostReading:
-    reading = _HostReading(platform, settings)
-    for endpoint in settings.tls:
-        certificates.note_validity(settings, endpoint, datetime.now(UTC))
-        peers.note_name(settings, endpoint, target.address)
-        reading.certificates += certificates.inventory(endpoint)
-    ciphers.note_policy(settings, policy)
-    return reading
+def _ask_about_peers(
+    request: CheckRequest, fleet: Mapping[str, HostSettings], target: CheckTarget
+) -> None:
+    settings = fleet[target.destination]
+    if settings.tls or settings.ssh:
+        rule = Rule.CERTIFICATE_VALID if settings.tls else Rule.PEER_VERIFIED
+        with _guarded(settings, rule, Rule.PEERS_TRUSTED), _logged_in(request, target) as host:
+            peers.ask(host, fleet, target.destination, target.address)
+
+
+def _judge(reading: _HostReading, target: CheckTarget, policy: Policy) -> None:
+    settings = reading.settings
+    with _guarded(settings, *Rule):
+        for endpoint in settings.tls:
+            certificates.note_validity(settings, endpoint, datetime.now(UTC))
+            certificates.note_authorities(settings, endpoint)
+            peers.note_name(settings, endpoint, target.address)
+            reading.certificates += certificates.inventory(endpoint)
+        if settings.ssh:
+            logins.note_passwords(settings, settings.ssh)
+        ciphers.note_policy(settings, policy)

@@ -1,19 +1,27 @@
-"""Finds the pairs of hosts that would refuse each other."""
+"""Asks each host about the others, and finds the pairs that would refuse each other."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
-from ipaddress import ip_address
+from fnmatch import fnmatchcase
 from itertools import permutations
 
-from secmig.audit.check import certificates, ciphers
+from secmig.audit.check import ciphers, logins, pem
 from secmig.audit.check.targets import host_name
-from secmig.platforms.reading.settings import HostSettings, SshClient, SshEndpoint, TlsEndpoint
+from secmig.platforms.reading import gnutls, ssh
+from secmig.platforms.reading.host import HostReader
+from secmig.platforms.reading.settings import (
+    HostSettings,
+    SshClient,
+    SshEndpoint,
+    SshRoute,
+    TlsEndpoint,
+)
 from secmig.records.check import Rule, RuleStatus
+from secmig.records.rollout import RolloutStage
 
 _RULE = Rule.PEERS_TRUSTED
+_Fleet = Mapping[str, HostSettings]
 
 
 @dataclass(frozen=True)
@@ -21,14 +29,42 @@ class _Objection:
     topic: str
     program: str
     status: RuleStatus = RuleStatus.FAIL
+    #: The program's own words, or the setting that decides.
+    reason: str = ""
 
 
-def note_pairs(fleet: Mapping[str, HostSettings], now: datetime) -> None:
+_NOT_ASKED = _Objection("peer.not-asked", "SSH", RuleStatus.UNKNOWN)
+
+
+def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None:
+    """Has one host's GnuTLS verify every chain, and asks its sshd about every peer."""
+    settings = fleet[name]
+    for endpoint in settings.tls:
+        chains = {
+            identity.chain
+            for peer in fleet.values()
+            for other in peer.tls
+            for side in other.sides.values()
+            for identity in side.identities
+            if identity.chain and other.program == endpoint.program
+        }
+        dialled = _dialled(settings, endpoint, address)
+        with settings.reading(Rule.CERTIFICATE_VALID, _RULE):
+            for side in endpoint.sides.values():
+                side.verdicts = gnutls.verify(host, side, sorted(chains), dialled)
+            endpoint.has_verdicts = True
+    if server := settings.ssh:
+        for route in (route for peer in fleet for route in _routes(fleet, peer, name)):
+            with settings.reading(Rule.PEER_VERIFIED, _RULE):
+                server.logins[route] = ssh.login(host, settings, server, route)
+
+
+def note_pairs(fleet: _Fleet) -> None:
     """Gives all the hosts of one fault the same observation, so that it is reported once."""
     refusers: dict[tuple[_Objection, str], list[str]] = defaultdict(list)
     compared: dict[str, set[str]] = {name: set() for name in fleet}
     for owner, judge in permutations(fleet, 2):
-        for objection in _objections(fleet, owner, judge, now):
+        for objection in _objections(fleet, owner, judge):
             compared[owner].add(judge)
             if objection:
                 refusers[objection, owner].append(judge)
@@ -36,9 +72,11 @@ def note_pairs(fleet: Mapping[str, HostSettings], now: datetime) -> None:
     for (objection, owner), judges in refusers.items():
         owners[objection, tuple(dict.fromkeys(judges))].append(owner)
     for (objection, refusing), refused in owners.items():
-        facts = {"program": objection.program, "owners": refused, "judges": refusing}
+        facts = {"program": objection.program, "reason": objection.reason}
         for name in {*refused, *refusing}:
-            fleet[name].note(_RULE, objection.status, objection.topic, **facts)
+            fleet[name].note(
+                _RULE, objection.status, objection.topic, owners=refused, judges=refusing, **facts
+            )
     for name, settings in fleet.items():
         if not settings.tls and not settings.ssh:
             continue
@@ -49,46 +87,80 @@ def note_pairs(fleet: Mapping[str, HostSettings], now: datetime) -> None:
             settings.note(_RULE, RuleStatus.UNKNOWN, "no-peer")
 
 
-def _objections(
-    fleet: Mapping[str, HostSettings], owner: str, judge: str, now: datetime
-) -> Iterator[_Objection | None]:
+def _objections(fleet: _Fleet, owner: str, judge: str) -> Iterator[_Objection | None]:
     """Yields the result of each comparison that can be made, which is None where it holds."""
     ours, theirs = fleet[owner], fleet[judge]
     for endpoint in ours.tls:
         if endpoint.program in theirs.unused:
             yield _Objection("peer.unused", endpoint.program)
         for other in theirs.tls:
-            if other.program == endpoint.program:
-                yield _tls_objection(endpoint, other, now)
+            if other.program == endpoint.program and other.has_verdicts:
+                yield _tls_objection(endpoint, other)
     if ours.ssh and theirs.ssh:
         if client := _client_for(ours.ssh, judge, theirs):
-            yield _login_objection(client, theirs.ssh)
+            if not client.route:
+                yield _NOT_ASKED
+            for route in _routes(fleet, owner, judge):
+                yield _login_objection(client, theirs.ssh, route)
         if client := _client_for(theirs.ssh, owner, ours):
             yield _host_key_objection(client, ours.ssh)
 
 
-def _tls_objection(owner: TlsEndpoint, judge: TlsEndpoint, now: datetime) -> _Objection | None:
-    for role in ("server", "client") if judge.verifies_clients else ("server",):
-        if reason := certificates.distrust(owner, role, judge, now):
-            return _Objection(f"peer.{reason}", owner.program)
+def _tls_objection(owner: TlsEndpoint, judge: TlsEndpoint) -> _Objection | None:
+    for role, side in owner.sides.items():
+        is_verified = role == "server" or judge.verifies_clients
+        chains = [identity.chain for identity in side.identities if identity.chain]
+        if side.refusal or (is_verified and not chains):
+            return _Objection("peer.unusable", owner.program)
+        if not is_verified:
+            continue
+        verifier = judge.sides["client" if role == "server" else "server"]
+        verdicts = [verifier.verdicts[chain] for chain in chains]
+        if refusals := [verdict.refusal for verdict in verdicts if verdict.refusal]:
+            # Only a handshake shows which of several certificates is chosen.
+            status = RuleStatus.FAIL if len(refusals) == len(chains) else RuleStatus.UNKNOWN
+            return _Objection("peer.not-verified", owner.program, status, refusals[0])
+        if role == "client" and (patterns := judge.allowed_subjects) is not None:
+            for verdict in verdicts:
+                if not any(fnmatchcase(verdict.subject, pattern) for pattern in patterns):
+                    return _Objection("peer.not-listed", owner.program, reason=verdict.subject)
     if not ciphers.can_agree(owner.offer, judge.offer):
         return _Objection("peer.no-cipher", owner.program)
     return None
 
 
 def _client_for(endpoint: SshEndpoint, destination: str, peer: HostSettings) -> SshClient | None:
-    names = (host_name(destination), *(name.partition(".")[0] for name in peer.names[:1]))
+    names = (host_name(destination), (peer.default_name or "").partition(".")[0])
     return next((endpoint.clients[name] for name in names if name in endpoint.clients), None)
 
 
-def _login_objection(client: SshClient, server: SshEndpoint) -> _Objection | None:
+def _routes(fleet: _Fleet, sender: str, receiver: str) -> list[SshRoute]:
+    """Lists the connections that one host's migration makes to another's sshd."""
+    ours, theirs = fleet[sender].ssh, fleet[receiver].ssh
+    if sender == receiver or not ours or not theirs:
+        return []
+    client = _client_for(ours, receiver, fleet[receiver])
+    if not client or not client.route:
+        return []
+    if ours.migration_address and theirs.migration_address:
+        addresses = ours.migration_address, theirs.migration_address
+        return [client.route, SshRoute(*addresses, client.route.port)]
+    return [client.route]
+
+
+def _login_objection(client: SshClient, server: SshEndpoint, route: SshRoute) -> _Objection | None:
     if not ciphers.can_agree(client.offer, server.offer):
         return _Objection("peer.no-cipher", "SSH")
-    if server.authorized_keys is None or not client.identities:
+    if not (login := server.logins.get(route)):
+        return _NOT_ASKED
+    if obstacle := next(logins.obstacles(server, login), None):
+        return _Objection("peer.kept-out", "SSH", reason=obstacle)
+    if any(logins.admits_key(server, login, key) for key in client.identities):
+        return None
+    others = login.options["authorizedkeyscommand"] + login.options["trustedusercakeys"]
+    if set(others) != {"none"} or not client.identities:
         return _Objection("peer.login-unseen", "SSH", RuleStatus.UNKNOWN)
-    if not client.identities & server.authorized_keys:
-        return _Objection("peer.not-authorized", "SSH")
-    return None
+    return _Objection("peer.not-authorized", "SSH")
 
 
 def _host_key_objection(client: SshClient, server: SshEndpoint) -> _Objection | None:
@@ -102,22 +174,21 @@ def _host_key_objection(client: SshClient, server: SshEndpoint) -> _Objection | 
     return None
 
 
+def _dialled(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> str:
+    return settings.dialled.get(endpoint.program) or address or settings.default_name or ""
+
+
 def note_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> None:
     """Notes a server certificate that lacks the name or address which a sender dials."""
-    if not (chain := certificates.parse(endpoint.server.chain)):
-        return
-    certified = certificates.names(chain[0])
-    dialled = settings.dialled.get(endpoint.program) or address
-    wanted = [dialled] if dialled else settings.names
-    if not any(_matches(pattern, name) for pattern in certified for name in wanted):
-        facts = {"path": endpoint.server.path, "names": certified, "dialled": dialled}
-        if dialled:
+    server, dialled = endpoint.sides["server"], _dialled(settings, endpoint, address)
+    for identity in server.identities:
+        verdict, chain = server.verdicts.get(identity.chain or ""), pem.certificates(identity.chain)
+        if not verdict or not chain or verdict.has_name:
+            continue
+        facts = {"path": identity.path, "names": pem.names(chain[0]), "dialled": dialled}
+        if endpoint.program in settings.dialled:
+            settings.note(_RULE, RuleStatus.FAIL, "lacks-address", RolloutStage.TLS, **facts)
+        elif address:
             settings.note(_RULE, RuleStatus.FAIL, "lacks-address", **facts)
         else:
             settings.note(_RULE, RuleStatus.WARN, "names-another", **facts)
-
-
-def _matches(pattern: str, name: str) -> bool:
-    with suppress(ValueError):
-        return str(ip_address(name)) == pattern
-    return pattern.lower() in (name.lower(), f"*.{name.lower().partition('.')[2]}")

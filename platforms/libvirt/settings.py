@@ -3,22 +3,22 @@
 import re
 from enum import StrEnum
 
+from secmig.platforms.libvirt import credentials
 from secmig.platforms.libvirt.conf import LibvirtConf
+from secmig.platforms.libvirt.credentials import QEMU
 from secmig.platforms.reading import files, tls
 from secmig.platforms.reading.host import HostProcess, HostReader, UnreadableError
 from secmig.platforms.reading.settings import HostSettings
 from secmig.records.check import Rule, RuleStatus
 from secmig.records.rollout import RolloutStage
 
-QEMU, DAEMON = "QEMU", "libvirt"
 _QEMU_RULES = (Rule.ENCRYPTION_REQUIRED, Rule.PEER_VERIFIED)
-_QEMU_LINES = "^[^#]*(default_tls_|migrate_tls_|migration_host|user)"
+_QEMU_LINES = "^[^#]*(default_tls_|migrate_tls_|migration_host|user|group)"
 #: This version brought migrate_tls_force, and began to verify senders by default.
 _FORCE_SINCE = (6, 10)
 _PRIORITY_SINCE = (11, 6)
 _USUAL_PORTS = {"tcp": "16509", "tls": "16514"}
-#: The package chooses QEMU's account: the first on Debian, and the second elsewhere.
-_QEMU_ACCOUNTS = ("libvirt-qemu", "qemu")
+_QEMU_PROCESSES = "qemu-system-.*|qemu-kvm|kvm"
 
 
 class ControlPort(StrEnum):
@@ -39,7 +39,7 @@ def read(host: HostReader, settings: HostSettings) -> set[ControlPort] | None:
         daemon = _qemu_daemon(host)
         with settings.reading(*Rule):
             ports = _all_control_ports(host, settings)
-        with settings.reading(*_QEMU_RULES, *tls.RULES, Rule.SETTINGS_IN_EFFECT):
+        with settings.reading(Rule.ENCRYPTION_REQUIRED, *tls.RULES, Rule.SETTINGS_IN_EFFECT):
             _read_qemu(host, settings, daemon, can_tunnel=ControlPort.TLS in (ports or ()))
     return ports
 
@@ -57,18 +57,21 @@ def _is_active(host: HostReader, socket: str) -> bool:
 
 
 def _qemu_daemon(host: HostReader) -> str:
-    monolithic = _process(host, "libvirtd") or host.locate("libvirtd")
-    modular = _process(host, "virtqemud") or _is_active(host, "virtqemud.socket")
-    return "libvirtd" if monolithic and not modular else "virtqemud"
+    """A daemon that runs goes before one that only could. Of two, the older has older settings."""
+    processes = {daemon: _process(host, daemon) for daemon in ("libvirtd", "virtqemud")}
+    if running := [(process.started_at, name) for name, process in processes.items() if process]:
+        return min(running)[1]
+    is_modular = _is_active(host, "virtqemud.socket") or not host.locate("libvirtd")
+    return "virtqemud" if is_modular else "libvirtd"
 
 
 def _read_qemu(host: HostReader, settings: HostSettings, daemon: str, can_tunnel: bool) -> None:
-    release = re.findall(r"(\d+)\.(\d+)", host.output(daemon, "--version"))[-1]
-    version = (int(release[0]), int(release[1]))
+    version = credentials.version_of(host, daemon)
+    release = ".".join(map(str, version))
     conf = LibvirtConf(host, "/etc/libvirt/qemu.conf", _QEMU_LINES)
     rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.REQUIRED
     if version < _FORCE_SINCE:
-        settings.note(rule, RuleStatus.FAIL, "libvirt.too-old", due, version=".".join(release))
+        settings.note(rule, RuleStatus.FAIL, "libvirt.too-old", due, version=release)
     elif conf.flag("migrate_tls_force"):
         settings.note(rule, RuleStatus.PASS, "libvirt.forced", path=conf.path)
     else:
@@ -85,44 +88,36 @@ def _read_qemu(host: HostReader, settings: HostSettings, daemon: str, can_tunnel
     _note_loaded(host, settings, daemon, [conf.path], _QEMU_RULES)
     if migration_host := conf.text("migration_host"):
         settings.dialled[QEMU] = migration_host.strip("[]")
-    folder = _certificate_folder(host, conf)
+    with settings.reading(Rule.PEER_VERIFIED):
+        files.note_writers(host, settings, [conf.path], [])
     # A host that only tunnels migration through its daemon needs no certificates for QEMU.
-    if can_tunnel and not host.status(folder):
+    if can_tunnel and not host.status(credentials.qemu_folder(host, conf)):
         settings.unused.add(QEMU)
         return
     priority = conf.text("migrate_tls_priority") or conf.text("default_tls_priority")
-    options = tls.TlsOptions(
-        program=QEMU,
-        user=_qemu_user(host, conf),
-        service_accounts=_QEMU_ACCOUNTS,
-        authority=f"{folder}/ca-cert.pem",
-        revocations=f"{folder}/ca-crl.pem",
-        server=(f"{folder}/server-cert.pem", f"{folder}/server-key.pem"),
-        client=(f"{folder}/client-cert.pem", f"{folder}/client-key.pem"),
-        verifies_clients=verifies,
-        priority=priority if version >= _PRIORITY_SINCE else None,
-        key_has_passphrase=bool(
-            conf.first_set("migrate_tls_x509_secret_uuid", "default_tls_x509_secret_uuid")
-        ),
-    )
     if priority and version < _PRIORITY_SINCE:
-        facts = {"path": conf.path, "version": ".".join(release)}
+        facts, priority = {"path": conf.path, "version": release}, None
         settings.note(Rule.CIPHER_POLICY, RuleStatus.WARN, "libvirt.priority-ignored", **facts)
-    tls.read(host, settings, options)
+    endpoint = credentials.read_qemu(host, settings, conf, verifies, priority)
+    for path in endpoint.policy_files:
+        _note_older_vms(host, settings, path)
 
 
-def _certificate_folder(host: HostReader, conf: LibvirtConf) -> str:
-    if chosen := conf.text("migrate_tls_x509_cert_dir"):
-        return chosen
-    if host.status("/etc/pki/libvirt-migrate"):
-        return "/etc/pki/libvirt-migrate"
-    return conf.text("default_tls_x509_cert_dir") or "/etc/pki/qemu"
-
-
-def _qemu_user(host: HostReader, conf: LibvirtConf) -> str:
-    chosen = conf.text("user")
-    names = [chosen.removeprefix("+")] if chosen else list(_QEMU_ACCOUNTS)
-    return next((account.name for account in map(host.account, names) if account), "root")
+def _note_older_vms(host: HostReader, settings: HostSettings, path: str) -> None:
+    """QEMU reads its certificates for each migration, but GnuTLS's settings only at its start."""
+    changed_at = status.changed_at if (status := host.status(path)) else 0
+    names = [
+        name[1]
+        for process in host.processes(_QEMU_PROCESSES)
+        if process.started_at < changed_at and not process.in_container
+        if (name := re.search(r"-name guest=([^,]+)", " ".join(process.arguments)))
+    ]
+    if names:
+        levels = {Rule.SETTINGS_IN_EFFECT: RuleStatus.FAIL, Rule.CIPHER_POLICY: RuleStatus.UNKNOWN}
+        for rule, level in levels.items():
+            settings.note(
+                rule, level, "libvirt.older-vms", RolloutStage.REQUIRED, path=path, vms=names
+            )
 
 
 def _note_loaded(
@@ -157,11 +152,11 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
     arguments = process.arguments if process else []
     chosen = re.search(r" (?:-f ?|--config[ =])(\S+)", " ".join(arguments))
     conf = LibvirtConf(host, chosen[1] if chosen else f"/etc/libvirt/{daemon}.conf")
+    # Without systemd's sockets, libvirtd heeds its listen settings only with --listen.
+    is_proxy = daemon == "virtproxyd"
+    listens = is_proxy or any(re.fullmatch("--listen|-[dv]*l[dv]*", word) for word in arguments)
     for kind, default in _USUAL_PORTS.items():
-        # Without systemd's sockets, only --listen makes the daemon heed these settings.
-        is_wanted = {"-l", "--listen"} & set(arguments) and conf.flag(
-            f"listen_{kind}", kind == "tls"
-        )
+        is_wanted = listens and conf.flag(f"listen_{kind}", kind == "tls" and not is_proxy)
         if is_wanted and (conf.text(f"{kind}_port") or default) in host.listening_ports:
             kinds.add(kind)
     ports, loaded = set(), [conf.path]
@@ -169,10 +164,12 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
         ports.add(_note_tcp(host, settings, daemon, conf))
     if "tls" in kinds:
         ports.add(ControlPort.TLS)
-        options = _daemon_tls(settings, daemon, conf)
-        tls.read(host, settings, options)
+        verifies = _note_tls(settings, daemon, conf)
+        options = credentials.daemon_options(host, daemon, conf, verifies)
+        endpoint = credentials.read_daemon(host, settings, options)
         # QEMU reads its certificates for each migration, but the daemon reads its own only once.
-        loaded += [options.authority, options.revocations, *options.server, *tls.SYSTEM_POLICIES]
+        loaded += [options.server.authority, options.server.revocations, *endpoint.policy_files]
+        loaded += [path for pair in options.server.pairs for path in pair]
     _note_loaded(host, settings, daemon, loaded, (Rule.CONTROL_CHANNEL,))
     return ports
 
@@ -194,7 +191,8 @@ def _note_tcp(
     return ControlPort.PLAIN
 
 
-def _daemon_tls(settings: HostSettings, daemon: str, conf: LibvirtConf) -> tls.TlsOptions:
+def _note_tls(settings: HostSettings, daemon: str, conf: LibvirtConf) -> bool:
+    """Returns whether the TLS port verifies its clients' certificates."""
     verifies = not conf.flag("tls_no_verify_certificate")
     facts = {"daemon": daemon, "path": conf.path}
     if verifies or conf.text("auth_tls") == "sasl":
@@ -202,20 +200,7 @@ def _daemon_tls(settings: HostSettings, daemon: str, conf: LibvirtConf) -> tls.T
     else:
         for rule in (Rule.CONTROL_CHANNEL, Rule.PEER_VERIFIED):
             settings.note(rule, RuleStatus.FAIL, "libvirt.tls-port-open", **facts)
-    return tls.TlsOptions(
-        program=DAEMON,
-        user="root",
-        authority=conf.text("ca_file") or "/etc/pki/CA/cacert.pem",
-        revocations=conf.text("crl_file") or "/etc/pki/CA/cacrl.pem",
-        server=(
-            conf.text("cert_file") or "/etc/pki/libvirt/servercert.pem",
-            conf.text("key_file") or "/etc/pki/libvirt/private/serverkey.pem",
-        ),
-        client=("/etc/pki/libvirt/clientcert.pem", "/etc/pki/libvirt/private/clientkey.pem"),
-        verifies_clients=verifies,
-        priority=conf.text("tls_priority"),
-        allowed_subjects=conf.texts("tls_allowed_dn_list"),
-    )
+    return verifies
 
 
 def read_settings(host: HostReader) -> HostSettings | None:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from secmig.hosts.templates import source
 from secmig.platforms.libvirt import settings as libvirt
+from secmig.platforms.libvirt.credentials import DAEMON, QEMU
 from secmig.platforms.libvirt.settings import ControlPort
 from secmig.platforms.reading import files
 from secmig.platforms.reading.host import HostProcess, HostReader, UnreadableError
@@ -93,11 +94,11 @@ def _note_migration(
     if options.uri and ":" not in destination:
         destination = urlsplit(options.uri.replace("%s", destination)).hostname or destination
     if scheme == "tls":
-        settings.dialled[libvirt.DAEMON] = destination
+        settings.dialled[DAEMON] = destination
     if options.inbound_address:
-        settings.dialled[libvirt.QEMU] = options.inbound_address
+        settings.dialled[QEMU] = options.inbound_address
     elif options.native_tls and settings.default_name:
-        settings.dialled.setdefault(libvirt.QEMU, settings.default_name)
+        settings.dialled.setdefault(QEMU, settings.default_name)
 
     facts = {"origins": options.origins, "scheme": scheme}
     rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.TLS
@@ -105,7 +106,7 @@ def _note_migration(
         settings.note(rule, RuleStatus.FAIL, "nova.both", due, **facts)
     elif options.native_tls:
         settings.note(rule, RuleStatus.PASS, "nova.native", **facts)
-        if libvirt.QEMU in settings.unused:
+        if QEMU in settings.unused:
             settings.note(Rule.CERTIFICATE_VALID, RuleStatus.FAIL, "nova.no-certificates")
     elif options.tunnelled and scheme == "tls":
         settings.note(rule, RuleStatus.WARN, "nova.tunnelled", **facts)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from ipaddress import ip_address, ip_network
 
 from secmig.platforms.reading import ssh
 from secmig.platforms.reading.host import HostReader, UnreadableError
@@ -15,26 +16,40 @@ _MEMBERS = "/etc/pve/.members"
 def read_settings(host: HostReader) -> HostSettings | None:
     if not any(map(host.locate, ("pmxcfs", "qm"))):
         return None
-    settings, peers = HostSettings(), {}
-    with settings.reading(Rule.ENCRYPTION_REQUIRED):
-        _note_datacenter(host, settings)
+    settings, peers, address = HostSettings(), {}, None
+    with settings.reading(Rule.ENCRYPTION_REQUIRED, Rule.PEERS_TRUSTED):
+        options = _datacenter(host)
+        _note_types(settings, options)
+        address = _migration_address(host, options.get("migration", ""))
     with settings.reading(Rule.PEER_VERIFIED, Rule.PEERS_TRUSTED, Rule.CIPHER_POLICY):
         peers = _peers(host)
     ssh.read(host, settings, peers)
+    if settings.ssh:
+        settings.ssh.forwards, settings.ssh.migration_address = True, address
     return settings
 
 
-def _note_datacenter(host: HostReader, settings: HostSettings) -> None:
+def _datacenter(host: HostReader) -> dict[str, str]:
     lines = host.lines(_DATACENTER, "^[[:space:]]*(migration|replication)")
     if lines is None and not host.status(_MEMBERS):
         raise UnreadableError("proxmox.not-mounted")
     entries = re.findall(r"^\s*(\w+):[ \t]*(.*\S)", lines or "", re.MULTILINE)
     # Proxmox skips a line whose value is not valid, and so keeps an earlier one.
-    options = {
+    return {
         name: value
         for name, value in entries
         if name == "migration_unsecure" or _type(value) in ("secure", "insecure", None)
     }
+
+
+def _migration_address(host: HostReader, properties: str) -> str | None:
+    if not (setting := re.search(r"network=([^,\s]+)", properties)):
+        return None
+    network = ip_network(setting[1], strict=False)
+    return next((address for address in host.addresses if ip_address(address) in network), None)
+
+
+def _note_types(settings: HostSettings, options: dict[str, str]) -> None:
     types = {name: _type(options.get(name, "")) for name in ("migration", "replication")}
     insecure = [name for name in types if types[name] == "insecure"]
     old_flag = options.get("migration_unsecure", "").lower() in ("1", "on", "yes", "true")

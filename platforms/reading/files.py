@@ -1,4 +1,4 @@
-"""Two rules that follow from a file's status: who can read a key, and what a daemon has loaded."""
+"""What follows from a file's status: who can read or change it, and whether a daemon loaded it."""
 
 import re
 import stat
@@ -13,7 +13,7 @@ EVERYONE = "*"
 
 
 def permitted(host: HostReader, path: str, permission: str = "r") -> set[str]:
-    """Names the accounts that a file's mode and ACL give `r` or `x`, which may be EVERYONE."""
+    """Names the accounts that a file's mode and ACL give `r`, `w` or `x`, or EVERYONE."""
     if not (status := host.status(path)):
         return set()
     entries = [("user", status.uid), ("group", status.gid), ("other", 0)]
@@ -53,11 +53,34 @@ def note_key(host: HostReader, settings: HostSettings, path: str, users: Collect
             settings.note(Rule.KEY_PROTECTED, RuleStatus.PASS, "key-private", **facts)
 
 
+def note_writers(
+    host: HostReader, settings: HostSettings, paths: Iterable[str], users: Collection[str]
+) -> None:
+    """Notes whether any account but root and `users` can replace the files that say who gets in."""
+    places: dict[PurePosixPath, None] = {}
+    for path in dict.fromkeys(paths):
+        for file in (PurePosixPath(path), host.real_path(path)):
+            places |= dict.fromkeys((file, *file.parents))
+    for place in places:
+        if not (status := host.status(str(place))):
+            continue
+        # An owner can change the mode. In a sticky folder, others can replace only their own files.
+        writers = {owner.name if (owner := host.account(status.uid)) else f"uid {status.uid}"}
+        inside = (host.status(str(other)) for other in places if other.parent == place)
+        if not status.mode & stat.S_ISVTX or not all(inside):
+            writers |= permitted(host, str(place), "w") if status.mode & 0o022 else set()
+        if strangers := sorted(writers - {"root", *users}):
+            is_shielded = _closed_folder(host, str(place), strangers, users)
+            facts = {"path": str(place), "writers": strangers}
+            level = RuleStatus.WARN if is_shielded else RuleStatus.FAIL
+            settings.note(Rule.PEER_VERIFIED, level, "writable", **facts)
+
+
 def _closed_folder(
     host: HostReader, path: str, strangers: Collection[str], users: Collection[str]
 ) -> str | None:
     """Finds a folder above the file that none of the strangers can enter."""
-    for folder in PurePosixPath(host.output("realpath", "--", path).rstrip("\n")).parents:
+    for folder in host.real_path(path).parents:
         others = permitted(host, str(folder), "x") - {"root", *users}
         if not (others if EVERYONE in strangers else others & {EVERYONE, *strangers}):
             return str(folder)

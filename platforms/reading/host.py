@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from secmig.hosts.templates import script
 from secmig.platforms.reading.session import ShellReply, ShellSession
@@ -104,6 +104,10 @@ class HostReader:
         uid, gid, mode, changed_at = fields.split("/")
         return FileStatus(int(uid), int(gid), int(mode, 8), float(changed_at))
 
+    def real_path(self, path: str) -> PurePosixPath:
+        # With -m it would pass over a folder that the login cannot enter.
+        return PurePosixPath((self.from_file("realpath", "-e", "--", path) or path).rstrip("\n"))
+
     def conf_files(self, folder: str) -> list[str]:
         names = (self.from_file("ls", "--", folder) or "").splitlines()
         return [f"{folder}/{name}" for name in sorted(names) if name.endswith(".conf")]
@@ -157,11 +161,8 @@ class HostReader:
         return next((name for name in canonical if not name.startswith("localhost")), self.name)
 
     @cached_property
-    def own_names(self) -> list[str]:
-        """Lists the host's names and addresses."""
-        full_name = self.ask("hostname", "-f").output.split()
-        addresses = re.findall(r" inet6? ([^/ ]+)", self.ask("ip", "-o", "address").output)
-        return [self.name, *full_name, *addresses]
+    def addresses(self) -> list[str]:
+        return re.findall(r" inet6? ([^/ ]+)", self.output("ip", "-o", "address"))
 
     @cached_property
     def listening_ports(self) -> set[str]:

@@ -21,29 +21,89 @@ class Observation:
     due: RolloutStage
 
 
-@dataclass(frozen=True)
+@dataclass
 class TlsIdentity:
     path: str
     #: The certificate and any intermediates as PEM, or None if the file is missing.
     chain: str | None
     key_path: str
-    #: The public half of the private key as PEM, or None if it could not be derived.
-    public_key: str | None
+    #: The key's public half as PEM. Empty if the key is unusable, and None if it was not derived.
+    public_key: str | None = None
 
 
 @dataclass(frozen=True)
-class TlsEndpoint:
-    #: The program that speaks TLS. Only endpoints of the same program meet.
-    program: str
+class ChainVerdict:
+    """What a host's GnuTLS says of a chain of certificates."""
+
+    refusal: str | None
+    subject: str
+    #: Whether the certificate has the name that senders dial to reach that host.
+    has_name: bool
+
+
+@dataclass
+class TlsSide:
+    """What a program shows and trusts as a server, or as a client."""
+
     authority_path: str
     authorities: str | None
     revocations: str | None
-    server: TlsIdentity
-    client: TlsIdentity
+    identities: list[TlsIdentity]
+    #: Whether the program itself was seen to load these files.
+    is_loaded: bool = False
+    #: The program's reason for not loading them.
+    refusal: str | None = None
+    #: The verdict on each chain in the fleet, under these authorities.
+    verdicts: dict[str, ChainVerdict] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class SpareKey:
+    """A private key that lies among a program's certificates, and that it does not use."""
+
+    path: str
+    public_key: str | None
+    #: The accounts other than root that can read it.
+    readers: list[str]
+
+
+@dataclass
+class TlsEndpoint:
+    #: The program that speaks TLS. Only endpoints of the same program meet.
+    program: str
     verifies_clients: bool
     #: Patterns for the subjects of the clients that it accepts, or None for any.
     allowed_subjects: list[str] | None
-    offer: CipherOffer | None
+    #: By role, which is "server" or "client".
+    sides: dict[str, TlsSide] = field(default_factory=dict)
+    #: Whether the host's GnuTLS has answered for both sides.
+    has_verdicts: bool = False
+    spare_keys: list[SpareKey] = field(default_factory=list)
+    offer: CipherOffer | None = None
+    #: The files of GnuTLS's own settings, which the program reads when it starts.
+    policy_files: list[str] = field(default_factory=list)
+
+
+#: What `sshd -T` or `ssh -G` prints, by option. An option that is not printed has no values.
+SshOptions = Mapping[str, list[str]]
+
+
+@dataclass(frozen=True)
+class SshRoute:
+    source: str
+    destination: str
+    port: str
+
+
+@dataclass(frozen=True)
+class SshLogin:
+    """What sshd applies to root's login from one peer."""
+
+    address: str
+    #: The peer's name if sshd looks names up, and otherwise its address.
+    name: str
+    options: SshOptions
+    authorized_lines: list[str]
 
 
 @dataclass(frozen=True)
@@ -56,15 +116,25 @@ class SshClient:
     known_keys: set[str] | None
     #: Whether it refuses a host that it does not know, and does not ask.
     strict: bool
+    #: None if the peer's name does not resolve, or the connection goes through a proxy.
+    route: SshRoute | None
 
 
-@dataclass(frozen=True)
+@dataclass
 class SshEndpoint:
     offer: CipherOffer
     host_keys: set[str]
-    #: None where a command or a certificate authority also admits keys.
-    authorized_keys: set[str] | None
     clients: Mapping[str, SshClient]
+    #: The arguments with which the running sshd overrides its files.
+    arguments: list[str]
+    #: The options that hold for root where no `Match` block names the address.
+    options: SshOptions
+    root_groups: list[str]
+    #: Whether the platform's migration forwards a socket.
+    forwards: bool = False
+    #: The host's address on the platform's migration network, if it has one.
+    migration_address: str | None = None
+    logins: dict[SshRoute, SshLogin] = field(default_factory=dict)
 
 
 @dataclass
@@ -74,8 +144,6 @@ class HostSettings:
     #: The programs that could speak TLS, but have no certificates and need none.
     unused: set[str] = field(default_factory=set)
     ssh: SshEndpoint | None = None
-    #: The host's names and addresses.
-    names: list[str] = field(default_factory=list)
     #: By program, the name or address that the platform tells senders to dial.
     dialled: dict[str, str] = field(default_factory=dict)
     #: What senders dial unless the platform or their caller gives another name.

@@ -6,7 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from secmig.platforms.reading import files
 from secmig.platforms.reading.host import HostProcess, HostReader
-from secmig.platforms.reading.settings import HostSettings, SshClient, SshEndpoint
+from secmig.platforms.reading.settings import (
+    HostSettings,
+    SshClient,
+    SshEndpoint,
+    SshLogin,
+    SshOptions,
+    SshRoute,
+)
 from secmig.records.check import CipherOffer, Rule, RuleStatus
 
 _RULES = (
@@ -17,12 +24,11 @@ _RULES = (
     Rule.CIPHER_POLICY,
 )
 _PUBLIC_KEY = r"(ssh|ecdsa)-[^ ]+ AAAA"
-_Options = Mapping[str, list[str]]
 
 
 def read(host: HostReader, settings: HostSettings, peers: Mapping[str, Sequence[str]]) -> None:
     """`peers` gives, for each peer's name, the arguments with which the platform runs ssh."""
-    settings.names = host.own_names
+    settings.default_name = host.name
     clients = {}
     for peer, arguments in peers.items():
         with settings.reading(*_RULES):
@@ -32,8 +38,7 @@ def read(host: HostReader, settings: HostSettings, peers: Mapping[str, Sequence[
         title = " ".join(listener.arguments if listener else [])
         overrides = re.findall(r" (-[ofh]) ?(\S+)", title)
         words = [flag + value for flag, value in overrides]
-        server = _options(host.output("sshd", "-T", "-C", "user=root", *words, as_root=True))
-        _note_logins(settings, server)
+        server = _ask_sshd(host, words, "user=root")
         if listener:
             _note_loaded(host, settings, listener, server, dict(overrides).get("-f"))
         else:
@@ -41,8 +46,28 @@ def read(host: HostReader, settings: HostSettings, peers: Mapping[str, Sequence[
         for key in server["hostkey"]:
             files.note_key(host, settings, key, [])
         host_keys = _public_keys(host, [f"{key}.pub" for key in server["hostkey"]])
-        offer = _offer(host, "sshd", server)
-        settings.ssh = SshEndpoint(offer, host_keys, _authorized_keys(host, server), clients)
+        offer, groups = _offer(host, "sshd", server), host.output("id", "-Gn", "root").split()
+        settings.ssh = SshEndpoint(offer, host_keys, clients, words, server, groups)
+
+
+def login(
+    host: HostReader, settings: HostSettings, server: SshEndpoint, route: SshRoute
+) -> SshLogin:
+    """Asks sshd about root's login by one route, so that its `Match` blocks apply."""
+    name = route.source
+    if server.options["usedns"] == ["yes"]:
+        name = (host.ask("getent", "hosts", name).output.lower().split()[1:] or [name])[0]
+    ends = f"addr={route.source},host={name},laddr={route.destination},lport={route.port}"
+    options = _ask_sshd(host, server.arguments, f"user=root,{ends}")
+    paths = [_in_home(host, path) for path in options["authorizedkeysfile"] if path != "none"]
+    lines = "".join(host.lines(path, _PUBLIC_KEY) or "" for path in paths).splitlines()
+    files.note_writers(host, settings, paths, [])
+    listed = [line for line in lines if not line.lstrip().startswith("#")]
+    return SshLogin(route.source, name, options, listed)
+
+
+def _ask_sshd(host: HostReader, arguments: Sequence[str], connection: str) -> SshOptions:
+    return _options(host.output("sshd", "-T", "-C", connection, *arguments, as_root=True))
 
 
 def _listener(host: HostReader) -> HostProcess | None:
@@ -58,7 +83,7 @@ def _note_loaded(
     host: HostReader,
     settings: HostSettings,
     listener: HostProcess,
-    server: _Options,
+    server: SshOptions,
     config: str | None,
 ) -> None:
     # A reload keeps the process, and writes its pid file again.
@@ -69,33 +94,6 @@ def _note_loaded(
     paths = [config or "/etc/ssh/sshd_config", folder, *host.conf_files(folder)]
     resting = (Rule.PEER_VERIFIED, Rule.CONTROL_CHANNEL, Rule.CIPHER_POLICY)
     files.note_loaded(host, settings, "sshd", loaded_at, paths, resting)
-
-
-def _note_logins(settings: HostSettings, server: _Options) -> None:
-    asks = ("passwordauthentication", "kbdinteractiveauthentication")
-    methods = server["authenticationmethods"] or ["any"]
-    passwords = (
-        server["permitrootlogin"] == ["yes"]
-        and any(server[option] == ["yes"] for option in asks)
-        and not all("publickey" in each for each in methods)
-    )
-    if passwords and server["permitemptypasswords"] == ["yes"]:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
-        return
-    settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "ssh-control")
-    if passwords:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-password")
-    else:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "ssh-keys-only")
-
-
-def _authorized_keys(host: HostReader, server: _Options) -> set[str] | None:
-    if server["permitrootlogin"] == ["no"] or server["pubkeyauthentication"] == ["no"]:
-        return set()
-    if server["authorizedkeyscommand"] != ["none"] or server["trustedusercakeys"] != ["none"]:
-        return None
-    return _public_keys(host, [_in_home(host, path) for path in server["authorizedkeysfile"]])
 
 
 def _client(host: HostReader, settings: HostSettings, arguments: Sequence[str]) -> SshClient:
@@ -120,17 +118,28 @@ def _client(host: HostReader, settings: HostSettings, arguments: Sequence[str]) 
         _public_keys(host, [f"{key}.pub" for key in keys]),
         None if "@cert-authority" in entries else _keys_in(entries),
         checking == "true" or (checking == "ask" and client["batchmode"] == ["yes"]),
+        _route(host, client),
     )
 
 
-def _options(dump: str) -> _Options:
+def _route(host: HostReader, client: SshOptions) -> SshRoute | None:
+    addresses = host.ask("getent", "ahosts", "--", client["hostname"][0]).output.split()
+    if not addresses or client["proxyjump"] or client["proxycommand"]:
+        return None
+    source = (
+        client["bindaddress"][0] if client["bindaddress"] else host.source_address(addresses[0])
+    )
+    return SshRoute(source, addresses[0], client["port"][0]) if source else None
+
+
+def _options(dump: str) -> SshOptions:
     options: dict[str, list[str]] = defaultdict(list)
     for name, *values in filter(None, map(str.split, dump.splitlines())):
         options[name] += values
     return options
 
 
-def _offer(host: HostReader, use: str, options: _Options) -> CipherOffer:
+def _offer(host: HostReader, use: str, options: SshOptions) -> CipherOffer:
     def names(option: str) -> list[str]:
         return list(dict.fromkeys(re.sub("@[^,]*", "", options[option][0]).split(",")))
 

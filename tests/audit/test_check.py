@@ -1,18 +1,14 @@
 """The parts of `secmig check` that need no host."""
 
 import subprocess
-from datetime import UTC, datetime
 
 import pytest
-from cryptography import x509
 
-from secmig.audit.check import certificates, targets, wording
+from secmig.audit.check import targets, wording
 from secmig.audit.check.targets import CheckTarget
 from secmig.platforms.reading import session
-from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsIdentity
 from secmig.records.errors import InputError
 from support.source import SOURCES
-from tests.sites.fleet import CLIENT, Issuer
 
 
 def listed(folder, content):
@@ -51,25 +47,16 @@ def test_a_hosts_file_that_is_not_a_list_is_refused(tmp_path, content, cause):
         listed(tmp_path, content)
 
 
-def test_a_purpose_that_is_not_critical_fails_the_certificate_but_no_peer():
-    issuer, now = Issuer(), datetime.now(UTC)
-    usual = x509.load_pem_x509_certificate(issuer.issue("a")[0].encode())
-    purposes = [x509.ExtendedKeyUsage([CLIENT])]
-    identity = TlsIdentity(
-        "", issuer.sign(usual.subject, usual, purposes, False, 99, False), "", None
-    )
-    endpoint = TlsEndpoint("QEMU", "ca", issuer.pem, None, identity, identity, True, None, None)
-    certificates.note_validity(settings := HostSettings(), endpoint, now)
-    assert [seen.status for seen in settings.observations] == ["fail", "pass"]
-    assert certificates.distrust(endpoint, "server", endpoint, now) is None
-
-
 def test_every_finding_that_is_worded_can_be_made():
     source = "".join(path.read_text() for path in SOURCES)
-    derived = {f"{end}.{reason}" for end in ("own", "peer") for reason in certificates.Distrust}
-    assert [
-        name for name in wording.catalogue().keys() - derived if f'"{name}"' not in source
-    ] == []
+    assert [name for name in wording.catalogue() if f'"{name}"' not in source] == []
+
+
+def test_a_command_gets_more_input_than_a_pipe_holds():
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    text = "it's $(a) 100%s\\n\n" * 20_000
+    with subprocess.Popen(["sh"], **pipes) as shell:
+        assert session.ShellSession(shell, 60).run(["cat"], text).output == text
 
 
 def test_a_host_that_is_slow_with_every_answer_runs_out_of_time():

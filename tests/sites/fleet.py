@@ -34,20 +34,40 @@ for pid in $(cat /run/planted); do
     if kill "$pid"; then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
 done
 rm -rf /run/planted /home/ops /usr/local/bin/* /etc/pki /etc/nova
-rm -rf /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
+rm -rf /etc/libvirt/virtproxyd.conf /etc/pve /etc/gnutls /etc/sudoers.d /root/.ssh
 tar -xf /run/sound.tar -C /"""
 RELOAD_SSHD = """touch /run/asked; sleep 0.02; kill -HUP $(cat /run/sshd.pid)
 until [ -n "$(find /run/sshd.pid -newer /run/asked)" ]; do sleep 0.05; done"""
+#: libvirtd takes these three settings only together. A line before them prevails.
+DAEMON_FILES = """
+ca_file = "/etc/pki/CA/cacert.pem"
+cert_file = "/etc/pki/libvirt/servercert.pem"
+key_file = "/etc/pki/libvirt/private/serverkey.pem"
+"""
 DAY = datetime.timedelta(days=1)
 
 
+def _private_pem(key):
+    return key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+
+
 class Issuer:
-    def __init__(self, name="site authority", parent=None, days=3650):
+    def __init__(self, name="site authority", parent=None, days=3650, more=()):
         self.key = ec.generate_private_key(ec.SECP256R1())
         self.name = x509.Name.from_rfc4514_string(f"CN={name}")
-        self.pem = (parent or self).sign(self.name, self.key, [], True, days)
+        self.pem = (parent or self).sign(self.name, self.key, more, True, days)
+        self.key_pem = _private_pem(self.key)
 
-    def issue(self, *names, days=365, uses=(SERVER, CLIENT), key=None, subject="CN=host", more=()):
+    def issue(
+        self,
+        *names,
+        days=365,
+        uses=(SERVER, CLIENT),
+        key=None,
+        subject="CN=host",
+        more=(),
+        critical=True,
+    ):
         """Returns a certificate and its key, as PEM."""
         key = key or ec.generate_private_key(ec.SECP256R1())
         other_names = [
@@ -57,8 +77,10 @@ class Issuer:
             for name in names
         ]
         extensions = [x509.SubjectAlternativeName(other_names), x509.ExtendedKeyUsage(uses), *more]
-        pem = self.sign(x509.Name.from_rfc4514_string(subject), key, extensions, False, days)
-        return pem, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode()
+        pem = self.sign(
+            x509.Name.from_rfc4514_string(subject), key, extensions, False, days, critical
+        )
+        return pem, _private_pem(key)
 
     def sign(self, subject, key, extensions, is_authority, days, critical=True):
         until = datetime.datetime.now(datetime.UTC).replace(tzinfo=None) + days * DAY
@@ -66,7 +88,7 @@ class Issuer:
             self.name, subject, key.public_key(), x509.random_serial_number(), until - 4000 * DAY
         ).not_valid_after(until)
         if is_authority:
-            extensions = [x509.KeyUsage(*[False] * 5, True, True, False, False)]
+            extensions = [x509.KeyUsage(*[False] * 5, True, True, False, False), *extensions]
         for extension in (x509.BasicConstraints(is_authority, None), *extensions):
             builder = builder.add_extension(extension, critical)
         return builder.sign(self.key, hashes.SHA256()).public_bytes(Encoding.PEM).decode()

@@ -14,13 +14,14 @@ HOST_ROOT = debian_root(
     "sudo tcpdump procps openssl e2fsprogs mount python3-oslo.config "
     "linux-image-amd64 tiny-initramfs kmod busybox-static xz-utils zstd",
 )
-#: libvirt 9.0 and QEMU 7.2.
-DEBIAN_12_ROOT = debian_root(
-    "site-root-12",
+_LAB_ONLY = (
     "libvirt-daemon-system libvirt-clients qemu-system-x86 qemu-utils openssh-server "
-    "openssh-client python3 iproute2 socat tini procps openssl mount",
-    "bookworm",
+    "openssh-client python3 iproute2 socat tini procps openssl mount"
 )
+#: libvirt 9.0 and QEMU 7.2.
+DEBIAN_12_ROOT = debian_root("site-root-12", _LAB_ONLY, "bookworm")
+#: QEMU 10.2 or later. Only the test that needs it builds it.
+SID_ROOT = debian_root("site-root-sid", _LAB_ONLY, "sid")
 HOST = bootable("site-host", HOST_ROOT, FILES / "host-init.sh", None)
 # That root has sshd and a kernel, and is built anyway.
 VM = bootable("site-vm", NESTED_ROOT, FILES / "vm-init.sh", None)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tests.sites.fleet import CLIENT, PKI, QEMU_CONF, Issuer
+from tests.sites.layouts import DH_FOR_ROOT, HOST, Layout
 
-HOST = "node2"
 UNTRUSTED = {"certificate-valid": "fail", "peers-trusted": "fail"}
 
 
@@ -111,6 +111,21 @@ PLANTED = {
     ),
     "an empty libvirt-migrate hides the default": Planted(shadowed, UNTRUSTED, {"tls": False}),
     "an intermediate authority": Planted(intermediate, {}, {"tls": True}),
+    "the intermediate follows the leaf": Planted(
+        Layout(intermediate="after the leaf"), UNTRUSTED, {"tls": False}
+    ),
+    "an expired authority is left": Planted(
+        Layout(bundle="an expired one"), UNTRUSTED, {"tls": False}
+    ),
+    "a name constraint is broken": Planted(
+        Layout(intermediate="limited"), UNTRUSTED, {"tls": False}
+    ),
+    "an unknown critical extension": Planted(
+        Layout(leaf="unknown extension"), UNTRUSTED, {"tls": False}
+    ),
+    "only root can read dh-params.pem": Planted(
+        Layout(access=DH_FOR_ROOT), UNTRUSTED, {"tls": False}
+    ),
     "expired": Planted(certificate(days=-1), UNTRUSTED, {"tls": False}),
     "expires in 29 days": Planted(
         certificate(days=29), {"certificate-valid": "warn"}, {"tls": True}

@@ -11,8 +11,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from secmig.records.check import Rule
 from support.lab import secmig
-from tests.sites.fleet import DAEMON_CONF, PKI, QEMU_CONF, Issuer, sound_fleet
-from tests.sites.planted import HOST, certificate, setting
+from tests.sites.fleet import CLIENT, DAEMON_CONF, DAEMON_FILES, PKI, QEMU_CONF, Issuer, sound_fleet
+from tests.sites.planted import HOST, UNTRUSTED, certificate, no_restart, setting
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
 
@@ -56,13 +56,25 @@ def test_sound_hosts_pass_every_rule_and_are_left_as_they_were(fleet):
     ("options", "status"),
     [
         ({"key": rsa.generate_private_key(65537, 1024)}, "fail"),
-        ({"more": [x509.KeyUsage(True, *[False] * 8)]}, "warn"),
+        ({"more": [x509.KeyUsage(False, False, True, *[False] * 6)]}, "fail"),
     ],
-    ids=["RSA 1024", "no keyEncipherment"],
+    ids=["RSA 1024", "no digitalSignature"],
 )
 def test_a_doubtful_certificate_is_found(fleet, options, status):
     certificate(**options)(fleet)
-    assert fleet.check().faults(HOST) == {"certificate-valid": status}
+    assert fleet.check().faults(HOST)["certificate-valid"] == status
+
+
+def test_a_purpose_that_is_not_critical_only_warns_since_qemu_overlooks_it(fleet):
+    pem, key = fleet.issuer.issue(*fleet.names(HOST), uses=[CLIENT], critical=False)
+    fleet.certify(HOST, (pem, key))
+    assert fleet.check().faults(HOST) == {"certificate-valid": "warn"}
+
+
+def test_the_name_that_libvirt_dials_by_default_is_expected_without_an_address(fleet):
+    certificate()(fleet)
+    assert fleet.check().faults(HOST) == {}
+    assert fleet.check(hosts=["node1", HOST]).faults(HOST) == {"peers-trusted": "warn"}
 
 
 @pytest.mark.parametrize(
@@ -84,13 +96,14 @@ def test_a_key_fails_where_another_account_can_read_it(fleet, plant, readable, f
 
 
 def test_no_private_key_or_password_leaves_the_host(fleet):
-    secret = fleet.sh(HOST, f"cat {KEY} >>{PKI}/server-cert.pem; sed -n 2p {KEY}").strip()
+    both = f"{PKI}/server-cert.pem"
+    secret = fleet.sh(HOST, f"cat {KEY} >>{both}; chmod 600 {both}; sed -n 2p {KEY}").strip()
     setting('vnc_password = "hunter2"')(fleet)
     recording = '#!/bin/sh\n/usr/bin/sh "$@" 2>&1 | tee -a /run/sent\n'
     fleet.write(HOST, {"/usr/local/bin/sh": recording}, "755")
     assert fleet.check().faults(HOST) == {}
     sent = fleet.site.hosts[HOST].run(["cat", "/run/sent"])
-    assert "BEGIN PUBLIC KEY" in sent
+    assert "BEGIN CERTIFICATE" in sent
     assert secret not in sent and "hunter2" not in sent
 
 
@@ -170,6 +183,34 @@ def test_modular_daemons_are_read_with_their_sockets(fleet):
     assert "virtqemud" in outcome.finding(HOST, "settings-in-effect")["detail"]
 
 
+def test_a_proxy_that_was_started_by_hand_heeds_listen_tcp(fleet):
+    """Debian builds no virtproxyd, so a relay to libvirtd's socket runs under the name."""
+    fleet.sh(HOST, "cp /usr/bin/socat /usr/local/bin/virtproxyd")
+    lines = 'listen_tcp = 1\ntcp_port = "16600"\nauth_tcp = "none"\n'
+    fleet.write(HOST, {"/etc/libvirt/virtproxyd.conf": lines})
+    fleet.background(HOST, "exec virtproxyd TCP-LISTEN:16600,fork UNIX:/run/libvirt/libvirt-sock")
+    assert fleet.check().faults(HOST) == {"control-channel": "fail", "encryption-required": "fail"}
+
+
+def test_a_stale_libvirtd_is_found_beside_an_idle_modular_socket(fleet):
+    no_restart(fleet)
+    fleet.sh(HOST, "cp /usr/sbin/libvirtd /usr/local/bin/virtqemud")
+    answers = '#!/bin/sh\n[ "$2" = virtqemud.socket ]\n'
+    fleet.write(HOST, {"/usr/local/bin/systemctl": answers}, "755")
+    assert fleet.check().faults(HOST)["settings-in-effect"] == "fail"
+
+
+def test_a_client_of_the_daemon_reads_the_usual_authority_whatever_ca_file_says(fleet):
+    for name in fleet.addresses:
+        fleet.listen_for_tls(name)
+    fleet.write(HOST, {"/etc/pki/ours/ca.pem": fleet.issuer.pem})
+    fleet.listen_for_tls(HOST, f'ca_file = "/etc/pki/ours/ca.pem"{DAEMON_FILES}')
+    retired = Issuer("retired", days=-1).pem
+    fleet.write(HOST, {"/etc/pki/CA/cacert.pem": Issuer("other").pem + retired})
+    assert fleet.check().faults(HOST) == UNTRUSTED
+    assert fleet.site.run(HOST, "virsh", "-c", "qemu+tls://node1/system", "uri").returncode
+
+
 def test_fips_forbids_what_the_default_policy_allows(fleet):
     assert fleet.check("--policy", "fips").faults(HOST) == {"cipher-policy": "fail"}
     lines = "tls-disabled-cipher = CHACHA20-POLY1305\ntls-disabled-group = GROUP-X25519\n"
@@ -212,8 +253,9 @@ def test_an_ordinary_user_gets_unknown_and_then_a_pass_from_the_printed_sudo_rul
 @pytest.mark.parametrize(
     ("program", "unknown"),
     [
-        ("openssl", ["certificate-valid", "peers-trusted"]),
-        ("python3", ["cipher-policy", "peers-trusted"]),
+        ("qemu-io", ["certificate-valid", "peers-trusted"]),
+        ("python3", ["certificate-valid", "cipher-policy", "peers-trusted", "settings-in-effect"]),
+        ("realpath", ["key-protected", "peer-verified"]),
     ],
 )
 def test_a_missing_tool_makes_its_rules_unknown(fleet, program, unknown):

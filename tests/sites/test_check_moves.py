@@ -4,7 +4,8 @@ import pytest
 
 from tests.sites import images
 from tests.sites.fleet import PKI, QEMU_CONF, sound_fleet
-from tests.sites.planted import HOST, PLANTED
+from tests.sites.layouts import Layout
+from tests.sites.planted import HOST, PLANTED, UNTRUSTED
 
 pytestmark = pytest.mark.lab
 
@@ -27,22 +28,23 @@ def fleet(sound):
     sound.restore()
 
 
-def arrives(fleet, way):
+def arrives(fleet, way, source="node1", destination=HOST):
     """Asks the destination, since a source with little to send can miss a refusal."""
-    site, address = fleet.site, fleet.addresses[HOST]
+    site, address = fleet.site, fleet.addresses[destination]
     options = ["--migrateuri", f"tcp://{address}", "--tls", "--tls-destination", address]
     if way == "plain":
         options = options[:2]
-        fleet.configure("node1", "migrate_tls_force = 0")
-        fleet.restart("node1")
+        fleet.configure(source, "migrate_tls_force = 0")
+        fleet.restart(source)
     if way == "stranger":
-        fleet.sh("node1", f"rm {PKI}/client-*")
-    site.hosts["node1"].feed(
+        fleet.sh(source, f"rm {PKI}/client-*")
+    site.hosts[source].feed(
         ["virsh", "create", "/dev/fd/0"], (images.FILES / "bare.xml").read_text()
     )
     try:
-        site.run("node1", "virsh", "migrate", "--live", *options, VM, f"qemu+ssh://{HOST}/system")
-        return site.run(HOST, "virsh", "domstate", VM).stdout.strip() == "running"
+        uri = f"qemu+ssh://{destination}/system"
+        site.run(source, "virsh", "migrate", "--live", *options, VM, uri)
+        return site.run(destination, "virsh", "domstate", VM).stdout.strip() == "running"
     finally:
         for name in site.hosts:
             site.run(name, "virsh", "destroy", VM)
@@ -62,9 +64,28 @@ def test_the_check_foretells_the_migration(fleet, name):
 def test_qemus_own_account_must_be_able_to_read_its_key(fleet):
     fleet.sh(HOST, f"sed -i -E '/^(user|group) =/d' {QEMU_CONF}; chown root {PKI}/*")
     fleet.restart(HOST)
-    assert (fleet.check().faults(HOST), arrives(fleet, "tls")) == (
-        {"certificate-valid": "fail"},
-        False,
-    )
+    assert (fleet.check().faults(HOST), arrives(fleet, "tls")) == (UNTRUSTED, False)
     fleet.sh(HOST, f"chown libvirt-qemu {PKI}/*-key.pem")
     assert (fleet.check().faults(HOST), arrives(fleet, "tls")) == ({}, True)
+
+
+def hold_to_migrations(fleet, layout):
+    layout(fleet)
+    faults = fleet.check().faults(HOST)
+    assert "unknown" not in faults.values(), layout
+    works = arrives(fleet, "tls") and arrives(fleet, "tls", HOST, "node1")
+    assert ("fail" not in {faults.get(rule) for rule in UNTRUSTED}) == works, (layout, faults)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_verdict_on_a_drawn_layout_is_what_migrations_do_both_ways(fleet, seed):
+    hold_to_migrations(fleet, Layout.drawn(seed))
+
+
+@pytest.mark.site
+@pytest.mark.parametrize("seed", range(4, 60))
+@pytest.mark.parametrize(
+    "sound", [images.DEBIAN_12_ROOT, images.HOST_ROOT], ids=["9.0", "11"], indirect=True
+)
+def test_the_same_holds_for_many_more_layouts(fleet, seed):
+    hold_to_migrations(fleet, Layout.drawn(seed))

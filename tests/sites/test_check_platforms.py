@@ -1,6 +1,7 @@
 """`secmig check` on the files of Nova, Proxmox VE and Xen, over real libvirt and OpenSSH."""
 
 import json
+from contextlib import contextmanager
 
 import pytest
 
@@ -232,6 +233,81 @@ def test_roots_ssh_connects_where_the_check_says(fleet, plant, connects, found):
     fleet.sh("node1", plant)
     assert fleet.check().faults("node1") == ({found: "fail"} if found else {})
     assert logs_in(fleet) == connects
+
+
+def tunnels(fleet, address):
+    """Runs a command and forwards a socket from node1, as Proxmox's migration does."""
+    fleet.background(
+        HOST, "exec socat UNIX-LISTEN:/run/far,unlink-early,fork 'SYSTEM:echo through'"
+    )
+    ssh = f"ssh -oBatchMode=yes -oHostKeyAlias={HOST} -oStreamLocalBindUnlink=yes"
+    ssh += f" -oUserKnownHostsFile=/etc/pve/nodes/{HOST}/ssh_known_hosts -L /run/near:/run/far"
+    script = f"{ssh} root@{address} 'echo ran; sleep 1' | (read -r ran; echo $ran; socat -u UNIX:/run/near -)"  # noqa: E501
+    return fleet.site.hosts["node1"].run(["sh", "-c", f"{script} 2>&1; true"]).split() == [
+        "ran",
+        "through",
+    ]
+
+
+@contextmanager
+def sshd_lines(fleet, lines):
+    fleet.write(HOST, {(conf := "/etc/ssh/sshd_config.d/a.conf"): f"{lines}\n"})
+    fleet.sh(HOST, RELOAD_SSHD)
+    try:
+        yield
+    finally:
+        fleet.site.hosts[HOST].run(["sh", "-c", f"rm {conf}; {RELOAD_SSHD}"])
+
+
+@pytest.mark.parametrize(
+    ("lines", "works"),
+    [
+        ("Match Address {peer}\nPermitRootLogin no", False),
+        ("Match Address 192.0.2.0/24\nPermitRootLogin no", True),
+        ("Match Address {peer}\nPermitRootLogin forced-commands-only", False),
+        ("Match Address {peer}\nAllowUsers ops root@192.0.2.*", False),
+        ("Match Address {peer}\nAllowUsers ops r*@{peer}/32", True),
+        ("Match Address {peer}\nDenyGroups root", False),
+        ("Match Address {peer}\nAuthorizedKeysFile .ssh/other", False),
+        ("Match Address {peer}\nForceCommand true", False),
+        ("DisableForwarding yes", False),
+        ("AllowTcpForwarding no", False),
+        ("PermitOpen localhost:22", False),
+    ],
+)
+def test_sshd_lets_a_peers_tunnel_in_where_the_check_says(fleet, lines, works):
+    make_cluster(fleet)
+    with sshd_lines(fleet, lines.format(peer=fleet.addresses["node1"])):
+        assert fleet.check().faults(HOST) == ({} if works else {"peers-trusted": "fail"})
+        assert tunnels(fleet, fleet.addresses[HOST]) == works
+
+
+@pytest.mark.parametrize(
+    ("options", "works"),
+    [('from="!{peer},*"', False), ("restrict", False), ('from="{peer}/32",no-pty', True)],
+)
+def test_the_options_of_a_peers_key_count(fleet, options, works):
+    make_cluster(fleet)
+    key = fleet.sh("node1", "cd .ssh; rm id_*; ssh-keygen -qt ecdsa -N '' -f id_ecdsa; cat *.pub")
+    line = f"{options.format(peer=fleet.addresses['node1'])} {key}"
+    fleet.sh(HOST, 'echo "$1" >>.ssh/authorized_keys', line)
+    assert fleet.check().faults(HOST) == ({} if works else {"peers-trusted": "fail"})
+    assert tunnels(fleet, fleet.addresses[HOST]) == works
+
+
+def test_sshd_is_asked_about_a_peers_address_on_the_migration_network(fleet):
+    make_cluster(fleet, "migration: secure,network=198.51.100.0/24\n")
+    for number, name in enumerate(fleet.addresses, start=1):
+        fleet.sh(name, f"ip address replace 198.51.100.{number}/24 dev eth0")
+    with sshd_lines(fleet, "Match Address 198.51.100.0/24\nDisableForwarding yes"):
+        assert fleet.check().faults(HOST) == {"peers-trusted": "fail"}
+        assert not tunnels(fleet, "198.51.100.2")
+
+
+def test_a_password_that_only_peers_may_use_is_found(fleet):
+    make_cluster(fleet)
+    with sshd_lines(fleet, f"Match Address {fleet.addresses['node1']}\nPermitRootLogin yes"):
+        assert fleet.check().faults(HOST) == {"peer-verified": "warn"}
 
 
 def test_sshd_is_judged_by_what_it_has_loaded(tmp_path):

@@ -1,0 +1,95 @@
+"""Judges whom sshd lets in as root, from what `sshd -T` said for each connection."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from ipaddress import ip_address, ip_network
+
+from secmig.platforms.reading.settings import HostSettings, SshEndpoint, SshLogin, SshOptions
+from secmig.records.check import Rule, RuleStatus
+
+#: The values of sshd's options with which root can run its own command after showing a key.
+_NEEDED = {
+    "permitrootlogin": ("yes", "without-password", "prohibit-password"),
+    "pubkeyauthentication": ("yes",),
+    "authenticationmethods": ("any", "publickey"),
+    "forcecommand": ("none",),
+    "chrootdirectory": ("none",),
+    "refuseconnection": ("no",),
+}
+#: The values with which it can forward a socket. The limits on TCP apply to sockets too.
+_NEEDED_TO_FORWARD = {
+    "disableforwarding": ("no",),
+    "allowstreamlocalforwarding": ("yes", "local"),
+    "allowtcpforwarding": ("yes", "local"),
+    "permitopen": ("any",),
+}
+
+
+def note_passwords(settings: HostSettings, server: SshEndpoint) -> None:
+    """Judges the options for any address, and those that a `Match` block gives a peer."""
+    every = [server.options, *(login.options for login in server.logins.values())]
+    with_password = [options for options in every if _takes_password(options)]
+    if any(options["permitemptypasswords"] == ["yes"] for options in with_password):
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
+        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
+        return
+    settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "ssh-control")
+    if with_password:
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-password")
+    else:
+        settings.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "ssh-keys-only")
+
+
+def _takes_password(options: SshOptions) -> bool:
+    prompts = ("passwordauthentication", "kbdinteractiveauthentication")
+    return (
+        options["permitrootlogin"] == ["yes"]
+        and any(options[name] == ["yes"] for name in prompts)
+        and not all("publickey" in way for way in options["authenticationmethods"] or ["any"])
+    )
+
+
+def obstacles(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
+    """Yields each of sshd's options that keeps this peer's migration out."""
+    options = login.options
+    for name, values in (_NEEDED | _NEEDED_TO_FORWARD if server.forwards else _NEEDED).items():
+        if options[name] and set(options[name]).isdisjoint(values):
+            yield f"{name} {' '.join(options[name])}"
+    for kind, names in (("users", ["root"]), ("groups", server.root_groups)):
+        allowed, denied = options[f"allow{kind}"], options[f"deny{kind}"]
+        if any(_names_account(pattern, names, login) for pattern in denied):
+            yield f"deny{kind} {' '.join(denied)}"
+        if allowed and not any(_names_account(pattern, names, login) for pattern in allowed):
+            yield f"allow{kind} {' '.join(allowed)}"
+
+
+def admits_key(server: SshEndpoint, login: SshLogin, key: str) -> bool:
+    """Tells whether the first line of authorized_keys that applies lets a migration through."""
+    for line in login.authorized_lines:
+        before, is_listed, _ = line.partition(f" {key}")
+        pairs = re.findall(r'([\w-]+)(?:="((?:\\"|[^"])*)")?', before)
+        options = {name.lower(): value for name, value in pairs}
+        if not is_listed or not _names_peer(options.get("from", "*"), login):
+            continue
+        is_restricted = "restrict" in options and "port-forwarding" not in options
+        cannot_forward = is_restricted or options.keys() & {"no-port-forwarding", "permitopen"}
+        return "command" not in options and not (server.forwards and cannot_forward)
+    return False
+
+
+def _names_account(pattern: str, names: Sequence[str], login: SshLogin) -> bool:
+    """`sshd -T` prints these patterns, and does not apply them."""
+    account, _, hosts = pattern.partition("@")
+    return any(fnmatchcase(name, account) for name in names) and _names_peer(hosts or "*", login)
+
+
+def _names_peer(patterns: str, login: SshLogin) -> bool:
+    def matches(pattern: str) -> bool:
+        with suppress(ValueError):
+            return ip_address(login.address) in ip_network(pattern)
+        return any(fnmatchcase(name, pattern.lower()) for name in (login.address, login.name))
+
+    matching = [pattern for pattern in patterns.split(",") if matches(pattern.removeprefix("!"))]
+    return bool(matching) and not any(pattern.startswith("!") for pattern in matching)
