@@ -15,7 +15,9 @@ TEST_PACKAGES := libnettle8 sudo $(if $(shell grep -x ID=debian /etc/os-release)
 HALF := tests/hosts tests/sites
 
 # As variables of the shell, paths with spaces or quotes stay one word.
-export STUDY REPEATS OUT HOSTS
+export STUDY REPEATS PRECISION BUDGET OUT HOSTS
+RUN_OPTIONS := $${REPEATS:+--repeats "$$REPEATS"} $${PRECISION:+--precision "$$PRECISION"} \
+	$${BUDGET:+--budget "$$BUDGET"} $${OUT:+--out "$$OUT"}
 
 .PHONY: setup packages migrate-matrix crypto-matrix throughput images lint bench soak
 .PHONY: test test-full test-nested test-install test-simulation test-site
@@ -48,12 +50,12 @@ $(BIN)/pytest: $(BIN)/secmig
 	touch $@
 
 migrate-matrix crypto-matrix: setup
-	$(AS_ROOT) $(BIN)/secmig run "$${STUDY:-$@}" $${REPEATS:+--repeats "$$REPEATS"} $${OUT:+--out "$$OUT"}
+	$(AS_ROOT) $(BIN)/secmig run "$${STUDY:-$@}" $(RUN_OPTIONS)
 
 # With HOSTS="source=USER@HOST destination=USER@HOST" it runs as you, with your own SSH keys.
 throughput: setup
 	$(if $(HOSTS),,$(AS_ROOT)) $(BIN)/secmig run throughput $$(for host in $$HOSTS; do echo "--host=$$host"; done) \
-	    $${REPEATS:+--repeats "$$REPEATS"} $${OUT:+--out "$$OUT"}
+	    $(RUN_OPTIONS)
 
 # Between them, these studies use every image. The last line builds those of the audit's tests.
 images: setup

@@ -13,10 +13,12 @@ from bench import (
     analysis,
     audit,
     check,
+    gate,
     guests,
     hosts,
     migration,
     pace,
+    precision,
     soak,
     table,
     throughput,
@@ -24,6 +26,11 @@ from bench import (
 from bench.targets import Row, Status
 
 PARTS: dict[str, Callable[[], list[Row]]] = {
+    "matrix": precision.matrix,
+    "precision": precision.against_fixed,
+    "brief": precision.brief,
+    "gate": gate.verdicts,
+    "bisect": gate.bisect,
     "harness": migration.harness,
     "link": migration.link,
     "mirror": migration.mirror,

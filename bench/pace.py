@@ -1,12 +1,11 @@
 """Targets for the pace of whole commands."""
 
 import subprocess
-import sys
 import time
 from pathlib import Path
 
 from bench.targets import Row, at_most, judged, mean, paired_ratio
-from bench.trials import temporary_folder
+from bench.trials import SECMIG, temporary_folder
 from secmig.migration import guest_cache
 from secmig.study import acceleration, preflight
 from secmig.study.file import read_study
@@ -40,7 +39,7 @@ def second_run() -> list[Row]:
 
 
 def _run_s(study: Path) -> float:
-    command = [Path(sys.executable).with_name("secmig"), "run", study, "--out", temporary_folder()]
+    command = [SECMIG, "run", study, "--out", temporary_folder()]
     started_at = time.monotonic()
     subprocess.run(command, capture_output=True, check=True)
     return time.monotonic() - started_at

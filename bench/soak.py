@@ -12,6 +12,7 @@ from secmig.hosts.scratch import PARENT
 from secmig.records.run_folder import RunFolder
 from secmig.records.trial import Outcome
 from secmig.study.runner import make_manifest, run_plan
+from secmig.study.schedule import TrialSchedule
 
 MATRIX: dict[str, object] = {
     "mode": ["precopy", "postcopy"],
@@ -51,7 +52,9 @@ def measure() -> list[Row]:
     plan = plan_of(study_text(MATRIX, repeats=REPEATS, window_after="100ms"))
     folder, prints = RunFolder(temporary_folder()), []
     with folder.writing(make_manifest(plan, "make soak"), plan.study.text):
-        run_plan(plan, folder, on_trial=lambda planned, trial: prints.append(_footprint()))
+        run_plan(
+            plan, folder, TrialSchedule(plan, folder), lambda trial: prints.append(_footprint())
+        )
     trials = folder.trials()
     failures = Counter(trial.reason for trial in trials if trial.outcome is not Outcome.COMPLETED)
     warm, last = prints[WARM_TRIALS], prints[-1]

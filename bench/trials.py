@@ -3,6 +3,7 @@
 import atexit
 import json
 import shutil
+import sys
 import tempfile
 from contextlib import nullcontext
 from pathlib import Path
@@ -20,7 +21,9 @@ from secmig.study.kinds.migration import cells
 from secmig.study.plan import Plan, make_plan
 from secmig.study.rig import Rig
 from secmig.study.runner import make_manifest, run_plan, run_trial
+from secmig.study.schedule import TrialSchedule
 
+SECMIG = str(Path(sys.executable).with_name("secmig"))
 SHORT = {"repeats": 1, "window_before": "200ms", "window_after": "200ms", "audit": False}
 
 
@@ -45,7 +48,7 @@ def plan_of(text: str) -> Plan:
 def run_study(text: str) -> Path:
     plan, folder = plan_of(text), RunFolder(temporary_folder())
     with folder.writing(make_manifest(plan, "make bench"), text):
-        run_plan(plan, folder)
+        run_plan(plan, folder, TrialSchedule(plan, folder))
     return folder.path
 
 

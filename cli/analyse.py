@@ -17,6 +17,7 @@ from secmig.records.errors import InputError
 
 if TYPE_CHECKING:
     from secmig.analysis.load.sources import Sources
+    from secmig.analysis.present.blocks import ReportTable
 
 
 class Format(StrEnum):
@@ -79,12 +80,10 @@ def report(
     _report(_read(sources, time_unit), out or home)
 
 
-def conclude(folder: Path) -> None:
-    """Ends `secmig run` with its report, and with what to type next."""
-    from secmig.cli import run_notes
-
+def conclude(folder: Path) -> "Sources":
+    """Ends `secmig run` with its report."""
     _report(loaded := _read([folder], None), folder)
-    say(*run_notes.next_steps(folder, loaded.trials))
+    return loaded
 
 
 def _report(loaded: "Sources", out: Path) -> None:
@@ -133,23 +132,21 @@ def compare(
     """Paired ratios of each level to a baseline, with 95% intervals."""
     from secmig.analysis.present import comparisons
     from secmig.analysis.stats import cells, comparison, gate
-    from secmig.cli import results_view
 
-    tolerance = None if fail_over is None else _tolerance_pct(fail_over)
+    tolerance = None if fail_over is None else tolerance_pct(fail_over)
     loaded = _read(sources, time_unit)
     trials = cells.prepared(loaded.trials)
     if by.lower() == "run" and baseline not in cells.levels_of(trials, "run"):
         baseline = loaded.run_at.get(Path(baseline).resolve(), baseline)
-    contrast = comparison.ask(trials, by, baseline, _names(metric), _names(per), _names(ignore))
+    contrast = comparison.ask(
+        trials, by, baseline, split_names(metric), split_names(per), split_names(ignore)
+    )
     results = comparison.compare(trials, contrast)
     ruling = None if tolerance is None else gate.judge(trials, contrast, results, tolerance)
     # A run that lost every cell has no pairs, and that is the gate's finding.
     if not (ruling and ruling.status is gate.GateStatus.FAILED):
         comparison.require_pairs(trials, contrast, results)
-    if as_json:
-        _print_json(map(comparisons.as_row, results), loaded)
-    else:
-        results_view.show_tables(comparisons.by_metric(results, trials), loaded.shortfall)
+    _show(comparisons.by_metric(results, trials), map(comparisons.as_row, results), loaded, as_json)
     warn(comparisons.warnings(loaded, trials, contrast, results))
     if ruling:
         limits, lines = comparisons.ruling(ruling, contrast, trials)
@@ -175,18 +172,16 @@ def effects(
     """Full factorial analysis: each effect, its interval and its share of the variation."""
     from secmig.analysis.present import models, wording
     from secmig.analysis.stats import cells, factorial, trust
-    from secmig.cli import results_view
 
     loaded = _read(sources, time_unit)
-    model = factorial.fit(cells.prepared(loaded.trials), response, _names(factors), log, confidence)
+    model = factorial.fit(
+        cells.prepared(loaded.trials), response, split_names(factors), log, confidence
+    )
     if plots:
         from secmig.analysis.present import files
 
         files.save(models.residuals("residuals", model), plots, loaded.shortfall)
-    if as_json:
-        _print_json(map(models.as_row, model.terms), loaded)
-    else:
-        results_view.show_tables([models.table(model)], loaded.shortfall)
+    _show([models.table(model)], map(models.as_row, model.terms), loaded, as_json)
     warn(models.warnings(model))
     warn(wording.sentences("trust_warnings", whole=trust.trust(loaded, model.trials)))
 
@@ -199,16 +194,30 @@ def _read(paths: list[Path], time_unit: str | None) -> "Sources":
     return loaded
 
 
-def _print_json(rows: Iterable[Mapping[str, object]], loaded: "Sources") -> None:
-    unfinished = {"unfinished": loaded.shortfall} if loaded.short else {}
-    print(json.dumps([{**row, **unfinished} for row in rows], indent=2))
+def _show(
+    tables: "list[ReportTable]",
+    rows: Iterable[Mapping[str, object]],
+    loaded: "Sources",
+    as_json: bool,
+) -> None:
+    from secmig.analysis.present import answers
+    from secmig.cli import results_view
+
+    builds = answers.builds(loaded.trials)
+    if as_json:
+        notes = {"unfinished": loaded.shortfall, "qemu_builds": builds}
+        given = {key: note for key, note in notes.items() if note}
+        print(json.dumps([{**row, **given} for row in rows], indent=2))
+    else:
+        results_view.show_tables(tables, loaded.shortfall)
+        print("".join(f"{build}\n" for build in builds), end="")
 
 
-def _names(options: list[str] | None) -> list[str]:
+def split_names(options: list[str] | None) -> list[str]:
     return [name.strip() for option in options or [] for name in option.split(",") if name.strip()]
 
 
-def _tolerance_pct(typed: str) -> float:
+def tolerance_pct(typed: str) -> float:
     from secmig.records.units import percent
 
     try:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from secmig.cli.audit import SshConfig
-from secmig.cli.studies import Hosts, load_plan
+from secmig.cli.studies import Changes, Hosts, load_plan
 from secmig.cli.terminal import say
 
 OptionalStudy = Annotated[
@@ -17,6 +17,7 @@ OptionalStudy = Annotated[
 def doctor(
     study: OptionalStudy = "smoke",
     hosts: Hosts = None,
+    changes: Changes = None,
     capture: Annotated[
         list[str] | None,
         typer.Option(
@@ -34,7 +35,7 @@ def doctor(
             examine_capture(ssh_target(host), ssh_config) for host in capture
         )
     else:
-        checks = examine(load_plan(study, hosts=hosts))
+        checks = examine(load_plan(study, hosts=hosts, changes=changes))
     levels = []
     for check in checks:
         levels.append(check.level)
@@ -45,11 +46,11 @@ def doctor(
         raise typer.Exit(2)
 
 
-def images(study: OptionalStudy = "smoke", hosts: Hosts = None) -> None:
+def images(study: OptionalStudy = "smoke", hosts: Hosts = None, changes: Changes = None) -> None:
     """Build the images that a study needs, rebuild damaged ones, and print their folders."""
     from secmig.study.preflight import images_of
 
-    for image in images_of(load_plan(study, hosts=hosts)):
+    for image in images_of(load_plan(study, hosts=hosts, changes=changes)):
         print(image.repair())
 
 

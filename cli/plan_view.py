@@ -14,15 +14,19 @@ from secmig.analysis.stats.levels import with_limits
 from secmig.cli.terminal import new_grid, plain_console
 from secmig.records.factors import Cell
 from secmig.records.units import show_duration, show_size
+from secmig.study import preflight, shards
 from secmig.study.plan import Plan
 
 
 def plan_as_json(plan: Plan) -> dict[str, object]:
+    goal = plan.study.goal
     numbers = {planned.cell: number for number, planned in enumerate(plan.cells)}
     return {
         "study": plan.study.name,
         "kind": plan.study.settings.kind,
         "repeats": plan.study.settings.repeats,
+        "precision_pct": goal and goal.precision_pct,
+        "budget_s": goal and goal.budget_s,
         "trials": len(plan.trials),
         "expected_time_s": round(plan.expected_s),
         "disk_bytes": plan.disk_bytes,
@@ -98,6 +102,11 @@ def print_plan(plan: Plan) -> None:
         f"{show_size(plan.disk_bytes)} of disk at a time. This is a rough prediction, which takes "
         "`auto` for TCG and leaves out image builds."
     )
+    if goal := plan.study.goal:
+        limit = f", or the run has taken {show_duration(goal.budget_s)}" if goal.budget_s else ""
+        console.print(
+            f"Then it repeats cells until each cost is within {goal.precision_pct:g}%{limit}."
+        )
 
 
 def _level(kind: str, cell: Cell, column: str) -> str:
@@ -121,3 +130,25 @@ def _print_table(console: Console, headings: Sequence[str], rows: Sequence[Seque
     console.width, usual = max(console.width, sum(widths) + 3 * len(widths)), console.width
     console.print(table)
     console.width = usual
+
+
+def plan_warnings(plan: Plan) -> list[str]:
+    return [f"Warning: {text}" for text in (*preflight.warnings(plan), *_shard_warnings(plan))]
+
+
+def _shard_warnings(plan: Plan) -> list[str]:
+    if not plan.split:
+        return []
+    (own, shard_count), found = plan.shard, []
+    groups = {shards.group(planned.cell) for planned in plan.cells}
+    if not plan.trials:
+        found.append(
+            f"Shard {own}/{shard_count} gets no trial. Cells that are compared with each other "
+            f"stay on one shard, and this study has {labels.count(len(groups), 'such group')}."
+        )
+    if plan.split.dealt or groups - plan.split.groups.keys():
+        found.append(
+            "This run keeps the split that it began with, which a new folder would not get: "
+            "resume each of its other shards in that shard's own folder."
+        )
+    return found

@@ -23,6 +23,8 @@ def show_report(report: Report) -> None:
     console = plain_console()
     badges = f" ({', '.join(report.badges)})" if report.badges else ""
     console.print(Text.assemble((f"{report.title}{badges}", "bold"), f": {report.tally}"))
+    for build in report.builds:
+        console.print(build, style="dim", soft_wrap=True)
     for table in report.findings:
         console.print(f"\n{table.title}", style="bold")
         _show(console, table)
@@ -33,6 +35,11 @@ def show_report(report: Report) -> None:
         console.print()
         for line in Text("\n".join(part.remarks)).wrap(console, console.width):
             console.print(line.plain.rstrip())
+    for conclusion in report.conclusions:
+        if conclusion.table:
+            console.print(f"\n{conclusion.table.title}", style="bold")
+            _show(console, conclusion.table.shortened())
+        console.print("", *conclusion.lines, sep="\n", soft_wrap=True)
 
 
 def show_tables(tables: Sequence[ReportTable], shortfall: str) -> None:

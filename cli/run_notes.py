@@ -1,44 +1,33 @@
 """What `secmig run` says about a run's state, beside its progress and its report."""
 
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from secmig.analysis.load.sources import read
 from secmig.analysis.present.labels import count
-from secmig.analysis.stats import cells, evidence
+from secmig.analysis.stats import cells, evidence, questions
 from secmig.analysis.stats.evidence import Exposure
+from secmig.analysis.stats.questions import Standing
 from secmig.records.proofs import State
-from secmig.records.trial import Trial
-from secmig.study import resume, shards
+from secmig.records.run_folder import RunFolder
+from secmig.records.trial import Outcome, Trial
+from secmig.study import resume
 from secmig.study.plan import Plan
+from secmig.study.study import USUAL_PRECISION_PCT
 
 _EXAMPLE_VM = "--memory 8GiB --dirty-rate 40MiB/s --link 10Gbit"
-
-
-def shard_warnings(plan: Plan) -> list[str]:
-    if not plan.split:
-        return []
-    (own, shard_count), found = plan.shard, []
-    groups = {shards.group(planned.cell) for planned in plan.cells}
-    if not plan.trials:
-        found.append(
-            f"Shard {own}/{shard_count} gets no trial. Cells that are compared with each other "
-            f"stay on one shard, and this study has {count(len(groups), 'such group')}."
-        )
-    if plan.split.dealt or groups - plan.split.groups.keys():
-        found.append(
-            "This run keeps the split that it began with, which a new folder would not get: "
-            "resume each of its other shards in that shard's own folder."
-        )
-    return found
+#: The time that is still needed is a rough estimate, so a new budget allows this much of it.
+_SPARE = 1.25
 
 
 def nothing_to_do(plan: Plan, recorded: Sequence[Trial]) -> str:
-    size = len(plan.trials)
+    size = len(recorded) if plan.study.goal else len(plan.trials)
     done = f"all {size} trials are" if size > 1 else "the one trial is"
     short = resume.shortfalls(plan, recorded)
     again = [short[trial.name] for trial in resume.pending(plan, recorded, retry=True)]
@@ -47,31 +36,88 @@ def nothing_to_do(plan: Plan, recorded: Sequence[Trial]) -> str:
     return f"Nothing to do: {done} recorded. {tally(again)}: --retry runs them again."
 
 
-def next_steps(folder: Path, trials: pd.DataFrame) -> list[str]:
-    """Offers `secmig advise` if memory alone moved through a tunnel that was shown to be sound."""
-    path = shlex.quote(f"./{folder}" if str(folder).startswith("-") else str(folder))
+def command(plan: Plan, typed: Sequence[str], out: Path | None = None) -> str:
+    """Returns the command that repeats the run or, with `out`, resumes it."""
+    settings, gate, words = plan.study.settings, plan.study.gate, ["secmig", "run", *typed]
+    if settings.repeats > 1 or not plan.study.goal:
+        words += ["--repeats", str(settings.repeats)]
+    if settings.precision_pct:
+        words += ["--precision", f"{settings.precision_pct:g}%"]
+    if budget_s := settings.budget_s:
+        words += ["--budget", f"{budget_s:g}s" if budget_s % 60 else f"{budget_s / 60:g}min"]
+    if gate:
+        words += ["--by", gate.by, "--baseline", gate.baseline]
+        words += ["--fail-over", f"{gate.tolerance_pct:g}%"]
+        lists = {"--metric": gate.metrics, "--per": gate.per, "--ignore": gate.ignore}
+        words += [word for name, own in lists.items() if own for word in (name, ",".join(own))]
+    if plan.shard[1] > 1:
+        words += ["--shard", "{}/{}".format(*plan.shard)]
+    return shlex.join([*words, "--out", _path(out)] if out else words)
+
+
+def interrupted(plan: Plan, typed: Sequence[str], folder: RunFolder) -> list[str]:
+    saved = f"Stopped, with {count(len(folder.trials()), 'trial')} saved in {folder.path}."
+    return [f"{saved} To resume:", f"  {command(plan, typed, folder.path)}"]
+
+
+def next_step(
+    plan: Plan, typed: Sequence[str], folder: RunFolder, trials: pd.DataFrame, standing: Standing
+) -> list[str]:
+    """Offers the one command that would add most to these trials."""
+
+    def resumed(**settings: Any) -> str:
+        study = replace(plan.study, settings=replace(plan.study.settings, **settings))
+        return f"  {command(replace(plan, study=study), typed, folder.path)}"
+
+    if standing.open:
+        budget_s = folder.spent_s() + _SPARE * questions.more_time_s(standing.open, trials)
+        return ["Next, to decide what is open:", resumed(budget_s=60 * math.ceil(budget_s / 60))]
+    if plan.study.gate:
+        return []
+    if cells.ended(trials, [Outcome.FAILED]).any():
+        return [f"Next, read {folder.path / 'logs'}, and then:", f"{resumed()} --retry"]
+    if not cells.ended(trials, cells.COMPLETED).any():
+        return []
+    emulated, sound = cells.flagged(trials, "emulated", True).any(), _sound_tunnels(trials)
+    if sound and not emulated:
+        platform = " --for libvirt" if any(name.startswith("tls:") for name in sound) else ""
+        advise = f"secmig advise {shlex.quote(_path(folder.path))} {_EXAMPLE_VM}{platform}"
+        return ["Next, with your own VM's figures in place of these:", f"  {advise}"]
+    if plan.study.settings.repeats == 1 and not plan.study.goal:
+        return [
+            "Next, to give each figure an interval:",
+            resumed(precision_pct=USUAL_PRECISION_PCT),
+        ]
+    if sound:
+        hosts = "--host source=USER@HOST --host destination=USER@HOST"
+        return [
+            "Next, to measure your own hosts with no emulation:",
+            f"  secmig run throughput {hosts}",
+        ]
+    return []
+
+
+def _sound_tunnels(trials: pd.DataFrame) -> list[str]:
+    """Lists the tunnels through which memory alone moved, and that were shown to be sound."""
     usable = cells.values(trials, "bytes_sent") > 0
     usable &= ~(cells.with_disk(trials) | cells.several_guests(trials) | cells.faulted(trials))
     tunnels = cells.Cells(evidence.judged(trials), ["tunnel"])
-    sound = [
+    return [
         str(levels["tunnel"])
         for levels, proved, size in zip(
             tunnels.levels, evidence.proved(tunnels), tunnels.count(usable), strict=True
         )
         if size and proved.memory is Exposure.ENCRYPTED and not proved.named(State.FAILED)
     ]
-    if not sound:
-        return []
-    platform = " --for libvirt" if any(name.startswith("tls:") for name in sound) else ""
-    return [
-        "Next, with your own VM's figures in place of these:",
-        f"  secmig advise {path} {_EXAMPLE_VM}{platform}",
-    ]
 
 
-def a_proof_failed(folder: Path) -> bool:
+def _path(folder: Path) -> str:
+    return f"./{folder}" if str(folder).startswith("-") else str(folder)
+
+
+def a_proof_failed(trials: pd.DataFrame) -> bool:
     """A retry mends a trial that broke, and never a proof that failed."""
-    return bool(evidence.holding(evidence.judged(read([folder]).trials), State.FAILED).any())
+    return bool(evidence.holding(evidence.judged(trials), State.FAILED).any())
 
 
 def tally(shortfalls: Iterable[resume.Shortfall]) -> str:

@@ -3,17 +3,17 @@
 import dataclasses
 import json
 import re
-import shlex
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from secmig.cli.analyse import split_names, tolerance_pct
 from secmig.cli.terminal import say
-from secmig.records.errors import InputError
+from secmig.records.errors import InputError, SecmigError
 
 if TYPE_CHECKING:
+    from secmig.records.run_folder import Gate
     from secmig.study.plan import Plan
 
 StudyArgument = Annotated[
@@ -27,11 +27,31 @@ Hosts = Annotated[
     list[str] | None,
     typer.Option("--host", metavar="NAME=USER@HOST", help="Point a host of the study at your own."),
 ]
+Changes = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="FACTOR=LEVEL,LEVEL", help="Replace a factor's levels."),
+]
+Precision = Annotated[
+    str | None,
+    typer.Option(metavar="PCT", help="Repeat each cell until its cost is known to within this."),
+]
+Budget = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Stop repeating once the run has taken this long."),
+]
 
 
 def load_plan(
-    name: str, repeats: int | None = None, shard: str = "1/1", hosts: list[str] | None = None
+    name: str,
+    repeats: int | None = None,
+    shard: str = "1/1",
+    hosts: list[str] | None = None,
+    changes: list[str] | None = None,
+    precision: str | None = None,
+    budget: str | None = None,
+    gate: "Gate | None" = None,
 ) -> "Plan":
+    from secmig.study import goals
     from secmig.study.file import read_study
     from secmig.study.host_tables import retargeted
     from secmig.study.plan import make_plan
@@ -39,30 +59,31 @@ def load_plan(
     match = re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", shard)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise InputError(f"--shard {shard!r} is not K/N with K from 1 to N, such as 2/4")
-    study = read_study(name)
-    settings = dataclasses.replace(study.settings, repeats=repeats or study.settings.repeats)
-    study = dataclasses.replace(
-        study, settings=settings, hosts=retargeted(study.hosts, hosts or [])
-    )
-    return make_plan(study, (int(match[1]), int(match[2])))
+    study = goals.with_goal(read_study(name, changes or []), repeats, precision, budget, gate)
+    study = dataclasses.replace(study, hosts=retargeted(study.hosts, hosts or []))
+    planned = make_plan(study, (int(match[1]), int(match[2])))
+    return goals.with_checked_gate(planned) if gate else planned
 
 
 def plan(
     study: StudyArgument,
     repeats: Repeats = None,
+    precision: Precision = None,
+    budget: Budget = None,
+    changes: Changes = None,
     shard: Shard = "1/1",
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     hosts: Hosts = None,
 ) -> None:
     """List a study's cells, the unsupported ones and the expected time. Starts nothing."""
-    from secmig.cli.plan_view import plan_as_json, print_plan
+    from secmig.cli.plan_view import plan_as_json, plan_warnings, print_plan
 
-    planned = load_plan(study, repeats, shard, hosts)
+    planned = load_plan(study, repeats, shard, hosts, changes, precision, budget)
     if as_json:
         print(json.dumps(plan_as_json(planned), indent=2))
     else:
         print_plan(planned)
-    _warn(planned)
+    say(*plan_warnings(planned))
 
 
 def run(
@@ -72,6 +93,24 @@ def run(
         typer.Option(metavar="DIR", help="The same folder resumes. [default: results/STUDY-TIME]"),
     ] = None,
     repeats: Repeats = None,
+    precision: Precision = None,
+    budget: Budget = None,
+    changes: Changes = None,
+    fail_over: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PCT",
+            help="Repeat until each level is shown to be within this of the baseline (exit 0) or "
+            "worse (exit 1). Exit 125 if that stays undecided, or a build does not start.",
+        ),
+    ] = None,
+    by: Annotated[str | None, typer.Option(metavar="FACTOR", help="As for `compare`.")] = None,
+    baseline: Annotated[str | None, typer.Option(metavar="LEVEL", help="Likewise.")] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(metavar="M,M", help="Default: the headline figure.")
+    ] = None,
+    per: Annotated[list[str] | None, typer.Option(metavar="F,F", help="As for `compare`.")] = None,
+    ignore: Annotated[list[str] | None, typer.Option(metavar="F,F", help="Likewise.")] = None,
     shard: Shard = "1/1",
     hosts: Hosts = None,
     label: Annotated[str | None, typer.Option(help="The run's name in its records.")] = None,
@@ -85,61 +124,25 @@ def run(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 for any such trial.")] = False,
 ) -> None:
     """Run a study, and end with a summary and a report."""
-    from secmig.cli import run_notes
-    from secmig.cli.analyse import conclude
-    from secmig.cli.ownership import owned_by_caller
-    from secmig.cli.progress import showing_progress
-    from secmig.records.run_folder import RunFolder
-    from secmig.records.trial import Outcome
-    from secmig.study import preflight, resume
-    from secmig.study.runner import make_manifest, run_plan
+    from secmig.cli import running
+    from secmig.records.run_folder import Gate, RunFolder
 
-    planned = load_plan(study, repeats, shard, hosts)
-    folder = RunFolder(
-        out or Path("results", f"{planned.study.name}-{datetime.now():%Y%m%d-%H%M%S}")
-    )
-    continues = None
-    if folder.holds_run():
-        continues = folder.manifest().fingerprint
-        planned = resume.continued(planned, folder)
-        folder.check_side_files()
-    if due := resume.pending(planned, folder.trials(), retry):
-        preflight.check_machine(planned)
-    _warn(planned)
-
-    # Without --out, so that the command repeats the run and does not resume it.
-    command = ["secmig", "run", study, "--repeats", str(planned.study.settings.repeats)]
-    if planned.shard[1] > 1:
-        command += ["--shard", shard]
-    command += [word for host in hosts or [] for word in ("--host", host)]
-    manifest = make_manifest(planned, shlex.join(command), label)
-    with (
-        owned_by_caller(folder.path),
-        folder.writing(manifest, planned.study.text, planned.design, continues),
-    ):
-        if due:
-            say(f"Writing to {folder.path}; the same --out resumes.")
-            with showing_progress(planned) as progress:
-                run_plan(planned, folder, progress.start, progress.advance, retry)
-        elif planned.trials:
-            say(run_notes.nothing_to_do(planned, folder.trials()))
-        trials = folder.trials()
-        if trials:
-            conclude(folder.path)
-
-    shortfalls = resume.shortfalls(planned, trials).values()
-    if strict and shortfalls:
-        say(f"These trials do not meet --strict: {run_notes.tally(shortfalls)}.")
-        raise typer.Exit(1)
-    if trials and all(trial.outcome is Outcome.UNSUPPORTED for trial in trials):
-        say("No trial of this study could run here.")
-        raise typer.Exit(1)
-    if resume.Shortfall.FAILED in shortfalls or run_notes.a_proof_failed(folder.path):
-        raise typer.Exit(1)
-
-
-def _warn(planned: "Plan") -> None:
-    from secmig.cli.run_notes import shard_warnings
-    from secmig.study.preflight import warnings
-
-    say(*(f"Warning: {warning}" for warning in (*warnings(planned), *shard_warnings(planned))))
+    gate = None
+    if fail_over is not None and by and baseline:
+        lists = {"metrics": metric, "per": per, "ignore": ignore}
+        names = {key: tuple(split_names(options)) for key, options in lists.items()}
+        gate = Gate(by=by, baseline=baseline, tolerance_pct=tolerance_pct(fail_over), **names)
+    elif fail_over is not None or by or baseline or metric or per or ignore:
+        raise InputError("a gate needs --by, --baseline and --fail-over together")
+    planned = load_plan(study, repeats, shard, hosts, changes, precision, budget, gate)
+    folder = RunFolder(out or running.new_folder(planned.study.name))
+    typed = {"--set": changes or [], "--host": hosts or []}
+    command = [study, *(word for name, own in typed.items() for one in own for word in (name, one))]
+    try:
+        status = running.run(planned, folder, command, label, retry, strict)
+    except (SecmigError, OSError) as error:
+        if not gate or isinstance(error, InputError):
+            raise
+        say(f"gate undecided: {error}")
+        status = running.UNDECIDED
+    raise typer.Exit(status)

@@ -42,6 +42,7 @@ VALUES_BY_NAME = {
     "guest": "an [SSH host](studies.md#your-own-vm)",
     "route": "two [hosts](hosts.md)",
     "tunnel": "a [tunnel](studies.md#tunnels)",
+    "qemu": "a [build](studies.md#comparing-builds-of-qemu)",
     "cpu_model": "a [model](studies.md#migrations)",
     "fill": "a share or a size",
     "data_kind": "`random`, `text`, `zeros`, `file:PATH`",

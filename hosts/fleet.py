@@ -52,14 +52,16 @@ class Fleet:
         self._unnested: set[Virtualization] = set()
         self._wait_s = wait_s
         self._lab: Lab | None = None
-        self._hosts: dict[tuple[str, int, Virtualization], Host] = {}
+        self._hosts: dict[tuple[str, int, Virtualization, str | None], Host] = {}
         #: The hosts that were asked for since the caller last cleared this.
         self.used: set[Host] = set()
 
-    def host(self, name: str, virtualization: Virtualization, instance: int = 0) -> Host:
-        """A route from a profile to itself takes two instances of it."""
-        profile = self._profiles[name]
-        key = (name, instance, profile.virtualization(virtualization))
+    def host(
+        self, name: str, virtualization: Virtualization, instance: int = 0, build: str | None = None
+    ) -> Host:
+        """A route from a profile to itself takes two instances of it, and so do two QEMU builds."""
+        profile = self._profiles[name].with_build(build)
+        key = (name, instance, profile.virtualization(virtualization), build)
         if not (key in self._hosts and (profile.owned or self._hosts[key].alive)):
             reached_before = not profile.owned and any(name == each[0] for each in self._hosts)
             start = self._await_return if reached_before else self._start
@@ -74,7 +76,7 @@ class Fleet:
 
     def unlimited(self, name: str, virtualization: Virtualization) -> Host:
         """A lab host of secmig's own, which no study describes."""
-        if (key := (name, -1, virtualization)) not in self._hosts:
+        if (key := (name, -1, virtualization, None)) not in self._hosts:
             self._hosts[key] = self._started_lab().add(name, _UNLIMITED, virtualization)
         return self._hosts[key]
 

@@ -51,6 +51,10 @@ class Host(Shell):
     ports: range = MIGRATION_PORTS
     #: Where to look for QEMU, in order.
     qemu_paths: tuple[str, ...] = QEMU_PATHS
+    #: The level of the factor `qemu` that takes the place of the host's own QEMU.
+    build: str | None = None
+    #: Put before a command, runs it among that build's own libraries and firmware.
+    in_build: tuple[str, ...] = ()
     #: secmig made this host: it is root there, and limits the link at the host's port.
     owned = True
     emulated = False
@@ -79,6 +83,9 @@ class Host(Shell):
 
     def limit_link(self, mbit_s: float | None) -> None:
         """Limit the host's port in each direction, if it has one of secmig's."""
+
+    def limit_cpu(self, limited: bool) -> None:
+        """Lift the host's CPU limit for work that is not timed, or apply it again."""
 
     def throttled_s(self) -> float | None:
         """How long the host's CPU limit has held it back so far; null without a limit."""
@@ -246,8 +253,9 @@ class Host(Shell):
         return int(self.run(["df", "-B1", "--output=avail", self.folder]).split()[-1])
 
     def provenance(self, with_versions: bool = True) -> Provenance:
-        qemu = [self.find(*self.qemu_paths) or ""] if with_versions else []
-        lines = self.lines(script(SCRIPTS / "describe.sh", *qemu))
+        # Several builds can run under one host's name, so each trial names its own.
+        qemu = "" if self.build or not with_versions else self.find(*self.qemu_paths) or ""
+        lines = self.lines(script(SCRIPTS / "describe.sh", *([qemu] if with_versions else [])))
         facts = dict(line.split("=", 1) for line in lines if "=" in line)
         return Provenance(
             host=self.name,

@@ -1,14 +1,14 @@
 """Hosts as a study describes them, and what each can do, apart from the code that starts them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from secmig.hosts.host import MIGRATION_PORTS
 from secmig.hosts.images.bootable import nested_image
 from secmig.hosts.images.cache import Image
-from secmig.hosts.images.roots import HOST_ROOT, host_root
+from secmig.hosts.images.roots import HOST_ROOT, QEMU_SUITES, host_root, qemu_root
 from secmig.records.units import GIB, MIB
 
 #: The memory that a nested host keeps for itself.
@@ -75,6 +75,10 @@ class Capabilities:
         """What it is started as, so that one instance serves as many cells as it can."""
         return wanted
 
+    def with_build(self, build: str | None) -> Self:
+        """The same host with another QEMU. Only a lab host can change its own."""
+        return self
+
 
 @dataclass(frozen=True)
 class LabProfile(Capabilities):
@@ -83,16 +87,25 @@ class LabProfile(Capabilities):
     aes_ni: bool = True
     #: A Debian release in place of the usual one.
     debian: str | None = None
+    #: A Debian release or a path on this machine, whose QEMU takes the place of the host's own.
+    build: str | None = None
 
     shares_kernel = True
 
     @property
     def images(self) -> tuple[Image, ...]:
-        return (host_root(self.debian),)
+        return tuple(filter(None, (host_root(self.debian), self.build_image)))
+
+    @property
+    def build_image(self) -> Image | None:
+        return qemu_root(self.build) if self.build in QEMU_SUITES else None
 
     @property
     def software_known(self) -> bool:
-        return self.debian is None
+        return self.debian is None and self.build is None
+
+    def with_build(self, build: str | None) -> Self:
+        return replace(self, build=build)
 
     @property
     def slowness(self) -> float:

@@ -7,7 +7,13 @@ from secmig.hosts.host import QEMU_PATHS, Host
 from secmig.records.errors import UnsupportedError
 
 
+def command(host: Host) -> list[str]:
+    return [*host.in_build, program(host)]
+
+
 def program(host: Host) -> str:
+    if host.build:
+        return host.qemu_paths[0]
     if found := host.find(*host.qemu_paths):
         return found
     if host.qemu_paths != QEMU_PATHS:
@@ -22,8 +28,14 @@ def program(host: Host) -> str:
 
 
 @cache
-def version(host: Host) -> tuple[int, int]:
-    said = host.run([program(host), "--version"])
-    if not (found := re.search(r"version (\d+)\.(\d+)", said)):
+def full_version(host: Host) -> str:
+    """The version with its package or commit, as in `10.1.50 (v10.1.0-1-gabcdef)`."""
+    said = host.run([*command(host), "--version"])
+    if not (found := re.search(r"version (\d+\.\d+.*)", said)):
         raise UnsupportedError(f"{program(host)} on {host.name} is not QEMU: it says {said[:80]!r}")
-    return int(found[1]), int(found[2])
+    return found[1]
+
+
+def version(host: Host) -> tuple[int, int]:
+    major, minor = re.findall(r"\d+", full_version(host))[:2]
+    return int(major), int(minor)

@@ -1,6 +1,7 @@
 """Two hosts, and the path that a migration stream takes between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import PurePosixPath
@@ -17,6 +18,19 @@ class Route:
     @property
     def time_scale(self) -> int:
         return max(self.source.time_scale, self.destination.time_scale)
+
+    def limit_cpu(self, limited: bool) -> None:
+        for host in (self.source, self.destination):
+            host.limit_cpu(limited)
+
+    @contextmanager
+    def at_full_speed(self) -> Iterator[None]:
+        """Lifts both hosts' CPU limits, for work that is not timed."""
+        self.limit_cpu(False)
+        try:
+            yield
+        finally:
+            self.limit_cpu(True)
 
 
 @dataclass(frozen=True)

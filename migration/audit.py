@@ -26,7 +26,7 @@ from secmig.records.units import MIB
 from secmig.tunnels.contract import KeyRefusedError
 from secmig.workloads.load import Load
 
-log = logging.getLogger("secmig.commands")
+log, command_log = logging.getLogger(__name__), logging.getLogger("secmig.commands")
 
 MEMORY_BYTES, DISK_BYTES = 128 * MIB, 16 * MIB
 CONTENT = Content(Load(), 24 * MIB, "random")
@@ -86,7 +86,8 @@ class PathAudits(ABC, Generic[T]):
         return dataclasses.replace(audit, stranger_refused=self._refusals[attempt])
 
     def _watch_wire(self, marked: T) -> Audit:
-        log.debug("The audit of this path starts here")
+        log.info("Auditing this trial's path for plaintext")
+        command_log.debug("The audit of this path starts here")
         watched = self._watched(marked)
         audit, findings = watched.evidence, watched.findings
         if findings.outcome is Outcome.COMPLETED:
@@ -170,6 +171,7 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
         content=CONTENT,
         limits=Limits(allowed_s, allowed_s),
         windows=None,
+        timed=False,
         disk=method.disk and dataclasses.replace(method.disk, size_bytes=DISK_BYTES),
     )
 

@@ -54,6 +54,8 @@ class Windows:
 
     before_s: float
     after_s: float
+    #: They are long enough to give the workload's rate. Otherwise they only show the downtime.
+    rated: bool = True
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class Method:
     limits: Limits
     #: With None, no probe runs.
     windows: Windows | None
+    #: Otherwise its hosts' CPU limits are lifted, as they are for the work around a migration.
+    timed: bool = True
     #: This many such guests move at once.
     concurrent: int = 1
     #: The tunnel is cut in mid-migration.
@@ -122,13 +126,15 @@ class Migration:
         address = f"{first.ip + index}/{first.network.prefixlen}"
         # Guests of two runs that share a bridge differ in their address, and so in this.
         mac = "02:5e:" + hashlib.sha256(address.encode()).digest()[:4].hex(":")
+        source, destination = self.testbed.route.source, self.testbed.route.destination
         return Machine(
             self.testbed.image,
             method.memory_bytes,
             method.vcpus,
             method.cpu_model,
             nic=Nic(address, mac),
-            moves_to=(self.testbed.route.destination,),
+            # The destination must know of another build at the source, to offer the same CPU.
+            moves_to=(destination,) if source.build == destination.build else (destination, source),
             data=method.content.load.disk,
             blank_bytes=method.disk.size_bytes if method.disk else 0,
             blank_encrypted=bool(method.disk and method.disk.storage == QEMU_LUKS),

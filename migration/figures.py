@@ -110,9 +110,10 @@ def series(result: Result[Method]) -> Series | None:
 
 def _measured(guest: GuestResult, method: Method) -> Columns:
     load, dirtied = method.content.load, guest.readings.dirtied
+    rated = bool(method.windows and method.windows.rated)
     return {
         **stream_columns(guest.ending, method.settings.postcopy_after_rounds),
-        **client_columns(guest.readings, load.unit, load.whole_builds),
+        **client_columns(guest.readings, load.unit, load.whole_builds, rated),
         **guest.readings.costs,
         **(latency.columns(guest.served, guest.ending, _before_s(method)) if guest.served else {}),
         "pages_dirtied": dirtied.pages if dirtied else None,
@@ -149,7 +150,9 @@ def stream_columns(ending: Ending, postcopy_after_rounds: int | None) -> Columns
     }
 
 
-def client_columns(readings: Readings, unit: str | None, whole_builds: bool = False) -> Columns:
+def client_columns(
+    readings: Readings, unit: str | None, whole_builds: bool = False, rated: bool = True
+) -> Columns:
     before, during, after = readings.before, readings.during, readings.after
     if not before:
         return {}
@@ -160,6 +163,8 @@ def client_columns(readings: Readings, unit: str | None, whole_builds: bool = Fa
         values["downtime_round_trip_ms"] = since_request.longest_wait_ms
         if unit and not whole_builds:
             values["workload_stall_ms"] = since_request.longest_stall_ms
+    if not rated:
+        return values | {"probe_noise_ms": None}
     if unit is None:
         return values
     for phase, window in (("before", before), ("during", during), ("after", after)):

@@ -18,7 +18,7 @@ from secmig.migration.description import Content
 from secmig.records.errors import SecmigError
 from secmig.records.units import GIB
 
-log = logging.getLogger("secmig.commands")
+log, command_log = logging.getLogger(__name__), logging.getLogger("secmig.commands")
 
 #: A run keeps this much guest memory, and drops the least recently used beyond it.
 KEPT_BYTES = 16 * GIB
@@ -51,7 +51,8 @@ class SavedGuests:
             path = host.store / f"{secrets.token_hex(4)}.saved"
             saved = _Saved(host, path, machine.memory_bytes)
             if not (host.software and guest_cache.fetch(name, Path(path))):
-                log.debug("No saved guest %s yet, so one is booted", name)
+                command_log.debug("No saved guest %s yet, so one is booted", name)
+                log.info("Booting a guest on %s, which later trials restore", host.name)
                 with booted(hypervisor, host, machine) as guest:
                     prepare(guest)
                     guest.save(path)
@@ -79,7 +80,7 @@ def shape(hypervisor: Hypervisor, host: Host, machine: Machine, content: Content
         [image.digest for image in filter(None, (machine.image, machine.data))],
         (machine.memory_bytes, machine.vcpus, machine.cpu_model, machine.nic),
         (machine.blank_bytes, machine.blank_encrypted),
-        [each.software or each.store for each in (host, *machine.moves_to)],
+        [(each.software or each.store, each.build) for each in (host, *machine.moves_to)],
         content,
         _this_machine_and_code(),
     ]

@@ -38,9 +38,10 @@ def migrate(
     try:
         for host in filter(None, (testbed.route.source, testbed.route.destination, testbed.client)):
             host.limit_link(method.link_mbit_s)
-        with ExitStack() as stack:
+        with testbed.route.at_full_speed(), ExitStack() as stack:
             indexes = range(method.concurrent)
             ready = [stack.enter_context(_prepare(migration, index, saved)) for index in indexes]
+            testbed.route.limit_cpu(method.timed)
             guests = together([partial(_measure, each, alongside) for each in ready])
     except SecmigError as broken:
         error = broken
@@ -115,6 +116,7 @@ def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Gues
         readings = dataclasses.replace(readings, error=error)
     # A check must not slow the guests that are still moving.
     barrier()
+    ready.migration.testbed.route.limit_cpu(False)
     memory_check, disk_check = _check(ready, ending, cancelled)
     return GuestResult(
         ending,

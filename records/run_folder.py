@@ -16,9 +16,10 @@ from secmig.records.factors import Scalar
 from secmig.records.files import read_side_file, store, warn
 from secmig.records.trial import Record, Series, Trial
 
-FORMAT = 2
+FORMAT = 3
 
 _COLUMNS = TypeAdapter(list[Column])
+_SOFTWARE = TypeAdapter(dict[str, str])
 
 
 class Split(Record):
@@ -30,6 +31,26 @@ class Split(Record):
     dealt: list[str]
 
 
+class Gate(Record):
+    """Holds the options of `--fail-over`, with the records' own names for columns."""
+
+    by: str
+    baseline: str
+    tolerance_pct: float
+    metrics: tuple[str, ...]
+    per: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+
+
+class Goal(Record):
+    """Says when a run that repeats its cells until they are decided may stop."""
+
+    precision_pct: float | None = None
+    #: This covers the trials of the whole run, over all its resumes.
+    budget_s: float | None = None
+    gate: Gate | None = None
+
+
 class Manifest(Record):
     format: int = FORMAT
     #: This is the `run` column. Each folder has its own, but the shards of a study share one.
@@ -38,6 +59,10 @@ class Manifest(Record):
     description: str
     kind: str
     repeats: int
+    #: Null where every cell gets `repeats` trials and no more.
+    goal: Goal | None = None
+    #: This much of the goal's budget had been used at the start of the latest repeat, or its end.
+    spent_s: float = 0
     shard: tuple[int, int] = (1, 1)
     split: Split | None = None
     #: This folder is to hold this many trials. Release 0.1 did not record it.
@@ -80,6 +105,7 @@ class RunFolder:
         self._trials = path / "trials.jsonl"
         self._design = path / "design.json"
         self._columns = path / "columns.json"
+        self._software = path / "software.json"
         self.study_path = path / "study.toml"
         #: Each trial maps to its latest attempt, as of the last reading of the records.
         self._latest: dict[str, int] = {}
@@ -125,6 +151,15 @@ class RunFolder:
 
     def design(self) -> Design | None:
         return read_side_file(self._design, Design.model_validate_json)
+
+    def software(self) -> dict[str, str]:
+        """Returns the version or digest of each QEMU build and package that the run has used."""
+        return read_side_file(self._software, _SOFTWARE.validate_json) or {}
+
+    def spent_s(self) -> float:
+        """Returns how long the run has taken so far, over all its resumes."""
+        times_s = (float(trial.notes.get("trial_time_s") or 0) for trial in self.attempts())
+        return max(sum(times_s), self.manifest().spent_s) if self.holds_run() else 0
 
     def series(self, trial: str, attempt: int | None = None) -> Series | None:
         """Returns the time series of an attempt, by default the trial's latest."""
@@ -195,6 +230,14 @@ class RunFolder:
         trial_lines.append(self._trials, trial)
         self._latest[trial.trial] = trial.attempt
 
+    def add_software(self, software: dict[str, str]) -> None:
+        store(self._software, _SOFTWARE.dump_json(self.software() | software, indent=0))
+
+    def note_progress(self, trials: int, spent_s: float) -> None:
+        """Stores how many trials the folder is now to hold, so that a run cut short shows it."""
+        manifest = self.manifest().model_copy(update={"trials": trials, "spent_s": spent_s})
+        store(self._manifest, manifest.model_dump_json(indent=2))
+
     def add_provenance(self, provenance: Provenance) -> None:
         """Stores a host's description, merging its versions if it boots as both Xen and Linux."""
         path = self.path / "hosts" / f"{provenance.host}.json"
@@ -215,9 +258,9 @@ class RunFolder:
                 f"{self.path} holds shard {stored.shard[0]}/{stored.shard[1]}: "
                 "give each shard its own --out"
             )
-        kept = ["run", "study", "started", "secmig_version"]
+        kept = ["run", "study", "started", "secmig_version", "spent_s"]
         if wanted.repeats < stored.repeats:
-            kept += ["repeats", "command", "trials"]
+            kept += ["repeats", "trials"] if wanted.goal else ["repeats", "trials", "command"]
         return wanted.model_copy(
             update={name: getattr(stored, name) for name in kept} | {"format": FORMAT}
         )

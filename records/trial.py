@@ -32,6 +32,8 @@ class Trial(Record):
     reason: str | None
     factors: dict[str, Scalar]
     metrics: dict[str, Scalar]
+    #: These columns say how the trial was run, whatever its kind. Format 3 added them.
+    notes: dict[str, Scalar] = {}
 
     def row(self, run: str) -> dict[str, Scalar]:
         # A record of format 1 has no attempt, and its row must still match its earlier exports.
@@ -48,6 +50,7 @@ class Trial(Record):
             "trial": self.trial,
             "started": self.started,
             **attempt,
+            **self.notes,
         }
 
 

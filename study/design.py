@@ -15,7 +15,7 @@ from secmig.records.run_folder import Design
 from secmig.study.study import Study
 
 #: The keys that may change without making it another study.
-_FREE = ("description", "repeats", "host_wait_s")
+_FREE = ("description", "repeats", "precision_pct", "budget_s", "host_wait_s")
 _MOST_NAMED = 3
 
 

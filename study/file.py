@@ -1,5 +1,6 @@
 """Read a study file, and refuse a bad one before anything starts."""
 
+import dataclasses
 import re
 import tomllib
 from collections.abc import Callable, Sequence
@@ -11,15 +12,18 @@ from typing import Any
 from secmig.hosts.profiles import BUILT_IN
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Factor, Scalar, choice, flag, nearest, whole
-from secmig.records.units import show_size, time_s
+from secmig.records.units import percent, show_size, time_s
 from secmig.study.host_tables import read_hosts
 from secmig.study.keys import as_table, read_table, text, within
+from secmig.study.kinds import builds
 from secmig.study.kinds.table import KINDS
 from secmig.study.study import Levels, Study, StudySettings
 
 MOST_TRIALS = 100_000
 MOST_STUDY_BYTES = 256 * 1024
-_TIMES = ("timeout", "patience", "window_before", "window_after", "host_wait")
+_TIMES = ("timeout", "patience", "window_before", "window_after", "host_wait", "budget")
+_FIELDS = {key: f"{key}_s" for key in _TIMES} | {"precision": "precision_pct"}
+PRECISION, BUDGET = within(percent, "0.1%", "100%"), within(time_s, "1s", "720h")
 _TOO_DEEP = re.compile(r"(?m)(\[\s*){33}|^[^#=\n.]*(\.[^#=\n.]*){33}")
 _FILE = "file:"
 
@@ -28,7 +32,8 @@ def shipped_studies() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(str(files("secmig.configs"))).glob("*.toml"))}
 
 
-def read_study(name_or_path: str) -> Study:
+def read_study(name_or_path: str, changes: Sequence[str] = ()) -> Study:
+    """Each change is FACTOR=LEVEL,LEVEL, and replaces that factor's levels throughout."""
     path = Path(name_or_path)
     if not path.is_file():
         shipped = shipped_studies()
@@ -39,7 +44,25 @@ def read_study(name_or_path: str) -> Study:
             )
         path = shipped[name_or_path.lower()]
     with located(name_or_path):
-        return _study(path, path.absolute().parent)
+        study = _study(path, path.absolute().parent)
+    for change in changes:
+        with located(f"--set {change}"):
+            study = _with_levels(study, change)
+    return study
+
+
+def _with_levels(study: Study, change: str) -> Study:
+    name, equals, written = change.partition("=")
+    if not (equals and written.strip()):
+        raise InputError("write it like tunnel=none,tls:aes256-gcm")
+    # A flag of a CPU model, as in EPYC-v4,+vaes, belongs to the level before it.
+    table = {name: [level.strip() for level in re.split(r",(?!\s*[+-])", written)]}
+    levels = _levels(table, KINDS[study.settings.kind].factors(study.hosts), Path.cwd())
+    return dataclasses.replace(
+        study,
+        matrices=tuple({**matrix, **levels} for matrix in study.matrices),
+        unset=tuple(unset.difference(levels) for unset in study.unset),
+    )
 
 
 def read_earlier_text(path: Path, study: Study) -> Study:
@@ -82,6 +105,8 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
             "kind": choice(*KINDS),
             "description": text,
             "repeats": whole(1, MOST_TRIALS),
+            "precision": PRECISION,
+            "budget": BUDGET,
             "seed": whole(0, 2**63 - 1),
             "timeout": within(time_s, "1s", "168h"),
             "patience": within(time_s, "0s", "168h"),
@@ -110,9 +135,9 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
             if not own:
                 raise InputError("this must name an SSH host, and the study describes none")
             values["client"] = choice(*own)(values["client"])
-    settings = StudySettings(
-        **{f"{key}_s" if key in _TIMES else key: each for key, each in values.items()}
-    )
+    if values.keys() & {"precision", "budget"}:
+        values.setdefault("repeats", 1)
+    settings = StudySettings(**{_FIELDS.get(key, key): each for key, each in values.items()})
     factors = KINDS[settings.kind].factors(hosts)
 
     def read(place: str, table: object) -> dict[str, tuple[Scalar, ...]]:
@@ -140,11 +165,13 @@ def _levels(
         def read(value: object) -> tuple[Scalar, ...]:
             if not (written := value if isinstance(value, list) else [value]):
                 raise InputError("the list is empty")
-            return tuple(dict.fromkeys(factor.parse(_anchored(each, folder)) for each in written))
+            # A file that a study names lies beside the study, wherever secmig is run from.
+            anchored = builds.anchored if factor is builds.QEMU else _anchored
+            return tuple(dict.fromkeys(factor.parse(anchored(each, folder)) for each in written))
 
         return read
 
-    if misplaced := as_table(table).keys() & {"kind", "repeats", "seed", "audit", *_TIMES}:
+    if misplaced := as_table(table).keys() & {"kind", "repeats", "seed", "audit", *_FIELDS}:
         raise InputError(
             f"{min(misplaced)} is no factor: move it to the top, above the first table"
         )
@@ -153,7 +180,6 @@ def _levels(
 
 
 def _anchored(level: object, folder: Path) -> object:
-    """A file that a study names lies beside the study, wherever secmig is run from."""
     if isinstance(level, str) and level.lower().startswith(_FILE):
         return f"{_FILE}{folder / Path(level[len(_FILE) :].strip()).expanduser()}"
     return level

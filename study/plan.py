@@ -34,6 +34,8 @@ class PlannedTrial:
     planned: PlannedCell
     repeat: int
     attempt: int = 1
+    #: It repeats a cell only to narrow an interval, so it may skip what other figures need.
+    brief: bool = False
 
     @property
     def name(self) -> str:
@@ -112,11 +114,21 @@ def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None
         for repeat in range(1, repeats + 1)
         for cell in shards.shuffled(cells, seed, repeat)
     ]
+    if study.goal:
+        trials = _beside_their_baselines(trials)
     if count > 1:
         split = split or shards.new_split(kept, count)
         shard_of = shards.assignment(split, count, seed, repeats)
         trials = [trial for trial in trials if shard_of(trial.planned.cell, trial.repeat) == own]
     return Plan(study, kind, cells, trials, shard, idle_excludes, split)
+
+
+def _beside_their_baselines(trials: list[PlannedTrial]) -> list[PlannedTrial]:
+    """Within each repeat, brings together the cells that are compared with each other."""
+    groups: dict[tuple[int, str], list[PlannedTrial]] = {}
+    for trial in trials:
+        groups.setdefault((trial.repeat, shards.group(trial.planned.cell)), []).append(trial)
+    return [trial for group in groups.values() for trial in group]
 
 
 def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:

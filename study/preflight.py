@@ -17,6 +17,7 @@ from secmig.records.errors import MachineError, UnsupportedError
 from secmig.records.units import show_duration, show_size
 from secmig.study.cpus import unlike_cpus
 from secmig.study.images import GUEST, PROGRAMS
+from secmig.study.kinds import builds
 from secmig.study.plan import Plan
 from secmig.study.rig import Rig
 
@@ -41,6 +42,8 @@ def hypervisors_on(plan: Plan, name: str) -> list[Hypervisor]:
 def images_of(plan: Plan) -> list[Image]:
     images = [PROGRAMS] if any(not cell.needs.driver for cell in plan.runnable) else []
     images += [image for host in hosts_of(plan).values() for image in host.images]
+    ends = (builds.profiles(cell.cell, plan.study, cell.hosts) for cell in plan.runnable)
+    images += [image for hosts in ends for host in hosts for image in host.images]
     images += [GUEST] if any(cell.needs.hypervisor for cell in plan.runnable) else []
     images += [image for cell in plan.runnable for image in cell.needs.images]
     return list({image.name: image for image in images}.values())
@@ -62,7 +65,12 @@ def warnings(plan: Plan) -> list[str]:
             f"{show_duration(worst.least_s)} at {worst.link_mbit_s:g} Mbit/s, and `timeout` is "
             f"{show_duration(worst.timeout_s)}. Raise `timeout` or `link`."
         )
-    if plan.expected_s > LONG_S:
+    if (budget_s := plan.study.settings.budget_s) and plan.expected_s > budget_s:
+        found.append(
+            f"The first trial of every cell may take {show_duration(plan.expected_s)} in all, and "
+            f"each runs even though the budget is {show_duration(budget_s)}."
+        )
+    elif plan.expected_s > LONG_S:
         found.append(f"This study will take about {show_duration(plan.expected_s)}.")
     free = shutil.disk_usage(scratch.PARENT).free
     if plan.disk_bytes > free and uses_lab(plan) and not _lab_disk_problem(plan):

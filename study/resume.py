@@ -67,7 +67,7 @@ def _design_from_text(plan: Plan, folder: RunFolder) -> Design:
 def _lost_trials(plan: Plan, folder: RunFolder) -> list[str]:
     """The same text can give other cells, as when a file that it names has moved or grown."""
     cells = {digest(planned.cell) for planned in plan.cells}
-    lost = [trial.trial for trial in folder.trials() if _cell_of(trial) not in cells]
+    lost = [trial.trial for trial in folder.trials() if cell_of(trial.trial) not in cells]
     if not lost:
         return []
     return [
@@ -84,7 +84,7 @@ def shortfalls(plan: Plan, trials: Sequence[Trial]) -> dict[str, Shortfall]:
         if trial.outcome is Outcome.FAILED:
             return Shortfall.FAILED
         if trial.outcome is Outcome.UNSUPPORTED:
-            return None if _cell_of(trial) in refused else Shortfall.UNSUPPORTED
+            return None if cell_of(trial.trial) in refused else Shortfall.UNSUPPORTED
         lacking = {each.name for each in proofs(trial.row("")) if each.state is not State.PASSED}
         if not lacking:
             return None
@@ -105,11 +105,19 @@ def pending(plan: Plan, recorded: Sequence[Trial], retry: bool = False) -> list[
         mendable = short.get(trial.name) not in (None, Shortfall.UNAUDITED)
         return mendable and not trial.planned.unsupported
 
+    # A goal adds repeats that the plan does not list.
+    cells, listed = {digest(each.cell): each for each in plan.cells}, {t.name for t in plan.trials}
+    added = [
+        PlannedTrial(cells[cell_of(trial.trial)], trial.repeat)
+        for trial in recorded
+        if plan.study.goal and trial.trial in short and trial.trial not in listed
+    ]
     return [
         dataclasses.replace(trial, attempt=attempts.get(trial.name, 0) + 1)
-        for trial in filter(due, plan.trials)
+        for trial in filter(due, [*plan.trials, *added])
     ]
 
 
-def _cell_of(trial: Trial) -> str:
-    return trial.trial.rpartition("-")[0]
+def cell_of(trial: str) -> str:
+    """Returns the digest of its cell, with which a trial's name starts."""
+    return trial.rpartition("-")[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from secmig.hosts.fleet import Fleet
 from secmig.hosts.scratch import scratch_folder
+from secmig.hypervisors.qemu.build import Build
 from secmig.migration.audit import Audits
 from secmig.migration.saved_guests import SavedGuests
 from secmig.migration.throughput.side_runs import GuestlessAudits, ZeroScans
@@ -32,6 +33,8 @@ class Rig:
             boot_guest,
         )
         self.acceleration: Acceleration = Acceleration(self.fleet, study.hosts)
+        #: Each QEMU that has been identified, by its level of `qemu` or its host.
+        self.builds: dict[str, Build] = {}
         self.saved_guests = SavedGuests()
         self.audits = Audits(self.saved_guests)
         self.guestless_audits = GuestlessAudits()

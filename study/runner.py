@@ -3,8 +3,9 @@
 import logging
 import secrets
 import sys
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -18,14 +19,15 @@ from secmig.migration import outcome
 from secmig.migration.outcome import Findings
 from secmig.records import columns
 from secmig.records.errors import SecmigError, UnsupportedError
-from secmig.records.factors import Cell
+from secmig.records.factors import Cell, Scalar
 from secmig.records.files import naming
 from secmig.records.run_folder import Manifest, RunFolder
 from secmig.records.trial import Trial
-from secmig.study import preflight, resume
+from secmig.study import preflight, software
 from secmig.study.design import digest
 from secmig.study.plan import Plan, PlannedCell, PlannedTrial
 from secmig.study.rig import Rig, open_rig
+from secmig.study.schedule import TrialSchedule
 
 command_log = logging.getLogger("secmig.commands")
 command_log.setLevel(logging.DEBUG)
@@ -45,6 +47,7 @@ def make_manifest(plan: Plan, command: str, label: str | None = None) -> Manifes
         description=study.settings.description,
         kind=study.settings.kind,
         repeats=study.settings.repeats,
+        goal=study.goal,
         shard=plan.shard,
         split=plan.split,
         trials=len(plan.trials),
@@ -55,24 +58,32 @@ def make_manifest(plan: Plan, command: str, label: str | None = None) -> Manifes
     )
 
 
-def run_plan(
-    plan: Plan,
-    folder: RunFolder,
-    on_start: Callable[[list[PlannedTrial]], None] = lambda pending: None,
-    on_trial: Callable[[PlannedTrial, Trial], None] = lambda planned, trial: None,
-    retry: bool = False,
-) -> None:
-    """The caller holds the folder open for writing."""
-    if not (pending := resume.pending(plan, folder.trials(), retry)):
-        return
+def check_software(plan: Plan, folder: RunFolder) -> None:
+    """Refuses to resume a run with other software, before anything in its folder changes."""
+    with _rig_for(plan) as rig:
+        software.refuse_changes(folder, software.survey(plan, rig))
+
+
+def _rig_for(plan: Plan) -> AbstractContextManager[Rig]:
     sweep_abandoned()
     for image in preflight.images_of(plan):
         image.ensure()
+    return open_rig(plan.study)
+
+
+def run_plan(
+    plan: Plan,
+    folder: RunFolder,
+    schedule: TrialSchedule,
+    on_trial: Callable[[Trial], None] = lambda trial: None,
+) -> None:
+    """The caller holds the folder open for writing."""
     described: set[Host] = set()
-    with _logging_to(folder.log_path("setup")), open_rig(plan.study) as rig:
+    with _logging_to(folder.log_path("setup")), _rig_for(plan) as rig:
+        folder.add_software(software.survey(plan, rig))
         preflight.check_remote_hosts(plan, rig)
-        on_start(pending)
-        for planned in pending:
+        for planned in schedule:
+            began_at = time.monotonic()
             with _logging_to(folder.log_path(planned.name, planned.attempt)):
                 trial, findings = run_trial(plan, planned, rig)
                 folder.add_trial(trial, findings.series)
@@ -81,14 +92,17 @@ def run_plan(
                     with suppress(SecmigError):
                         folder.add_provenance(host.provenance())
                         described.add(host)
-            on_trial(planned, trial)
+            schedule.ended(planned, time.monotonic() - began_at)
+            on_trial(trial)
             if findings.stops_run:
                 return
 
 
 def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findings]:
-    """Raises only HostUnreachableError, after which no trial could say anything about its cell."""
-    started = datetime.now(UTC).isoformat(timespec="seconds")
+    """Raises only if a host is lost or its QEMU has changed, after which the run cannot go on."""
+    started, began_at = datetime.now(UTC).isoformat(timespec="seconds"), time.monotonic()
+    qemu_hosts: list[Host] = []
+    notes: dict[str, Scalar] = {"interleaved": True} if plan.study.goal else {}
     cell, refusal = planned.planned.levels, planned.planned.unsupported
     was_shared = watch_for_other_runs(rig.scratch)
     try:
@@ -97,7 +111,11 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
         rig.fleet.used.clear()
         if refusal:
             raise UnsupportedError(refusal)
-        findings = plan.kind.of_cell(cell).run(cell, rig)
+        resolved, kind = find(str(cell.get("hypervisor"))), plan.kind.of_cell(cell)
+        virtualization = resolved.virtualization if resolved else Virtualization.PLAIN
+        qemu_hosts = software.qemu_hosts(planned.planned, virtualization, rig)
+        notes |= software.columns(qemu_hosts, rig)
+        findings = kind.run_briefly(cell, rig) if planned.brief else kind.run(cell, rig)
     except HostUnreachableError as error:
         raise HostUnreachableError(
             f"{error}. The run stops, with its remaining trials unrecorded. The same --out "
@@ -107,6 +125,7 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
         command_log.debug("the trial failed", exc_info=True)
         # A cell that the plan refuses stays refused, whatever else goes wrong.
         findings = outcome.of_error(UnsupportedError(refusal) if refusal else error)
+    software.require_unchanged(qemu_hosts, rig)
     hypervisor, used = find(str(cell.get("hypervisor"))), rig.fleet.used
     emulated = bool(hypervisor and hypervisor.emulates) or any(host.emulated for host in used)
     unmeasured = {column.name: None for column in columns.results(plan.study.settings.kind)}
@@ -122,6 +141,7 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
         reason=findings.reason,
         factors=dict(cell),
         metrics={**unmeasured, **findings.metrics, "machine_shared": was_shared()},
+        notes=notes | {"trial_time_s": round(time.monotonic() - began_at, 3)},
     )
     return trial, findings
 

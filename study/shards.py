@@ -20,20 +20,24 @@ T = TypeVar("T")
 _COMPARED_IN_MIGRATION = (
     *("tunnel", "channels", "compression", "auto_converge", "postcopy_preempt"),
     *("fault", "concurrent", "hypervisor", "driver", "downtime_limit_ms"),
-    *("disk_bytes", "storage", "disk_tunnel"),
+    *("disk_bytes", "storage", "disk_tunnel", "qemu"),
 )
 #: The baselines in a guest: the host itself, another algorithm and plain storage. With each go
 #: the factors whose levels depend on it, such as `vcpus`, which is null on the host.
 _COMPARED_IN_GUEST = (
-    *("hypervisor", "host", "memory_bytes", "vcpus", "cpu_model", "nic"),
+    *("hypervisor", "host", "memory_bytes", "vcpus", "cpu_model", "nic", "qemu"),
     *("algorithm", "key_bits", "cipher_mode", "library", "threads"),
     *("storage", "disk_bytes", "disk_cipher", "sector_size_bytes"),
 )
 
 
+def keeps_together(cell: Cell, factor: str) -> bool:
+    """Tells whether the cell shares its shard with those that differ from it in this factor."""
+    return factor in (_COMPARED_IN_MIGRATION if "tunnel" in cell else _COMPARED_IN_GUEST)
+
+
 def group(cell: Cell) -> str:
-    compared = _COMPARED_IN_MIGRATION if "tunnel" in cell else _COMPARED_IN_GUEST
-    return digest({column: level for column, level in cell.items() if column not in compared})
+    return digest({name: level for name, level in cell.items() if not keeps_together(cell, name)})
 
 
 def shuffled(cells: Sequence[T], seed: int, repeat: int) -> list[T]:

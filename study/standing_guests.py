@@ -1,5 +1,6 @@
 """Guests that stay up between in-guest trials, paused, so that each boots only once."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -7,6 +8,8 @@ from secmig.hosts.host import Host
 from secmig.hypervisors.booting import booted
 from secmig.hypervisors.contract import Guest, Hypervisor, Machine
 from secmig.records.errors import UnsupportedError
+
+log = logging.getLogger(__name__)
 
 
 class StandingGuests:
@@ -24,6 +27,7 @@ class StandingGuests:
                 guest.resume()
             else:
                 self._make_room(host, machine)
+                log.info("Booting a guest on %s", host.name)
                 guest = stack.enter_context(booted(hypervisor, host, machine))
             refusal = None
             try:

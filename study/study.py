@@ -6,9 +6,12 @@ from pathlib import Path
 
 from secmig.hosts.profiles import Profile
 from secmig.records.factors import Scalar
+from secmig.records.run_folder import Gate, Goal
 
 #: The levels of some factors, by exported column.
 Levels = Mapping[str, tuple[Scalar, ...]]
+#: A study with a budget and no precision aims for this.
+USUAL_PRECISION_PCT = 5
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,9 @@ class StudySettings:
     kind: str = "migration"
     description: str = ""
     repeats: int = 3
+    #: With either of these, `repeats` is only the least that each cell gets.
+    precision_pct: float | None = None
+    budget_s: float | None = None
     seed: int = 1
     #: Null takes the kind's own.
     timeout_s: float | None = None
@@ -47,3 +53,13 @@ class Study:
     excludes: tuple[Levels, ...]
     #: The user's own commands for moving their VM, by name.
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    gate: Gate | None = None
+
+    @property
+    def goal(self) -> Goal | None:
+        """Null where every cell gets `repeats` trials and no more."""
+        precision_pct, budget_s = self.settings.precision_pct, self.settings.budget_s
+        if not (precision_pct or budget_s or self.gate):
+            return None
+        usual_pct = None if self.gate else USUAL_PRECISION_PCT
+        return Goal(precision_pct=precision_pct or usual_pct, budget_s=budget_s, gate=self.gate)

@@ -49,6 +49,8 @@ class Load:
     unit: ClassVar[str | None] = None
     #: Measure over whole builds, as the third counter marks them, and not over fixed windows.
     whole_builds: ClassVar[bool] = False
+    #: Its own figures are the point of its trials, so a repeat keeps the whole windows.
+    needs_windows: ClassVar[bool] = False
     #: It talks to the client, which is then the site's one peer.
     needs_client: ClassVar[bool] = False
     #: An image whose `disk.img` the guest gets, read-only, as the site's disk.

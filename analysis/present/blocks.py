@@ -124,12 +124,23 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Conclusion:
+    """What a run has decided about its gate or its precision."""
+
+    lines: Sequence[str]
+    table: ReportTable
+
+
+@dataclass(frozen=True)
 class Report:
     title: str
     descriptions: list[str]
     #: The number of trials with each outcome.
     tally: str
     badges: list[str]
+    #: A line for each build of QEMU.
+    builds: list[str]
+    conclusions: list[Conclusion]
     #: The findings of each paper that the trials set out to reproduce. They come first.
     findings: list[ReportTable]
     parts: list[Part]

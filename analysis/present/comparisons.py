@@ -10,12 +10,13 @@ from secmig.analysis.present import labels, models, tables
 from secmig.analysis.present.blocks import Number, ReportTable, Rows, number, worded
 from secmig.analysis.present.labels import NOTHING, WORDING
 from secmig.analysis.present.wording import sentences
-from secmig.analysis.stats import evidence, gate, intervals
+from secmig.analysis.stats import evidence, intervals
 from secmig.analysis.stats.cells import STOPPED, Cells, ended, flagged, naming
 from secmig.analysis.stats.comparison import Comparison, Contrast
 from secmig.analysis.stats.evidence import Exposure
 from secmig.analysis.stats.gate import GateTest, Ruling
 from secmig.analysis.stats.levels import UNLIMITED
+from secmig.analysis.stats.noise import MOST_REPEATS
 from secmig.analysis.stats.trust import trust
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State, is_command
@@ -122,5 +123,5 @@ def ruling(result: Ruling, contrast: Contrast, trials: pd.DataFrame) -> tuple[li
         (labels.phrase(contrast.by, level), [*map(labels.label, cells)], loss)
         for (level, loss), cells in result.losses.items()
     ]
-    facts = {"ruling": result, "lost": lost, "subject": subject, "gate": gate}
+    facts = {"ruling": result, "lost": lost, "subject": subject, "most_repeats": MOST_REPEATS}
     return sentences("gate_warnings", **facts), sentences("gate_result", **facts)

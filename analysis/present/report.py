@@ -9,6 +9,7 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Run, Sources
 from secmig.analysis.present import (
+    answers,
     ceilings,
     in_guest,
     labels,
@@ -97,6 +98,8 @@ def compose(sources: Sources) -> Report:
         descriptions=[text for text in descriptions if text and len(descriptions) <= 2],
         tally=sentences("tally", size=len(trials), outcomes=outcomes)[0],
         badges=[text for text, due in badges.items() if due],
+        builds=answers.builds(trials),
+        conclusions=answers.conclusions(sources, trials),
         findings=leading,
         parts=parts,
         closing={"Published findings": closing, "Provenance": _provenance(sources, kinds)},
@@ -170,7 +173,7 @@ def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[Rep
                 ),
             ]
             for name in (*frames.factors(own), *own.filter(regex="(_version|flags_seen)$").columns)
-            if name != "kind"
+            if name not in ("kind", "qemu_version")
         ]
         for kind, own in kinds.items()
     }

@@ -23,6 +23,7 @@ from secmig.analysis.stats.cells import (
     measured,
     naming,
     only,
+    tail_of,
     values,
 )
 from secmig.analysis.stats.claims import repeated
@@ -86,11 +87,12 @@ def averaged(metric: str) -> Column:
         done = values(cells.trials, metric) / labels.scale(metric)
         bounds = values(cells.trials, metric, STOPPED if metric in BOUNDED else ())
         whole = labels.scale(metric) == 1 and frames.column(cells.trials, metric).dtype.kind == "i"
+        tail = tail_of(cells.trials)
         summaries = zip(
             cells.mean(done), cells.deviation(done), cells.count(~np.isnan(done)), strict=True
         )
         for summary, bound in zip(summaries, cells.mean(bounds), strict=True):
-            if not (mean := intervals.of_summary(*summary)):
+            if not (mean := intervals.of_summary(*summary, tail)):
                 yield number(bound / labels.scale(metric), at_least=True)
             elif mean.high is None or not summary[1] > 1e-12 * abs(mean.value):
                 # Repeats that share one measurement say nothing of its error.

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row, among, column, numbers
+from secmig.analysis.stats.intervals import LOOK_TAIL, TAIL
 from secmig.analysis.stats.levels import ORDINARY, UNLIMITED, UNTUNED, rank, tuning, with_limits
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
@@ -29,6 +30,7 @@ BOUNDED = (
 )
 #: Factors that a study may derive from others, and that a cell's name can then omit.
 _DERIVED = ("driver", "fill_bytes")
+_FOR_PAIRING = ("outcome", "run", "repeat", "interleaved", "emulated")
 
 
 class Cells:
@@ -186,8 +188,18 @@ def splitting(trials: pd.DataFrame, factors: Sequence[str], others: Sequence[str
 
 def narrowed(trials: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
     """Keeps only what pairing needs beside `names`, since pandas is slow to cut a wide frame."""
-    kept = dict.fromkeys([*varying(trials), *names, "outcome", "repeat", "emulated"])
+    kept = dict.fromkeys([*varying(trials), *names, *_FOR_PAIRING])
     return trials[[name for name in kept if name in trials]]
+
+
+def interleaved(trials: pd.DataFrame) -> bool:
+    """Tells whether a run chose how often to repeat these trials by looking at their results."""
+    return bool(flagged(trials, "interleaved", True).any())
+
+
+def tail_of(trials: pd.DataFrame) -> float:
+    """Returns the tail of Student's t that gives these trials a 95% interval."""
+    return LOOK_TAIL if interleaved(trials) else TAIL
 
 
 def tuned(trials: pd.DataFrame) -> Flags:

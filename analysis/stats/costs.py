@@ -32,8 +32,18 @@ from secmig.records.proofs import is_command
 #: A tunnel's cost differs so much across these that its mean over them would say nothing.
 NEVER_POOLED = (
     *("hypervisor", "execution", "recorded_in", "mode", "postcopy_after_rounds", "route"),
-    *("link_mbit_s", "disk_bytes", "concurrent", "fault"),
+    *("link_mbit_s", "disk_bytes", "concurrent", "fault", "qemu"),
 )
+#: Each kind's cost is a ratio between the levels of a factor, of whichever metric a cell has.
+HEADLINES: dict[Scalar, tuple[str, tuple[str, ...]]] = {
+    "migration": ("tunnel", ("total_time_s",)),
+    "convergence": ("tunnel", ("dirty_limit_bytes_per_s",)),
+    "throughput": ("tunnel", ("total_time_s",)),
+    "crypto": ("hypervisor", ("encrypt_time_s",)),
+    "disk": ("storage", ("iops",)),
+    "rpc": ("hypervisor", ("overall_ms",)),
+    "platform": ("hypervisor", ("pi_time_s", "stream_triad_bytes_per_s", "iperf_received_mbit_s")),
+}
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row
 from secmig.analysis.load.sources import unfinished
+from secmig.analysis.stats.cells import interleaved, tail_of
 from secmig.analysis.stats.comparison import Comparison, Contrast
+from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.losses import Losses, losses
 from secmig.analysis.stats.noise import CellRatio, Noise, moderated, noise_of
 from secmig.records.columns import Better
@@ -19,11 +21,10 @@ from secmig.records.columns import Better
 #: One gate allows itself this chance of a false alarm. It is below 5% to leave room for noise
 #: that is skewed, or unlike from cell to cell.
 _FALSE_ALARMS = 0.03
-#: A cell is undecided if it could be this many times worse and not fail.
-LARGE = 2
+#: An interleaved run is judged again at each look, so each gets only this chance.
+_FALSE_ALARMS_AT_A_LOOK = 0.002
 #: This many repeats measure a noise that is still unknown.
 FIRST_REPEATS = 3
-MOST_REPEATS = 1000
 
 
 class GateStatus(StrEnum):
@@ -38,34 +39,64 @@ class GateTest:
     """Tests one metric, in one cell or over all the cells of a comparison."""
 
     comparison: Comparison
-    #: The cell is null for the test over all cells.
-    cell: Row | None
-    ratio: float
-    times_worse: float
+    #: The cell's place in the comparison's pairing, or null for the test over all cells.
+    index: int | None
+    estimate: Estimate
     noise: Noise | None
     repeats: float
 
     @property
+    def cell(self) -> Row | None:
+        cells = self.comparison.ratio.pairing.cells
+        return None if self.index is None else cells.levels[self.index]
+
+    @property
     def worse_pct(self) -> float:
-        return math.copysign(round(100 * (self.ratio - 1), 9), self.times_worse - 1)
+        return self._worse_pct(self.estimate.value)
+
+    @property
+    def worst_pct(self) -> float:
+        """How much worse the metric is at the bad end of its interval."""
+        low, high = self.estimate.low, self.estimate.high
+        if self.noise is None or low is None or high is None:
+            return math.inf
+        return max(self._worse_pct(low), self._worse_pct(high))
+
+    @property
+    def log_ratio(self) -> float:
+        return math.log(self.estimate.value) if self.estimate.value else -math.inf
+
+    def _worse_pct(self, ratio: float) -> float:
+        trials, metric = self.comparison.ratio.pairing.trials, self.comparison.ratio.metric
+        higher_is_better = frames.describe(trials, metric).better is Better.HIGHER
+        return round(100 * (1 - ratio if higher_is_better else ratio - 1), 9)
 
 
 @dataclass(frozen=True)
 class Ruling:
     tolerance_pct: float
     losses: Losses
+    #: These are the tests of single cells, whatever they showed.
+    tests: list[GateTest]
     regressions: list[GateTest]
     #: Each test that is undecided has the repeats that would decide it, or null if none would.
     undecided: list[tuple[GateTest, int | None]]
-    #: A run is unfinished, or no cell completed on both sides.
     unfinished: bool
-    untested: bool
+
+    @property
+    def lost(self) -> bool:
+        return any(loss.fails for _, loss in self.losses)
+
+    @property
+    def suspected(self) -> bool:
+        """A level has had trouble that more repeats could still show to be chance."""
+        return any(loss.suspected for _, loss in self.losses)
 
     @property
     def status(self) -> GateStatus:
-        if self.regressions or any(loss.fails for _, loss in self.losses):
+        if self.regressions or self.lost:
             return GateStatus.FAILED
-        if self.undecided or self.unfinished or self.untested:
+        if self.undecided or self.unfinished or self.suspected or not self.tests:
             return GateStatus.UNDECIDED
         return GateStatus.PASSED_IN_PART if self.losses else GateStatus.PASSED
 
@@ -80,6 +111,7 @@ def judge(
     comparisons: Sequence[Comparison],
     tolerance_pct: float,
 ) -> Ruling:
+    """A pass needs the whole interval of every cell inside the tolerance."""
     in_cells = [
         test
         for metric in contrast.metrics
@@ -88,43 +120,31 @@ def judge(
     overall = [test for each in comparisons if (test := _overall(each))]
     # Bonferroni: the two families share the chance equally, and so do the tests within each.
     families = [family for family in (in_cells, overall) if family]
+    false_alarms = _FALSE_ALARMS_AT_A_LOOK if interleaved(trials) else _FALSE_ALARMS
     regressions, undecided = [], []
     for family in families:
-        tail = _FALSE_ALARMS / len(families) / len(family)
+        tail = false_alarms / len(families) / len(family)
         for test in family:
             # Identical repeats leave no margin, and rounding alone must not cross it.
             margin = max(test.noise.margin(tail), 1e-12) if test.noise else math.inf
-            beyond = test.worse_pct > tolerance_pct
-            if beyond and math.log(test.times_worse) > margin:
+            if test.worse_pct > tolerance_pct and abs(test.log_ratio) > margin:
                 regressions.append(test)
-            elif beyond or (test.cell is not None and margin > math.log(LARGE)):
-                effect = min(test.times_worse, LARGE) if beyond else LARGE
-                undecided.append((test, _repeats_needed(test, math.log(effect), tail)))
+            elif test.index is not None and test.worst_pct > tolerance_pct:
+                undecided.append((test, _repeats_needed(test, tolerance_pct, tail)))
     lost, cut_short = losses(trials, contrast), bool(unfinished(trials))
-    return Ruling(tolerance_pct, lost, regressions, undecided, cut_short, not in_cells)
+    return Ruling(tolerance_pct, lost, in_cells, regressions, undecided, cut_short)
 
 
-def _repeats_needed(test: GateTest, effect: float, tail: float) -> int | None:
-    """Returns the fewest repeats at which noise of this size could not hide this log ratio."""
-    if not 0 < test.ratio < math.inf:
+def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -> int | None:
+    """Returns the repeats that would decide the test, if its ratio and noise stayed the same."""
+    if math.isinf(test.log_ratio):
         return None
     if test.noise is None or test.repeats < 2:
         return FIRST_REPEATS
-    for repeats in range(int(test.repeats) + 1, MOST_REPEATS):
-        variance = test.noise.variance * test.repeats / repeats
-        freedom = test.noise.freedom + 2 * (repeats - test.repeats)
-        if Noise(variance, freedom).margin(tail) < effect:
-            return repeats
-    return MOST_REPEATS
-
-
-def _test(
-    comparison: Comparison, cell: Row | None, ratio: float, noise: Noise | None, weight: float
-) -> GateTest:
-    better = frames.describe(comparison.ratio.pairing.trials, comparison.ratio.metric).better
-    inverse = 1 / ratio if ratio else math.inf
-    times_worse = inverse if better is Better.HIGHER else ratio
-    return GateTest(comparison, cell, ratio, times_worse, noise, 2 / weight)
+    if test.worse_pct > tolerance_pct:
+        return test.noise.repeats_for(abs(test.log_ratio), test.repeats, failing_tail)
+    room = math.log1p((tolerance_pct - test.worse_pct) / 100 / test.estimate.value)
+    return test.noise.repeats_for(room, test.repeats, tail_of(test.comparison.ratio.pairing.trials))
 
 
 def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
@@ -132,13 +152,15 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     cells = [(each, cell) for each in comparisons for cell in each.ratio.cells]
     noises = iter(moderated([cell for _, cell in cells if cell.positive]))
     for each, cell in cells:
-        levels = each.ratio.pairing.cells.levels[cell.cell]
         if cell.positive:
-            yield _test(each, levels, cell.value, next(noises), cell.weight)
+            estimate = cell.estimate(tail_of(each.ratio.pairing.trials))
+            assert estimate
+            yield GateTest(each, cell.cell, estimate, next(noises), 2 / cell.weight)
             continue
         # A mean of zero or less has no ratio. It passes unless it moved the wrong way.
-        test = _test(each, levels, _direction(cell), None, cell.weight)
-        yield test if test.times_worse > 1 else _test(each, levels, 1, Noise(0, 1), cell.weight)
+        test = GateTest(each, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight)
+        same = GateTest(each, cell.cell, Estimate(1, 1, 1), Noise(0, 1), test.repeats)
+        yield test if test.worse_pct > 0 else same
 
 
 def _direction(cell: CellRatio) -> float:
@@ -155,4 +177,5 @@ def _overall(comparison: Comparison) -> GateTest | None:
     logs = np.log([cell.value for cell in cells])
     noise = noise_of(cells) or Noise(logs.var(ddof=1) / len(logs), len(logs) - 1)
     weight = float(np.mean([cell.weight for cell in cells]))
-    return _test(comparison, None, math.exp(logs.mean()), noise, weight)
+    estimate = noise.around(math.exp(logs.mean()), tail_of(comparison.ratio.pairing.trials))
+    return GateTest(comparison, None, estimate, noise, 2 / weight)

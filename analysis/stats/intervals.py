@@ -9,6 +9,10 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 TAIL = (1 - CONFIDENCE) / 2
+#: A run that repeats its cells until they are decided may stop a cell only at these sizes.
+LOOKS = (4, 6, 9, 13, 20, 30, 45, 68, 100, 150, 225, 340, 500)
+#: Each look gets the same, stricter tail, as in Pocock's rule, so that 95% still holds at the stop.
+LOOK_TAIL = 0.01
 
 
 @dataclass(frozen=True)
@@ -37,22 +41,22 @@ def critical(freedom: float, tail: float = TAIL) -> float:
     return -float(stdtrit(freedom, tail))
 
 
-def of_summary(centre: float, deviation: float, size: int) -> Estimate | None:
+def of_summary(centre: float, deviation: float, size: int, tail: float = TAIL) -> Estimate | None:
     if size < 2:
         return Estimate(float(centre)) if size else None
-    half = critical(size - 1) * deviation / math.sqrt(size)
+    half = critical(size - 1, tail) * deviation / math.sqrt(size)
     return Estimate(float(centre), float(centre - half), float(centre + half))
 
 
-def mean(samples: ArrayLike) -> Estimate | None:
+def mean(samples: ArrayLike, tail: float = TAIL) -> Estimate | None:
     array = np.asarray(samples, float)
     if not array.size:
         return None
-    return of_summary(array.mean(), deviation(array) or 0, array.size)
+    return of_summary(array.mean(), deviation(array) or 0, array.size, tail)
 
 
-def geometric_mean(ratios: ArrayLike) -> Estimate | None:
-    logs = mean(np.log(np.asarray(ratios, float)))
+def geometric_mean(ratios: ArrayLike, tail: float = TAIL) -> Estimate | None:
+    logs = mean(np.log(np.asarray(ratios, float)), tail)
     return logs and logs.exponential()
 
 

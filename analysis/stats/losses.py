@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -15,6 +15,7 @@ from secmig.analysis.stats.cells import (
     Cells,
     Counts,
     flagged,
+    interleaved,
     naming,
     values,
     varying,
@@ -30,6 +31,8 @@ from secmig.records.trial import Outcome
 
 #: A cell fails if the share of its trials that complete falls below this part of the baseline's.
 _KEPT_SHARE = 0.6
+#: An interleaved run repeats a cell until its trouble has less than this chance of being luck.
+_LUCK = 0.02
 
 
 class Lost(StrEnum):
@@ -59,6 +62,8 @@ class Loss:
     reason: str | None = None
     #: Whether the loss fails the gate. If not, it only limits what a pass covers.
     fails: bool = True
+    #: The loss may be chance, so it neither fails the gate nor lets it pass.
+    suspected: bool = False
 
 
 #: The cells that have each loss, by level.
@@ -89,6 +94,7 @@ def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
     per = [name for name in contrast.per if name not in DETAILS.get(by, ())]
     in_baseline = flagged(trials, by, contrast.baseline)
     plain, gathered = trials[in_baseline], Losses()
+    repeatable = interleaved(trials) and by != "run"
 
     def add(level: Scalar, cell: Row, lost: Iterator[Loss]) -> None:
         for loss in dict.fromkeys(lost):
@@ -115,7 +121,8 @@ def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
                 refused = [
                     row for row in unsupported if all(row[n] in (None, cell[n]) for n in shared)
                 ]
-                add(levels[by], cell, _outcomes(ours, theirs, refused, by))
+                lost = _outcomes(ours, theirs, refused, by)
+                add(levels[by], cell, _tested(lost, ours, theirs) if repeatable else lost)
                 add(levels[by], cell, _proofs(ours, theirs, cell, by))
             if by == "run":
                 add(levels[by], dict.fromkeys(named), _merged(pairing))
@@ -164,6 +171,24 @@ def _outcomes(ours: _Side, theirs: _Side, refused: Sequence[Row], by: str) -> It
         for name in {*ours.metrics} ^ {*theirs.metrics}:
             lost = name in theirs.metrics
             yield Loss(Lost.METRIC if lost else Lost.NO_BASELINE_METRIC, name, fails=lost)
+
+
+def _tested(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
+    """Only suspects a level of completing less often, until Fisher's exact test shows it."""
+    # Importing this takes longer than all the rest of `compare`.
+    from scipy.stats import hypergeom
+
+    for loss in lost:
+        if loss.what in (Lost.SUCCESS, Lost.CONVERGENCE, Lost.SHARE):
+            # Where the baseline never converges, only a failure is worse.
+            troubles = [
+                side.outcomes.total() - side.completed - (0 if theirs.completed else side.stopped)
+                for side in (ours, theirs)
+            ]
+            sizes = (ours.outcomes.total(), theirs.outcomes.total())
+            luck = hypergeom.sf(troubles[0] - 1, sum(sizes), sum(troubles), sizes[0])
+            loss = replace(loss, fails=luck < _LUCK, suspected=luck >= _LUCK)
+        yield loss
 
 
 def _merged(pairing: Pairing) -> Iterator[Loss]:

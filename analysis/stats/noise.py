@@ -1,16 +1,18 @@
 """Estimates the noise between repeats, as the variance of the logarithm of a ratio."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from secmig.analysis.stats.intervals import critical
+from secmig.analysis.stats.intervals import Estimate, critical, of_summary
 
 #: A cell takes at most this many degrees of freedom from the others. With none, fifty cells of
 #: three repeats hide one that triples. With many, one noisy cell raises false alarms.
 _BORROWED = 4
 #: A cell takes at most this many times its own variance, so that noisy cells hide no quiet one.
 _MOST_TIMES_OWN = 25
+MOST_REPEATS = 1000
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,21 @@ class Noise:
     def margin(self, tail: float) -> float:
         """Returns the log ratio that noise alone exceeds with this probability."""
         return critical(self.freedom, tail) * math.sqrt(self.variance)
+
+    def around(self, ratio: float, tail: float) -> Estimate:
+        centre, margin = math.log(ratio), self.margin(tail)
+        return Estimate(centre, centre - margin, centre + margin).exponential()
+
+    def repeats_for(self, margin: float, repeats: float, tail: float) -> int:
+        """Returns how many repeats would give this margin, if `repeats` gave this noise."""
+
+        def enough(more: int) -> bool:
+            freedom = self.freedom * (more - 1) / max(repeats - 1, 1)
+            return Noise(self.variance * repeats / more, freedom).margin(tail) < margin
+
+        return bisect_left(
+            range(MOST_REPEATS), True, min(int(repeats) + 1, MOST_REPEATS), key=enough
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +55,10 @@ class CellRatio:
     cell: int
     level: Repeats
     baseline: Repeats
+    #: The log ratios of the repeats that have the same number on both sides.
+    pairs: Repeats | None = None
+    #: The pairs ran side by side, so they also serve where cells are pooled, and cancel drift.
+    interleaved: bool = False
 
     @property
     def positive(self) -> bool:
@@ -45,7 +66,31 @@ class CellRatio:
 
     @property
     def value(self) -> float:
+        if self.pairs and self.interleaved:
+            return math.exp(self.pairs.mean)
         return self.level.mean / self.baseline.mean
+
+    def estimate(self, tail: float) -> Estimate | None:
+        """Gives this cell's own interval: Student's over its pairs, or else Welch's."""
+        if pairs := self.pairs:
+            logs = of_summary(pairs.mean, pairs.deviation, pairs.size, tail)
+            return logs and logs.exponential()
+        if not self.positive:
+            return None
+        noise = noise_of([self])
+        return noise.around(self.value, tail) if noise else Estimate(self.value)
+
+    @property
+    def parts(self) -> list[tuple[Noise, float]]:
+        """Lists each measured part of the log ratio's noise, with its share of `weight`."""
+        if (pairs := self.pairs) and self.interleaved:
+            noise = Noise(pairs.deviation**2 / pairs.size, pairs.size - 1)
+            return [(noise, self.weight)] if pairs.size > 1 else []
+        return [
+            (Noise((side.deviation / side.mean) ** 2 / side.size, side.size - 1), 1 / side.size)
+            for side in (self.level, self.baseline)
+            if side.size > 1
+        ]
 
     @property
     def weight(self) -> float:
@@ -62,12 +107,11 @@ def noise_of(cells: Sequence[CellRatio]) -> Noise | None:
     repeated = sum(max(cell.level.size, cell.baseline.size) > 1 for cell in cells)
     if not cells or 2 * repeated < len(cells):
         return None
-    sides = [side for cell in cells for side in (cell.level, cell.baseline) if side.size > 1]
-    parts = [Noise((side.deviation / side.mean) ** 2 / side.size, side.size - 1) for side in sides]
+    parts, weights = zip(*(part for cell in cells for part in cell.parts), strict=True)
     total = math.fsum(part.variance for part in parts)
     spread = math.fsum(part.variance**2 / part.freedom for part in parts)
     freedom = total**2 / spread if spread else sum(part.freedom for part in parts)
-    known = sum(1 / side.size for side in sides) / sum(cell.weight for cell in cells)
+    known = sum(weights) / sum(cell.weight for cell in cells)
     return Noise(total / known / len(cells) ** 2, freedom)
 
 

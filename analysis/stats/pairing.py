@@ -16,7 +16,7 @@ _PLACE = ("hypervisor", "driver", "host", "route", "cpu_model", "nic")
 #: limit, AES on Xen would pair with DES on KVM whenever nothing else had been run.
 _CAN_DETERMINE = {
     "run": ("hypervisor", "driver", "host"),
-    "hypervisor": (*_PLACE, "downtime_limit_ms", "execution"),
+    "hypervisor": (*_PLACE, "downtime_limit_ms", "execution", "qemu"),
     "driver": ("postcopy_preempt",),
     "host": _PLACE,
     "mode": ("downtime_limit_ms", "postcopy_after_rounds", "postcopy_preempt", "auto_converge"),

@@ -1,14 +1,23 @@
 """Divides one metric of a level by the baseline's, over the cells that they share."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from secmig.analysis.load.frames import numbers
-from secmig.analysis.stats.cells import BOUNDED, MEASURED, STOPPED, Floats, ended, values
-from secmig.analysis.stats.intervals import TAIL, Estimate, geometric_mean, pearson
+from secmig.analysis.load.frames import column, numbers
+from secmig.analysis.stats.cells import (
+    BOUNDED,
+    MEASURED,
+    STOPPED,
+    Cells,
+    Floats,
+    ended,
+    interleaved,
+    tail_of,
+    values,
+)
+from secmig.analysis.stats.intervals import Estimate, geometric_mean, pearson
 from secmig.analysis.stats.noise import CellRatio, Repeats, noise_of
 from secmig.analysis.stats.pairing import Pairing, pair
 from secmig.records.trial import Outcome
@@ -92,20 +101,22 @@ class Ratio:
 
 
 def ratio(pairing: Pairing, metric: str) -> Ratio:
-    completed, groups = values(pairing.trials, metric), pairing.cells
-    sides = [np.where(side, completed, np.nan) for side in (pairing.ours, ~pairing.ours)]
+    completed, groups, tail = values(pairing.trials, metric), pairing.cells, tail_of(pairing.trials)
+    rounds = interleaved(pairing.trials)
+    counted, logs = _paired(pairing, completed, rounds)
+    sides = [np.where(side, counted, np.nan) for side in (pairing.ours, ~pairing.ours)]
     summaries = (
         map(
             Repeats,
-            groups.count(~np.isnan(side)).tolist(),
-            groups.mean(side).tolist(),
-            groups.deviation(side).tolist(),
+            groups.count(~np.isnan(figures)).tolist(),
+            groups.mean(figures).tolist(),
+            groups.deviation(figures).tolist(),
         )
-        for side in sides
+        for figures in (*sides, logs)
     )
     cells = [
-        CellRatio(index, level, baseline)
-        for index, (level, baseline) in enumerate(zip(*summaries, strict=True))
+        CellRatio(index, level, baseline, pairs if pairs.size else None, rounds)
+        for index, (level, baseline, pairs) in enumerate(zip(*summaries, strict=True))
         if level.size and baseline.size
     ]
     ours = np.array([cell.level.mean for cell in cells])
@@ -120,14 +131,13 @@ def ratio(pairing: Pairing, metric: str) -> Ratio:
         by_repeat = own.index.equals(other.index) and own.index.is_unique and not own.index.hasnans
         ours, theirs = own.to_numpy(), other.to_numpy()
     positive = [cell for cell in cells if cell.positive]
-    if by_repeat:
-        usable = np.minimum(ours, theirs) > 0
-        estimate, noise_known = geometric_mean(ours[usable] / theirs[usable]), usable.sum() > 1
+    if len(cells) == 1:
+        estimate = cells[0].estimate(tail)
+        noise_known = estimate is not None and estimate.low is not None
     else:
         estimate, noise = geometric_mean([cell.value for cell in positive]), noise_of(positive)
         if estimate and noise:
-            centre, margin = math.log(estimate.value), noise.margin(TAIL)
-            estimate = Estimate(centre, centre - margin, centre + margin).exponential()
+            estimate = noise.around(estimate.value, tail)
         noise_known = noise is not None
     used = sum(cell.level.size + cell.baseline.size for cell in cells)
     unpaired = int((~np.isnan(completed)).sum()) - used
@@ -135,6 +145,28 @@ def ratio(pairing: Pairing, metric: str) -> Ratio:
     return Ratio(
         pairing, metric, cells, ours, theirs, paired, estimate, bool(noise_known), unpaired
     )
+
+
+def _paired(pairing: Pairing, completed: Floats, rounds: bool) -> tuple[Floats, Floats]:
+    """Returns the figures that count, and the log ratio of each trial to its baseline's repeat.
+
+    A cell is paired if both sides have the same repeats. A run in `rounds` repeats a baseline for
+    as long as any level needs it, so there it is enough that most trials have a partner. The
+    others ran at other times, and do not count.
+    """
+    trials, cells, ours = pairing.trials, pairing.cells, pairing.ours
+    keys = {"cell": cells.ids, "repeat": numbers(trials, "repeat").to_numpy()}
+    keys |= {"run": column(trials, "run").to_numpy()} if rounds else {}
+    repeats, known = Cells(pd.DataFrame(keys), list(keys)), ~np.isnan(completed)
+    alone = (repeats.count(known & ours) == 1) & (repeats.count(known & ~ours) == 1)
+    partnered = known & alone[repeats.ids] & ~np.isnan(keys["repeat"])
+    fewer = np.minimum(cells.count(known & ours), cells.count(known & ~ours))
+    enough = fewer + 1 if rounds else cells.count(known)
+    paired = (cells.count(partnered) >= enough)[cells.ids]
+    positive = np.where(partnered & paired & (completed > 0), completed, np.nan)
+    above, below = (repeats.mean(np.where(side, positive, np.nan)) for side in (ours, ~ours))
+    logs = np.where(ours & known, np.log(above / below)[repeats.ids], np.nan)
+    return np.where(paired & ~partnered, np.nan, completed), logs
 
 
 def between(level: pd.DataFrame, baseline: pd.DataFrame, by: str, metric: str) -> Ratio:

@@ -66,7 +66,7 @@ class Image:
 
     def repair(self) -> Path:
         """As `ensure`, after reading all of the image and of the cached ones that it is made of."""
-        for part in self._parts:
+        for part in self.parts:
             if part.path.is_dir():
                 part.repair()
         if problem := self.damage():
@@ -83,7 +83,7 @@ class Image:
             self._remove()
 
     @property
-    def _parts(self) -> list["Image"]:
+    def parts(self) -> list["Image"]:
         return [part for part in self.recipe if isinstance(part, Image)]
 
     @contextmanager
@@ -96,7 +96,7 @@ class Image:
     def _build(self, damage: str | None = None) -> None:
         if damage:
             log.warning("The image %s is damaged: %s", self.path, damage)
-        for part in self._parts:
+        for part in self.parts:
             part.ensure()
         try:
             with self._locked():

@@ -1,7 +1,9 @@
 """Debian 13 roots, from mmdebstrap."""
 
 import os
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -11,6 +13,8 @@ from secmig.hosts.images.steps import root_step
 SUITE = "trixie"
 #: The later releases that a lab host can run.
 NEWER_SUITES = ("forky", "testing", "sid", "unstable")
+#: The releases whose QEMU a lab host can run.
+QEMU_SUITES = ("bookworm", SUITE, *NEWER_SUITES)
 SNAPSHOT = "SECMIG_MIRROR_IS_SNAPSHOT"
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 
@@ -59,6 +63,27 @@ GUEST_ROOT = debian_root("guest-root", f"{_BENCHMARKS} {_KERNEL} stress-ng crypt
 NESTED_ROOT = debian_root(
     "nested-root", f"{_HOST} {_KERNEL} xen-hypervisor-amd64 xen-utils-4.20 xenstore-utils"
 )
+
+
+@cache
+def qemu_root(suite: str) -> Image:
+    """A root that holds a release's QEMU, with its libraries and firmware."""
+    if suite == SUITE:
+        return HOST_ROOT
+    return debian_root(f"qemu-root-{suite}", "qemu-system-x86", suite)
+
+
+def packages(image: Image) -> dict[str, str]:
+    """The versions of Debian's packages in the cached roots that an image is made of."""
+    versions: dict[str, str] = {}
+    for part in image.parts:
+        versions |= packages(part)
+    # Only root may read a root, and an image can outlive the root that it was made of.
+    with suppress(PermissionError, FileNotFoundError):
+        status = (image.path / "root/var/lib/dpkg/status").read_text(encoding="utf-8")
+        for name, version in re.findall(r"(?ms)^Package: (\S+)$.*?^Version: (\S+)$", status):
+            versions[f"{name} in the {image.name} image"] = version
+    return versions
 
 
 @cache

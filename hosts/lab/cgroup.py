@@ -39,13 +39,17 @@ class CpuLimit:
         with (scratch / "cgroups").open("a") as groups:
             print(self._group, file=groups)
         self._group.mkdir()
-        quota_us = max(round(PERIOD_US * cpu_pct / 100), SHORTEST_QUOTA_US)
-        period_us = round(quota_us * 100 / cpu_pct)
+        self._quota_us = max(round(PERIOD_US * cpu_pct / 100), SHORTEST_QUOTA_US)
+        self._period_us = round(self._quota_us * 100 / cpu_pct)
+        self.enforce(True)
+
+    def enforce(self, limited: bool) -> None:
         if self._version == 1:
-            (self._group / "cpu.cfs_period_us").write_text(str(period_us))
-            (self._group / "cpu.cfs_quota_us").write_text(str(quota_us))
+            (self._group / "cpu.cfs_period_us").write_text(str(self._period_us))
+            (self._group / "cpu.cfs_quota_us").write_text(str(self._quota_us if limited else -1))
         else:
-            (self._group / "cpu.max").write_text(f"{quota_us} {period_us}")
+            quota = self._quota_us if limited else "max"
+            (self._group / "cpu.max").write_text(f"{quota} {self._period_us}")
 
     @property
     def prefix(self) -> list[str]:

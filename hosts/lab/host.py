@@ -19,6 +19,8 @@ from secmig.records.errors import SecmigError
 from secmig.records.factors import Scalar
 
 CACHE = PurePosixPath("/var/cache/secmig")
+#: lab-host.sh mounts here the files among which another build of QEMU runs.
+BUILD_ROOT = "/build"
 
 WITHOUT_AES_NI = {
     # Clears AES-NI and PCLMULQDQ, and then their vector forms, which GCM would take by themselves.
@@ -43,6 +45,12 @@ class LabHost(Host):
         self._limit: CpuLimit | None = None
         self._link_mbit_s: float | None = None
         self.environment: Mapping[str, str] = {} if profile.aes_ni else WITHOUT_AES_NI
+        self._cache = CACHE
+        if profile.build:
+            self.build, self.in_build = profile.build, ("chroot", BUILD_ROOT)
+            self.qemu_paths = self.qemu_paths if profile.build_image else (profile.build,)
+            # A build of the user's sees this machine's files, so the images keep their path.
+            self._cache = PurePosixPath(cache_folder())
 
     @contextmanager
     def running(
@@ -50,16 +58,21 @@ class LabHost(Host):
     ) -> Iterator[None]:
         """Every process of the host dies with its init, and the init with the controller."""
         root = (image or self._profile.images[0]).ensure() / "root"
-        self.software = root.parent.name
+        self.software, build_root = root.parent.name, ""
+        if release := self._profile.build_image:
+            self.software += f" {release.path.name}"
+            build_root = str(release.ensure() / "root")
+        elif self.build:
+            # The user may rebuild it between runs, so no guest that it saves is kept.
+            self.software, build_root = None, "/"
         folder.mkdir(mode=0o700)
         self.folder, self.store = PurePosixPath(folder), PurePosixPath(store)
         if self._profile.cpu_pct:
             self._limit = CpuLimit(
                 cpu_controller(), folder.parent, folder.name, self._profile.cpu_pct
             )
-        init = script(
-            SCRIPTS / "lab-host.sh", root, cache_folder(), folder, store, folder.name, *devices
-        )
+        mounts = (root, build_root, cache_folder(), self._cache, folder, store)
+        init = script(SCRIPTS / "lab-host.sh", *mounts, folder.name, *devices)
         unshare = ["unshare", *_NAMESPACES, "--fork", "--kill-child", *init]
         with Process(self.name, init, unshare) as self._init:
             self._init.expect("^ready$", START_TIMEOUT_S)
@@ -78,7 +91,8 @@ class LabHost(Host):
         # The id of an init that has ended may soon be another process's.
         if not self.alive:
             raise SecmigError(f"the lab host {self.name} has died")
-        settings = {"PATH": "/usr/sbin:/usr/bin", "HOME": "/root", "LANG": "C.UTF-8"}
+        path = "/usr/local/bin:/usr/sbin:/usr/bin"
+        settings = {"PATH": path, "HOME": "/root", "LANG": "C.UTF-8"}
         return [
             *(self._limit.prefix if self._limit else []),
             *("nsenter", f"--target={self.init_pid}", *_NAMESPACES),
@@ -88,7 +102,7 @@ class LabHost(Host):
         ]
 
     def stage(self, image: Image) -> PurePosixPath:
-        return CACHE / image.ensure().name
+        return self._cache / image.ensure().name
 
     def reach(self, socket: PurePosixPath) -> AbstractContextManager[Path]:
         return nullcontext(Path(socket))
@@ -118,6 +132,10 @@ class LabHost(Host):
                 ["tc", "qdisc", "replace", "dev", interface, "root", *bucket, "latency", "5ms"]
             )
         self._link_mbit_s = mbit_s
+
+    def limit_cpu(self, limited: bool) -> None:
+        if self._limit:
+            self._limit.enforce(limited)
 
     def throttled_s(self) -> float | None:
         return self._limit.throttled_s() if self._limit else None

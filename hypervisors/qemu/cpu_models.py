@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from secmig.hosts import qemu
 from secmig.hosts.host import Host
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import HOST_CPU, HOST_CPU_WITHOUT_AES
@@ -15,18 +16,19 @@ _WITHOUT_LONG_MODE = re.compile(r"(486|athlon|base|coreduo|kvm32|n270|pentium\d?
 
 
 @cache
-def _listing(host: Host, qemu: str) -> tuple[str, str]:
-    models, _, flags = host.run([qemu, "-cpu", "help"]).partition("Recognized CPUID flags:")
+def _listing(host: Host) -> tuple[str, str]:
+    listing = host.run([*qemu.command(host), "-cpu", "help"])
+    models, _, flags = listing.partition("Recognized CPUID flags:")
     return models, flags
 
 
-def on(host: Host, qemu: str) -> list[str]:
+def on(host: Host) -> list[str]:
     # Before 9.1, each line starts with the architecture.
-    return re.findall(r"^(?:x86| ) (\S+)", _listing(host, qemu)[0], re.MULTILINE)
+    return re.findall(r"^(?:x86| ) (\S+)", _listing(host)[0], re.MULTILINE)
 
 
-def flags_on(host: Host, qemu: str) -> list[str]:
-    return _listing(host, qemu)[1].split()
+def flags_on(host: Host) -> list[str]:
+    return _listing(host)[1].split()
 
 
 @cache

@@ -14,7 +14,7 @@ from secmig.hypervisors.qemu.endpoints import bytes_per_s
 from secmig.hypervisors.qemu.instance import Instance, launch
 from secmig.hypervisors.qemu.memory_move import enable
 from secmig.hypervisors.qemu.move import QmpMove
-from secmig.hypervisors.qemu.options import QemuBased, machine_type
+from secmig.hypervisors.qemu.options import Cpu, QemuBased, machine_type
 
 
 class Qmp(QemuBased):
@@ -29,6 +29,16 @@ class Qmp(QemuBased):
 
     def cpu_offer(self, host: Host) -> CpuOffer:
         return probe.cpu_offer(host, self.accelerator)
+
+    def cpu(self, host: Host, machine: Machine) -> Cpu:
+        """Each build has its own idea of the host's CPU, so a guest gets what both builds offer."""
+        cpu = super().cpu(host, machine)
+        others = [other for other in machine.moves_to if other.build != host.build]
+        if not others or cpu.model not in ("max", "host"):
+            return cpu
+        shared = frozenset.intersection(*(self.cpu_offer(other).features for other in others))
+        hidden = sorted(self.cpu_offer(host).features - shared)
+        return Cpu(cpu.model, {**dict.fromkeys(hidden, False), **cpu.flags})
 
     def move_refusal(
         self, settings: MoveSettings, carrier: Carrier, cipher: str | None

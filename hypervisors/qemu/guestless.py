@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from secmig.hosts.host import Host
-from secmig.hosts.qemu import program
+from secmig.hosts.qemu import command as qemu_command
 from secmig.hosts.route import Route, StreamPath
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu import filler
@@ -87,7 +87,7 @@ class GuestlessMove(MemoryMove):
     def wrong_pages(self) -> tuple[int, int]:
         """Returns the wrong pages in the destination's last module, and all its pages."""
         end, memory = self._ends[1], self._memory
-        kept = f"/proc/{end.process.pid}/fd/{filler.FIRST_DESCRIPTOR}"
+        kept = f"/proc/{end.pid}/fd/{filler.FIRST_DESCRIPTOR}"
         if memory.held:
             self._save(self._last_address(), memory.module_bytes, kept)
         command = end.host.python(_FILLER, "check", kept, memory.content, memory.marker)
@@ -148,7 +148,8 @@ def _started(host: Host, memory: GuestlessMemory, board: str, incoming: bool) ->
     files = memory.modules if incoming and not memory.held else 1
     most_gib = memory.size_bytes // GIB + 2
     command = [
-        *(program(host), "-nodefaults", "-no-user-config", "-display", "none", "-S"),
+        *qemu_command(host),
+        *("-nodefaults", "-no-user-config", "-display", "none", "-S"),
         *("-name", "secmig,debug-threads=on", "-accel", "tcg", "-machine", f"{board},sata=off"),
         *("-m", f"{BOARD_MIB}M,slots={memory.modules},maxmem={most_gib}G"),
         *(("-incoming", "defer") if incoming else ()),

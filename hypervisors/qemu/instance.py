@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from secmig.hosts.host import Host
-from secmig.hosts.qemu import program
+from secmig.hosts.qemu import command as qemu_command
 from secmig.hypervisors.console import Console, console
 from secmig.hypervisors.contract import Machine
 from secmig.hypervisors.hardware import Disk, make_disks
 from secmig.hypervisors.qemu import options
 from secmig.hypervisors.qemu.process import Qemu, option_text, start
 from secmig.records.units import MIB
+
+#: Another build may have no bridge helper, and lacks the lab host's permission for its bridge.
+HOSTS_BRIDGE_HELPER = "nsenter --target=1 --mount /usr/lib/qemu/qemu-bridge-helper"
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ def launch(
         disks = make_disks(host, machine, folder)
         nic_socket = folder / "nic" if machine.nic and not host.bridge else None
         command = [
-            program(host),
+            *qemu_command(host),
             *("-machine", f"{board},sata=off,smbus=off"),
             *_system(qemu, host, machine),
             *(word for disk in disks for word in _disk(disk)),
@@ -43,7 +46,7 @@ def launch(
         started = stack.enter_context(start(host, command, folder))
         process, monitor = started.process, started.monitor
         shell = stack.enter_context(console(host, folder / "console", lambda: process.output))
-        yield Instance(host, process, monitor, shell, disks, nic_socket)
+        yield Instance(host, process, started.pid, monitor, shell, disks, nic_socket)
 
 
 def _system(qemu: options.QemuBased, host: Host, machine: Machine) -> list[str]:
@@ -76,6 +79,8 @@ def _nic(host: Host, machine: Machine, nic_socket: PurePosixPath | None) -> list
     card = "e1000" if machine.nic.model == "e1000" else "virtio-net-pci"
     private = f"stream,server=on,addr.type=unix,addr.path={option_text(nic_socket)}"
     backend = private if nic_socket else f"bridge,br={option_text(host.bridge)}"
+    if host.build:
+        backend += f",helper={HOSTS_BRIDGE_HELPER}"
     return [
         "-netdev",
         f"{backend},id=net",

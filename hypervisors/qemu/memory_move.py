@@ -229,7 +229,7 @@ class MemoryMove(Move):
         return False if offered else None
 
     def process_ids(self) -> tuple[int | None, int | None]:
-        return self._ends[0].process.pid, self._ends[1].process.pid
+        return self._ends[0].pid, self._ends[1].pid
 
 
 def enable(monitor: Monitor, capabilities: list[str]) -> None:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from secmig.hosts import qemu
 from secmig.hosts.cpu import parse_tasks
 from secmig.hosts.host import Host
 from secmig.hosts.profiles import Virtualization
-from secmig.hosts.qemu import program
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import (
     HOST_CPU,
@@ -55,8 +55,8 @@ class QemuBased(Hypervisor):
     def cpu(self, host: Host, machine: Machine) -> Cpu:
         model, asked = cpu_flags.split(machine.cpu_model)
         if asked or model not in (HOST_CPU, HOST_CPU_WITHOUT_AES):
-            known = cpu_models.flags_on(host, program(host))
-            models = cpu_models.on(host, program(host))
+            known = cpu_models.flags_on(host)
+            models = cpu_models.on(host)
             if reason := cpu_models.refusal(machine.cpu_model, models, known):
                 raise UnsupportedError(f"on {host.name}, {reason}")
             asked = {cpu_models.spelled(flag, known) or flag: on for flag, on in asked.items()}
@@ -89,7 +89,7 @@ def machine_type(host: Host, moves_to: Sequence[Host]) -> str:
 
 @cache
 def _boards(host: Host) -> list[str]:
-    listing = host.run([program(host), "-machine", "help"])
+    listing = host.run([*qemu.command(host), "-machine", "help"])
     boards = re.findall(r"^pc-q35-\S+", listing, re.MULTILINE)
     # QEMU lists them as text, with 10.0 below 2.4.
     return sorted(boards, key=lambda name: list(map(int, re.findall(r"\d+", name))), reverse=True)

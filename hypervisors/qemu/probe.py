@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from functools import cache
 
 from secmig.hosts.host import START_TIMEOUT_S, Host
-from secmig.hosts.qemu import program
+from secmig.hosts.qemu import command as qemu_command
 from secmig.hypervisors.console import connect
 from secmig.hypervisors.contract import CpuOffer
 from secmig.hypervisors.qemu.memory_move import enable
@@ -20,7 +20,8 @@ def require_monitor(host: Host) -> None:
     """A refused forward only closes its connection, which later would look like a QEMU dying."""
     with host.workspace() as folder:
         path = folder / "monitor"
-        command = [program(host), *_IDLE, "-qmp", f"unix:{option_text(path)},server=on,wait=off"]
+        control = ["-qmp", f"unix:{option_text(path)},server=on,wait=off"]
+        command = [*qemu_command(host), *_IDLE, *control]
         with host.listening(command, path), connect(host, path) as connection, suppress(OSError):
             connection.settimeout(START_TIMEOUT_S)
             if connection.recv(1):
@@ -66,5 +67,6 @@ def cpu_offer(host: Host, accelerator: str) -> CpuOffer:
 @contextmanager
 def _idle(host: Host, *options: str) -> Iterator[Monitor]:
     """A QEMU with no machine."""
-    with host.workspace() as folder, start(host, [program(host), *_IDLE, *options], folder) as qemu:
+    command = [*qemu_command(host), *_IDLE, *options]
+    with host.workspace() as folder, start(host, command, folder) as qemu:
         yield qemu.monitor

@@ -24,10 +24,12 @@ _REMARK = re.compile(r"\S+: (-\S+ .*: )?(warning|info): ")
 class Qemu:
     host: Host
     process: Process
+    #: QEMU's own id, which differs from the process's if a wrapper script runs it as a child.
+    pid: int
     monitor: Monitor
 
     def usage(self) -> Usage:
-        if usage := options.usage(self.host, self.process.pid):
+        if usage := options.usage(self.host, self.pid):
             return usage
         raise self.process.error("died")
 
@@ -41,13 +43,24 @@ def start(host: Host, command: Command, folder: PurePosixPath) -> Iterator[Qemu]
             log.debug("%s> %s", host.name, line)
         return remark
 
-    socket = folder / "monitor"
-    control = ["-qmp", f"unix:{option_text(socket)},server=on,wait=off"]
+    socket, pid_file = folder / "monitor", folder / "pid"
+    control: Command = [
+        "-qmp",
+        f"unix:{option_text(socket)},server=on,wait=off",
+        "-pidfile",
+        pid_file,
+    ]
     with host.spawn([*command, *control], log_remark) as process:
         host.await_listener(process, socket)
         monitor = Monitor(process, MONITOR_TIMEOUT_S * host.time_scale)
         with host.reach(socket) as local, monitor.connected(local):
-            yield Qemu(host, process, monitor)
+            yield Qemu(host, process, _pid(process, host.read(str(pid_file))), monitor)
+
+
+def _pid(process: Process, written: str) -> int:
+    if not written.strip().isdecimal():
+        raise process.error("left no pid file")
+    return int(written)
 
 
 def option_text(value: object) -> str:

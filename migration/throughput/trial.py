@@ -47,14 +47,17 @@ def transfer(
         for host in (route.source, route.destination):
             host.limit_link(asked.link_mbit_s)
         with (
+            route.at_full_speed(),
             opened(asked.tunnel, route, settings.connections, asked.wrong_key) as path,
             guestless.moving(route, asked.memory, path, settings) as move,
             watching_for_suspension() as suspended_s,
         ):
+            route.limit_cpu(True)
             costs = Costs(route, [path], move)
             with alongside(), move.requesting_pages(), machine_load.watching_machine() as machine:
                 ending = drive(move, settings, asked.limits)
             cost_columns = {} if ending.error else costs.columns() | machine
+            route.limit_cpu(False)
             moved = GuestResult(
                 ending,
                 Readings(costs=cost_columns, suspended_s=suspended_s()),

@@ -19,6 +19,24 @@ TRIAL = (
         "Which attempt at the trial this is, from 1. Null in a record of format 1.",
     ),
     note(
+        "trial_time_s",
+        Value.NUMBER,
+        "Trial time",
+        "How long the whole trial took, with any boot or audit that it needed.",
+        unit="s",
+    ),
+    note(
+        "interleaved",
+        Value.FLAG,
+        "Interleaved",
+        "The run repeated its cells until they were decided, each beside its baseline.",
+    ),
+    note(
+        "qemu_version", Value.TEXT, "QEMU version", "QEMU's version, as `A->B` if the ends differ."
+    ),
+    note("qemu_sha256", Value.TEXT, "QEMU digest", "The SHA-256 of QEMU's program file, likewise."),
+    note("machine_type", Value.TEXT, "Machine type", "The newest q35 board that both ends have."),
+    note(
         "earlier_failed_proofs",
         Value.TEXT,
         "Proofs that failed earlier",

@@ -61,6 +61,12 @@ FACTORS = (
     factor("host", Value.NAME, "Host", "The host on which an in-guest trial runs."),
     factor("guest", Value.NAME, "Guest", "The user's own VM that moves. Null for secmig's guest."),
     factor("route", Value.NAME, "Route", "The source host and the destination host."),
+    factor(
+        "qemu",
+        Value.NAME,
+        "QEMU",
+        "The build of QEMU on lab hosts, or the source's and the destination's.",
+    ),
     factor("cpu_model", Value.NAME, "CPU model", "The CPU that the guest sees."),
     factor(
         "data_kind",

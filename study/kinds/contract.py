@@ -100,3 +100,7 @@ class Kind(ABC):
     @abstractmethod
     def run(self, cell: Cell, rig: Rig) -> Findings:
         """`hypervisor` is resolved by now."""
+
+    def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
+        """Repeats a cell for its headline figure, without what only its other figures need."""
+        return self.run(cell, rig)

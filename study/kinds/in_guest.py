@@ -16,12 +16,12 @@ from secmig.hypervisors.contract import Hypervisor, Machine, MoveSettings, Nic
 from secmig.hypervisors.table import AUTO, find
 from secmig.migration import outcome
 from secmig.migration.outcome import Findings
-from secmig.records.errors import SecmigError
+from secmig.records.errors import InputError, SecmigError
 from secmig.records.factors import Cell, Factor, Scalar, choice
 from secmig.records.trial import Outcome
 from secmig.records.units import GIB
 from secmig.study.images import GUEST
-from secmig.study.kinds import contract, guests
+from secmig.study.kinds import builds, contract, guests
 from secmig.study.kinds.contract import Kind
 from secmig.study.kinds.typed import typed, with_levels
 from secmig.study.rig import Rig
@@ -43,6 +43,7 @@ class InGuestKind(Kind):
         return (
             guests.hypervisor_factor(NATIVE, *labels),
             Factor("host", "local", choice(*hosts)),
+            builds.QEMU,
             *guests.hardware_factors(memory="512MiB"),
             guests.LINK,
             *self._benchmark.factors,
@@ -53,8 +54,10 @@ class InGuestKind(Kind):
         cell = cell.but(hypervisor=study.hosts[name].hypervisor_label or cell["hypervisor"])
         if _hypervisor(cell, study):
             guests.check_fit(cell, study, [name])
+            if len(set(builds.of(cell))) > 1:
+                raise InputError(f"qemu = {cell['qemu']!r} names two builds, and no guest moves")
         else:
-            cell = cell.but(memory_bytes=None, vcpus=None, cpu_model=None)
+            cell = cell.but(memory_bytes=None, vcpus=None, cpu_model=None, qemu=None)
         place = _place(cell, study)
         benchmark = typed(self._benchmark, cell).settled(place)
         linked = not benchmark.refusal(place) and benchmark.needs().peers
@@ -64,12 +67,13 @@ class InGuestKind(Kind):
         benchmark, name = typed(self._benchmark, cell), cell.text("host")
         if reason := benchmark.refusal(_place(cell, study)):
             return reason
-        needs, host = benchmark.needs(), study.hosts[name]
+        needs, (host,) = benchmark.needs(), builds.profiles(cell, study, [name])
         if needs.peers and not host.owned:
             return "this needs routes of its own, and secmig changes no network of the user's"
         if hypervisor := _hypervisor(cell, study):
             model = cell.text("cpu_model")
-            reason = guests.host_refusal(hypervisor, {name: host}, model, MoveSettings())
+            reason = builds.refusal(cell, study, [name], hypervisor)
+            reason = reason or guests.host_refusal(hypervisor, {name: host}, model, MoveSettings())
             return reason or hypervisor.machine_refusal(model, needs.nic, needs.disk_encrypted)
         if cell["hypervisor"] not in (NATIVE, host.hypervisor_label):
             return f"{name} is not a guest of {cell['hypervisor']}"
@@ -97,7 +101,7 @@ class InGuestKind(Kind):
         trial_s = benchmark.estimate_s(emulated) * min(host.slowness, 4)
         if not hypervisor:
             return contract.TimeEstimate(trial_s)
-        guest = (hypervisor, cell["host"], _machine(cell, benchmark.needs()))
+        guest = (hypervisor, cell["host"], cell["qemu"], _machine(cell, benchmark.needs()))
         return contract.TimeEstimate(trial_s, {guest: guests.boot_s([host])})
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
@@ -126,9 +130,8 @@ class InGuestKind(Kind):
 @contextmanager
 def open_site(cell: Cell, needs: SiteNeeds, rig: Rig) -> Iterator[Site]:
     hypervisor = _hypervisor(cell, rig.study)
-    host = rig.fleet.host(
-        cell.text("host"), hypervisor.virtualization if hypervisor else Virtualization.PLAIN
-    )
+    virtualization = hypervisor.virtualization if hypervisor else Virtualization.PLAIN
+    host = rig.fleet.host(cell.text("host"), virtualization, build=builds.of(cell)[0])
     peers = rig.fleet.peers(needs.peers)
     if peers:
         for each in (host, *peers):

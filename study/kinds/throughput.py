@@ -18,7 +18,7 @@ from secmig.records.factors import Cell, Factor, choice
 from secmig.records.trial import Outcome
 from secmig.records.units import size_bytes
 from secmig.study.keys import within
-from secmig.study.kinds import guests
+from secmig.study.kinds import builds, guests
 from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, factors, refusals
 from secmig.study.rig import Rig
@@ -28,6 +28,7 @@ from secmig.tunnels.table import tunnel
 #: For estimates: what one channel carries, and the time that starting and checking take.
 PLAIN_BYTES_PER_S, ENCRYPTED_BYTES_PER_S, DES_BYTES_PER_S = 900e6, 300e6, 15e6
 HARNESS_S = 1
+_DRIVER = HYPERVISORS[EMULATED, "qmp"]
 
 
 class ThroughputKind(Kind):
@@ -37,6 +38,7 @@ class ThroughputKind(Kind):
             shared["mode"],
             Factor("tunnel", "none", lambda value: tunnel(value).name),
             dataclasses.replace(shared["route"], default="local->local"),
+            builds.QEMU,
             dataclasses.replace(guests.LINK, default="unlimited"),
             shared["channels"],
             Factor("compression", "none", choice("none", "zstd", "zlib-0")),
@@ -51,7 +53,10 @@ class ThroughputKind(Kind):
         return cell.but(size_bytes=_memory(cell).size_bytes)
 
     def refusal(self, cell: Cell, study: Study) -> str | None:
-        hosts, way = [study.hosts[name] for name in self.host_names(cell)], tunnel(cell["tunnel"])
+        names, way = self.host_names(cell), tunnel(cell["tunnel"])
+        hosts = builds.profiles(cell, study, names)
+        if reason := builds.refusal(cell, study, names, _DRIVER):
+            return reason
         if way.transport.carrier is Carrier.LIBVIRT:
             return "libvirt's tunnel carries only a guest that libvirt runs"
         if len({host.owned for host in hosts}) > 1:
@@ -65,7 +70,7 @@ class ThroughputKind(Kind):
     def needs(self, cell: Cell, study: Study) -> TrialNeeds:
         memory, transport = _memory(cell), tunnel(cell["tunnel"]).transport
         return TrialNeeds(
-            driver=HYPERVISORS[EMULATED, "qmp"],
+            driver=_DRIVER,
             guest_bytes=memory.host_bytes,
             host_programs=("qemu", "python", *transport.host_programs),
             captures_on=self.host_names(cell)[1:] if study.settings.audit else (),
@@ -98,8 +103,8 @@ class ThroughputKind(Kind):
 def transfer_of(cell: Cell, rig: Rig) -> Transfer:
     """This starts the cell's hosts."""
     source, destination = (
-        rig.fleet.host(name, Virtualization.PLAIN, instance)
-        for instance, name in enumerate(cells.host_names(cell))
+        rig.fleet.host(name, Virtualization.PLAIN, end, builds.of(cell)[end])
+        for end, name in enumerate(cells.host_names(cell))
     )
     timeout_s = _timeout_s(cell, rig.study)
     return Transfer(

@@ -52,8 +52,9 @@ def test_a_run_with_every_proof_passes_against_itself():
         ([0.2, 1.9, 0.9], "undecided"),
         ([1, 1, 30], "undecided"),
         ([1], "undecided"),
+        ([0.95, 1.05, 1.0], "undecided"),
     ],
-    ids=["clear", "within-tolerance", "worse-and-noisy", "blind", "tripled", "one-repeat"],
+    ids=["clear", "within-tolerance", "worse-and-noisy", "blind", "tripled", "one-repeat", "wide"],
 )
 def test_the_gate_passes_only_what_it_could_decide(new, status):
     assert runs(cell([1] * len(new)), cell(new)).status == status

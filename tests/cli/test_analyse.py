@@ -1,12 +1,11 @@
 import json
-import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from reference import disks, operations, own_vm, streams, synthetic
+from reference import streams, synthetic
 from rich.cells import cell_len
 from rich.console import Console
 from typer.testing import CliRunner
@@ -187,24 +186,6 @@ def test_a_run_ends_with_a_short_summary_and_its_reports_path(tmp_path, capsys):
     assert ending.startswith(f"Report: {tmp_path / 'report.html'}\n")
 
 
-@pytest.mark.parametrize(
-    ("records", "command"),
-    [
-        (lambda: [disks.diskless(1.0), disks.diskless(2.0, tunnel=operations.TLS)], "advise"),
-        (streams.study, "advise"),
-        (lambda: own_vm.moves("tls", own_vm.TLS, 3.0), "advise"),
-        (lambda: synthetic.migrations(["none", "ssh:3des-cbc"], routes=["fast->fast"]), None),
-        (lambda: [disks.with_disk(3.0, tunnel=operations.TLS)], None),
-        (synthetic.baselines, None),
-    ],
-)
-def test_a_run_ends_with_a_command_that_works_on_it(tmp_path, capsys, records, command):
-    analyse.conclude(operations.folder(tmp_path / "my run's", records()))
-    typed = shlex.split(capsys.readouterr().err.splitlines()[-1].partition("  secmig ")[2])
-    assert (typed[0] if typed else None) == command
-    assert not typed or secmig(*typed).exit_code == 0
-
-
 def test_a_plan_is_a_table_with_a_heading_for_each_factor_that_varies(tmp_path):
     (study := tmp_path / "s.toml").write_text(
         '[matrix]\ntunnel = ["none", "ssh:default"]\nlink = ["1Gbit", "unlimited"]\n'
@@ -302,3 +283,10 @@ def test_an_unfinished_run_says_so_in_every_output(tmp_path):
     outputs = [export.stderr, *(secmig(*words).stdout for words in commands)]
     files = [run / "report.html", run / "report.md", *run.glob("report-figures/*.svg")]
     assert all("2 of 6" in text for text in [*outputs, *(path.read_text() for path in files)])
+
+
+def test_a_ratio_inside_the_tolerance_does_not_pass_while_its_interval_leaves_it():
+    options = ["--by", "route", "--baseline", "old->old", "--fail-over", "10%"]
+    result = secmig("compare", GATE / "gate-wide.csv", *options)
+    assert (result.exit_code, "1.085 [0.760, 1.550]" in result.stderr) == (1, True)
+    assert result.stderr.splitlines()[-1].startswith("gate undecided")

@@ -19,6 +19,7 @@ from secmig.records.run_folder import RunFolder
 from secmig.study.images import PROGRAMS
 from secmig.study.rig import open_rig
 from secmig.study.runner import make_manifest, run_plan
+from secmig.study.schedule import TrialSchedule
 from support.lab import QUICK, SMALL, around, eventually, exported, plan_of, run_one, secmig, toml
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
@@ -133,7 +134,7 @@ def test_a_host_that_stays_away_stops_the_run_with_its_other_trials_unrecorded(
         with monkeypatch.context() as patch, folder.writing(make_manifest(plan, ""), text):
             around(patch, QmpMove, "start", after=lock_out)
             with pytest.raises(MachineError, match="two has not come back within 4 s"):
-                run_plan(plan, folder)
+                run_plan(plan, folder, TrialSchedule(plan, folder))
     finally:
         site.hosts[1].run(["mv", "/etc/ssh/away", "/etc/ssh/ops"])
     assert [trial.outcome for trial in folder.trials()] == ["failed"]

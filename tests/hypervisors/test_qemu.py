@@ -49,8 +49,8 @@ def test_a_page_that_overflows_xbzrle_counts_once(migrate):
 
 def test_the_planner_knows_the_labs_qemu(rig):
     host = rig.fleet.host("fast", Virtualization.PLAIN)
-    assert cpu_models.on(host, options.program(host)) == cpu_models.on_own_hosts()
-    assert cpu_models.flags_on(host, options.program(host)) == cpu_models.own_flags()
+    assert cpu_models.on(host) == cpu_models.on_own_hosts()
+    assert cpu_models.flags_on(host) == cpu_models.own_flags()
     assert host.provenance().versions["qemu"].startswith("{}.{}.".format(*OWN_VERSION))
 
 
@@ -162,7 +162,7 @@ def test_qmp_drives_debian_12s_qemu(monkeypatch, unknown_qemu):
             assert (row.outcome, row.reason[:8]) == ("unsupported", "QEMU 7.2")
         assert {host.provenance().versions["qemu"][:3] for host in rig.fleet.used} == {"7.2"}
         old = rig.fleet.host("fast", Virtualization.PLAIN)
-        assert "Skylake-Client" in cpu_models.on(old, options.program(old))
+        assert "Skylake-Client" in cpu_models.on(old)
 
         monkeypatch.undo()
         upgrade = run_one(rig, small_plan(route="fast->local"))

@@ -3,78 +3,20 @@
 import dataclasses
 import json
 import shutil
-from contextlib import nullcontext
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
-import typer
 
-from secmig.cli import analyse, studies
 from secmig.hosts import profiles
 from secmig.records.errors import InputError
 from secmig.records.run_folder import RunFolder
-from secmig.records.trial import Series, Trial
-from secmig.study import file, host_tables, preflight, runner, shards
+from secmig.study import file, host_tables, shards
 from secmig.study.study import StudySettings
 from support.lab import plan_of, toml
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 SSH, TLS = "ssh:aes128-gcm", "tls:aes256-gcm"
 MATRIX = {"tunnel": ["none", SSH], "mode": ["precopy", "postcopy"]}
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Runs a study's text. `planted` holds what the trials of each tunnel find."""
-    ran, findings = [], {}
-
-    def run_trial(plan, planned, rig):
-        ran.append(planned)
-        cell, refusal = planned.planned.cell, planned.planned.unsupported
-        cipher = str(cell.get("tunnel")).partition(":")[2] or None
-        found = {"outcome": "unsupported" if refusal else "completed", "memory_verified": True}
-        found |= {"cipher_seen": cipher, "verified": True}
-        if plan.study.settings.audit:
-            found |= {"plaintext_seen": not cipher, "stranger_refused": cipher and True}
-        found |= findings.get(cell.get("tunnel"), {})
-        runner.command_log.debug("attempt %d", planned.attempt)
-        trial = Trial(
-            trial=planned.name,
-            attempt=planned.attempt,
-            kind=plan.study.settings.kind,
-            repeat=planned.repeat,
-            started="",
-            emulated=None,
-            outcome=found.pop("outcome"),
-            reason=refusal,
-            factors=dict(cell),
-            metrics=found,
-        )
-        return trial, SimpleNamespace(stops_run=False, series=Series(switchover_s=planned.attempt))
-
-    rig = SimpleNamespace(fleet=SimpleNamespace(used=set()))
-    monkeypatch.setattr(runner, "run_trial", run_trial)
-    monkeypatch.setattr(runner, "open_rig", lambda study: nullcontext(rig))
-    monkeypatch.setattr(runner, "sweep_abandoned", list)
-    for name in ("check_machine", "check_remote_hosts", "images_of"):
-        monkeypatch.setattr(preflight, name, lambda *_: [])
-    monkeypatch.setattr(analyse, "conclude", lambda folder: None)
-
-    def run(text, out="out", planted=None, **options):
-        ran.clear()
-        findings.clear()
-        findings.update(planted or {})
-        (path := tmp_path / "study.toml").write_text(text)
-        status = 0
-        try:
-            studies.run(str(path), tmp_path / out, **options)
-        except typer.Exit as ending:
-            status = ending.exit_code
-        said, folder = capsys.readouterr().err, RunFolder(tmp_path / out)
-        return SimpleNamespace(status=status, ran=list(ran), said=said, folder=folder)
-
-    return run
 
 
 def study(tables="", settings=None, **levels):

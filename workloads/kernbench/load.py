@@ -46,7 +46,7 @@ class KernbenchLoad(Load):
     factors = (Factor("kernbench_target", "short", choice(*TARGETS)),)
     programs = (BUILDS,)
     unit = "builds"
-    whole_builds = True
+    whole_builds = needs_windows = True
     own_guest_because = "kernbench builds from a disk that secmig gives its own guests"
     disk = Image("kernbench", [_TOOLCHAIN, _HERE / "pack.sh"], _pack)
 

@@ -47,7 +47,7 @@ class Redis(Load):
 
     factors = (WORKING_SET, Factor("request_rate", 100, _request_rate, "per_s"))
     programs = (CLIENT,)
-    needs_client = True
+    needs_client = needs_windows = True
     own_guest_because = "the servers run from a disk that secmig gives its own guests"
     disk = Image("services", [_ROOT, _HERE / "pack.sh"], _pack)
     program_bytes = 16 * MIB

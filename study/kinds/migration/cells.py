@@ -21,7 +21,7 @@ from secmig.records.factors import Cell
 from secmig.records.proofs import disk_tunnel
 from secmig.records.units import PAGE_BYTES, percent, show_size
 from secmig.study.images import GUEST
-from secmig.study.kinds import guests
+from secmig.study.kinds import builds, guests
 from secmig.study.kinds.migration.factors import LOAD_FACTORS
 from secmig.study.kinds.typed import typed, with_levels
 from secmig.study.rig import Rig
@@ -117,8 +117,8 @@ def migration_of(cell: Cell, rig: Rig) -> Migration:
     """This starts the cell's hosts."""
     method, settings = method_of(cell, rig.study), rig.study.settings
     source, destination = (
-        rig.fleet.host(name, method.hypervisor.virtualization, instance)
-        for instance, name in enumerate(host_names(cell))
+        rig.fleet.host(name, method.hypervisor.virtualization, end, builds.of(cell)[end])
+        for end, name in enumerate(host_names(cell))
     )
     client, address = None, GUEST_ADDRESS
     if source.owned:

@@ -62,6 +62,10 @@ class ConvergenceKind(MigrationKind):
         search_s = USUAL_MIGRATIONS * (one.trial_s + study.settings.patience_s / 2)
         return dataclasses.replace(one, trial_s=search_s)
 
+    def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
+        """The search steers by the workload's rates."""
+        return self.run(cell, rig)
+
     def _with_fixed(self, cell: Cell) -> Cell:
         return cell.but(**_FIXED)
 

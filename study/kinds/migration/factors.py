@@ -10,7 +10,7 @@ from secmig.records.factors import Factor, Scalar, choice, flag, whole
 from secmig.records.qemu_limits import MOST_CHANNELS
 from secmig.records.units import MIB, percent, size_bytes, time_s
 from secmig.study.keys import within
-from secmig.study.kinds import guests
+from secmig.study.kinds import builds, guests
 from secmig.tunnels.table import tunnel
 from secmig.workloads.disk.encryption import PLAIN, STORAGES
 from secmig.workloads.table import LOADS
@@ -34,6 +34,7 @@ def factors(hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         Factor("tunnel", "none", _tunnel),
         Factor("guest", None, choice(*hosts)),
         Factor("route", "fast->fast", route),
+        builds.QEMU,
         guests.LINK,
         Factor("downtime_limit", "300ms", _downtime_ms, "ms"),
         Factor("channels", 1, whole(1, MOST_CHANNELS)),

@@ -1,23 +1,27 @@
 """`kind = "migration"`."""
 
 from collections.abc import Mapping, Set
+from dataclasses import replace
 
 from secmig.hosts.profiles import Profile
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import HOST_CPU, HOST_CPU_WITHOUT_AES
 from secmig.migration import outcome
-from secmig.migration.description import Migration
+from secmig.migration.description import Migration, Windows
 from secmig.migration.outcome import Findings
 from secmig.migration.result import Audit
 from secmig.migration.trial import migrate
 from secmig.records.factors import Cell, Factor
 from secmig.records.trial import Outcome
-from secmig.study.kinds import guests
+from secmig.study.kinds import builds, guests
 from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, estimates, factors, refusals
 from secmig.study.kinds.migration.own_vm import OwnVmKind
 from secmig.study.rig import Rig
-from secmig.study.study import Study
+from secmig.study.study import Study, StudySettings
+
+#: These show the downtime, and are too short for the workload's rates.
+BRIEF = Windows(0.2, 0.1, rated=False)
 
 
 class MigrationKind(Kind):
@@ -49,7 +53,8 @@ class MigrationKind(Kind):
 
     def refusal(self, cell: Cell, study: Study) -> str | None:
         method = cells.method_of(self._with_fixed(cell), study)
-        return refusals.refusal(method, _hosts(cell, study), study.settings)
+        reason = builds.refusal(cell, study, cells.host_names(cell), method.hypervisor)
+        return reason or refusals.refusal(method, _hosts(cell, study), study.settings)
 
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return cells.host_names(cell)
@@ -78,7 +83,18 @@ class MigrationKind(Kind):
         return estimates.estimate(method, _hosts(cell, study), study.settings.audit)
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        migration = cells.migration_of(self._with_fixed(cell), rig)
+        return self._audited(cells.migration_of(self._with_fixed(cell), rig), rig)
+
+    def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
+        """The workload's rates need the long windows, and the cell's first trial has given them."""
+        migration = cells.migration_of(cell, rig)
+        method, usual = migration.method, StudySettings()
+        chosen = method.windows != Windows(usual.window_before_s, usual.window_after_s)
+        if chosen or method.content.load.needs_windows or migration.testbed.route.time_scale > 1:
+            return self._audited(migration, rig)
+        return self._audited(replace(migration, method=replace(method, windows=BRIEF)), rig)
+
+    def _audited(self, migration: Migration, rig: Rig) -> Findings:
         findings = self._measure(migration, rig)
         if findings.outcome is Outcome.UNSUPPORTED:
             return findings
@@ -96,4 +112,5 @@ class MigrationKind(Kind):
 
 
 def _hosts(cell: Cell, study: Study) -> dict[str, Profile]:
-    return {name: study.hosts[name] for name in cells.host_names(cell)}
+    names = cells.host_names(cell)
+    return dict(zip(names, builds.profiles(cell, study, names), strict=True))

@@ -1,0 +1,240 @@
+"""Finds which ratios of a run are decided, and what it would take to decide the others.
+
+The runner asks this after each round, and the report asks it of the stored trials.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import pandas as pd
+
+from secmig.analysis.load.frames import Row, numbers
+from secmig.analysis.stats import comparison, costs, gate, intervals
+from secmig.analysis.stats.cells import (
+    ATTEMPTED,
+    COMPLETED,
+    STOPPED,
+    Cells,
+    Flags,
+    ended,
+    measured,
+    naming,
+    only,
+    values,
+    varying,
+)
+from secmig.analysis.stats.comparison import Comparison, Contrast
+from secmig.analysis.stats.intervals import LOOK_TAIL, LOOKS, Estimate
+from secmig.analysis.stats.noise import Noise, noise_of
+from secmig.analysis.stats.pairing import Pairing
+from secmig.records.errors import InputError
+from secmig.records.run_folder import Gate, Goal
+
+#: A cost needs no more precision once its whole interval is above this.
+LARGE = 3
+#: A gate gives up on a cell after this many repeats, since a ratio at the tolerance never decides.
+MOST_GATE_REPEATS = 100
+#: A cell that has not completed this many times is not tried again.
+TRIES = 2
+#: A repeat takes about this long beside its migration, until the run has shown its own figure.
+_HARNESS_S = 2.0
+
+
+class Answer(StrEnum):
+    OPEN = "open"
+    DECIDED = "decided"
+    LARGE = "large"
+    #: Too many of its trials were stopped or failed for an interval to mean anything.
+    INCOMPLETE = "incomplete"
+    #: It is still open after the most repeats that a run gives it.
+    GIVEN_UP = "given up"
+
+
+@dataclass(frozen=True)
+class CellQuestion:
+    """Asks for one figure of one cell: its ratio to its baseline, or else its own mean."""
+
+    cell: Row
+    metric: str
+    #: The attempted trials of the cell and of its baseline, which may be empty.
+    trials: pd.DataFrame
+    baseline: pd.DataFrame
+    estimate: Estimate | None
+    answer: Answer
+    #: About this many more repeats would decide it.
+    more_repeats: int
+    #: The cell is about this many times slower than its baseline.
+    slowness: float = 1
+    test: gate.GateTest | None = None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Holds all that a run has asked, and how far it has come."""
+
+    costs: Sequence[CellQuestion] = ()
+    gated: Sequence[CellQuestion] = ()
+    #: These are null without a gate, and until its baseline has run.
+    contrast: Contrast | None = None
+    ruling: gate.Ruling | None = None
+
+    @property
+    def open(self) -> list[CellQuestion]:
+        """A gate that has failed leaves nothing worth repeating."""
+        if self.ruling and (self.ruling.lost or any(map(_at_look, self.ruling.regressions))):
+            return []
+        return [asked for asked in (*self.costs, *self.gated) if asked.answer is Answer.OPEN]
+
+
+def standing(trials: pd.DataFrame, goal: Goal) -> Standing:
+    """`trials` are those of one run, prepared."""
+    attempted = only(trials, ATTEMPTED)
+    if attempted.empty:
+        return Standing()
+    questions = list(_of_costs(attempted, goal.precision_pct)) if goal.precision_pct else []
+    if not goal.gate:
+        return Standing(questions)
+    try:
+        contrast = contrast_of(trials, goal.gate)
+    except InputError:
+        # The gate was checked against the plan, so the run was cut short before its baseline.
+        return Standing(questions)
+    comparisons = comparison.compare(trials, contrast)
+    ruling = gate.judge(trials, contrast, comparisons, goal.gate.tolerance_pct)
+    return Standing(questions, list(_of_gate(trials, comparisons, ruling)), contrast, ruling)
+
+
+def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:
+    return comparison.ask(trials, asked.by, asked.baseline, asked.metrics, asked.per, asked.ignore)
+
+
+def repeat_times_s(trials: pd.DataFrame) -> "pd.Series[float]":
+    """Returns, beside each trial, how long one more repeat of its cell should take.
+
+    A cell's first trial also pays for boots and audits, so later repeats are the better guide.
+    """
+    cells, whole_s = Cells(trials, varying(trials)).ids, numbers(trials, "trial_time_s")
+    repeat, moving_s = numbers(trials, "repeat"), numbers(trials, "total_time_s")
+    later = repeat > repeat.groupby(cells).transform("min")
+    around_s = (whole_s - moving_s)[later].dropna()
+    usual_s = _HARNESS_S if around_s.empty else float(around_s.median())
+    guess_s = (moving_s + usual_s).fillna(whole_s).groupby(cells).transform("median")
+    return whole_s.where(later).groupby(cells).transform("median").fillna(guess_s).fillna(0)
+
+
+def more_time_s(questions: Sequence[CellQuestion], trials: pd.DataFrame) -> float:
+    """Estimates the time that would decide these questions. They share their baselines' trials."""
+    times_s, repeats = repeat_times_s(trials), dict[int, int]()
+    for question in questions:
+        for side in (question.trials, question.baseline):
+            if not side.empty:
+                first = side.index.min()
+                repeats[first] = max(repeats.get(first, 0), question.more_repeats)
+    return math.fsum(times_s[first] * more for first, more in repeats.items())
+
+
+def _of_costs(trials: pd.DataFrame, precision_pct: float) -> Iterator[CellQuestion]:
+    by, metrics = costs.HEADLINES[trials["kind"].iloc[0]]
+    names = naming(trials)
+    apart = [name for name in varying(trials) if name in costs.NEVER_POOLED and name != by]
+    cells = Cells(trials, [*apart, *varying(trials), by])
+    own_costs = {metric: costs.costs(cells, apart, by, metric) for metric in metrics}
+    asked, baselines = [], set[int]()
+    for index, (levels, own) in enumerate(cells):
+        metric = (measured(own, metrics) or metrics)[0]
+        cost, cell = own_costs[metric][index], {name: levels[name] for name in names}
+        if cost and (ratio := cost.ratio) and ratio.pairing.shared.any():
+            baseline = _side(trials, ratio.pairing, ratio.pairing.shared, ours=False)
+            if ended(baseline, COMPLETED).any():
+                baselines.update(baseline.index)
+                repeats = min((each.level.size for each in ratio.cells), default=0)
+                estimate, noise = ratio.estimate, noise_of([c for c in ratio.cells if c.positive])
+                slowness = max(ratio.at_least or (estimate.value if estimate else 1), 1)
+                answer, more = _incomplete(own, repeats) or stopping_rule(
+                    noise, repeats, precision_pct, slowness
+                )
+                yield CellQuestion(cell, metric, own, baseline, estimate, answer, more, slowness)
+                continue
+        asked.append((cell, metric, own))
+    for cell, metric, own in asked:
+        if baselines.isdisjoint(own.index):
+            yield _of_mean(cell, metric, own, precision_pct)
+
+
+def _of_mean(cell: Row, metric: str, trials: pd.DataFrame, precision_pct: float) -> CellQuestion:
+    figures = values(trials, metric)
+    figures, nothing = figures[figures > 0], trials.iloc[:0]
+    size, estimate, noise = len(figures), intervals.mean(figures, LOOK_TAIL), None
+    if size > 1:
+        noise = Noise(figures.var(ddof=1) / figures.mean() ** 2 / size, size - 1)
+    answer, more = _incomplete(trials, size) or stopping_rule(noise, size, precision_pct)
+    return CellQuestion(cell, metric, trials, nothing, estimate, answer, more)
+
+
+def _incomplete(trials: pd.DataFrame, repeats: int) -> tuple[Answer, int] | None:
+    # One stopped trial leaves a cell only a lower bound, however often it is repeated.
+    stopped = len(trials) >= TRIES and ended(trials, STOPPED).any()
+    return (
+        (Answer.INCOMPLETE, 0) if stopped or len(trials) - repeats >= max(TRIES, repeats) else None
+    )
+
+
+def stopping_rule(
+    noise: Noise | None, repeats: int, precision_pct: float, cost: float = 1
+) -> tuple[Answer, int]:
+    """Says whether a figure needs more repeats, and about how many."""
+    if noise is None:
+        return Answer.OPEN, LOOKS[0] - repeats
+    wanted, margin = math.log1p(precision_pct / 100), noise.margin(LOOK_TAIL)
+    if repeats in LOOKS and margin <= wanted:
+        return Answer.DECIDED, 0
+    if math.log(cost / LARGE) > margin:
+        return Answer.LARGE, 0
+    if repeats >= LOOKS[-1]:
+        return Answer.GIVEN_UP, 0
+    return Answer.OPEN, _next_look(noise.repeats_for(wanted, repeats, LOOK_TAIL)) - repeats
+
+
+def _of_gate(
+    trials: pd.DataFrame, comparisons: Sequence[Comparison], ruling: gate.Ruling
+) -> Iterator[CellQuestion]:
+    names = naming(trials)
+    tests = {(id(test.comparison), test.index): test for test in ruling.tests}
+    needed = {id(test): repeats for test, repeats in ruling.undecided}
+    for each in comparisons:
+        pairing = each.ratio.pairing
+        for index in np.flatnonzero(pairing.shared).tolist():
+            chosen = np.arange(len(pairing.cells)) == index
+            own, baseline = (_side(trials, pairing, chosen, ours) for ours in (True, False))
+            test = tests.get((id(each), index))
+            repeats = int(test.repeats) if test else 0
+            suspect = ruling.suspected and not ended(own, COMPLETED).all()
+            if not (test or suspect):
+                answer = Answer.INCOMPLETE if len(own) >= TRIES else Answer.OPEN
+            elif repeats in LOOKS and id(test) not in needed and not suspect:
+                answer = Answer.DECIDED
+            else:
+                answer = Answer.GIVEN_UP if len(own) >= MOST_GATE_REPEATS else Answer.OPEN
+            more = _next_look(max(needed.get(id(test)) or 0, repeats + 1)) - repeats
+            cell, estimate = Cells(own, names).levels[0], test.estimate if test else None
+            yield CellQuestion(
+                cell, each.ratio.metric, own, baseline, estimate, answer, more, 1, test
+            )
+
+
+def _side(trials: pd.DataFrame, pairing: Pairing, cells: Flags, ours: bool) -> pd.DataFrame:
+    """Returns one side's trials in some of a pairing's cells, with all their columns."""
+    chosen: Flags = cells[pairing.cells.ids] & (pairing.ours == ours)
+    return trials.loc[pairing.trials.index[chosen]]
+
+
+def _at_look(test: gate.GateTest) -> bool:
+    """The test over all cells has no size of its own, so it counts from the first look on."""
+    return test.repeats in LOOKS if test.index is not None else test.repeats >= LOOKS[0]
+
+
+def _next_look(repeats: int) -> int:
+    return next((look for look in LOOKS if look >= repeats), repeats)

@@ -1,0 +1,74 @@
+"""Lays the command line's precision, budget and gate over a study."""
+
+import dataclasses
+from pathlib import Path
+
+from secmig.records import columns
+from secmig.records.errors import InputError, located
+from secmig.records.run_folder import Gate
+from secmig.study import shards
+from secmig.study.file import BUDGET, PRECISION
+from secmig.study.kinds import builds
+from secmig.study.plan import Plan
+from secmig.study.study import Study
+
+
+def with_goal(
+    study: Study, repeats: int | None, precision: str | None, budget: str | None, gate: Gate | None
+) -> Study:
+    """`--repeats` alone asks for that many and no more. A gate drops the study's precision."""
+    settings = study.settings
+    if not (precision or budget or gate):
+        fixed = dataclasses.replace(
+            settings, repeats=repeats or 0, precision_pct=None, budget_s=None
+        )
+        return dataclasses.replace(study, settings=fixed) if repeats else study
+    precision_pct, budget_s = None if gate else settings.precision_pct, settings.budget_s
+    if precision:
+        with located("--precision"):
+            precision_pct = PRECISION(precision if "%" in precision else f"{precision}%")
+    if budget:
+        with located("--budget"):
+            budget_s = BUDGET(budget)
+    least = repeats or (settings.repeats if study.goal else 1)
+    settings = dataclasses.replace(
+        settings, repeats=least, precision_pct=precision_pct, budget_s=budget_s
+    )
+    return dataclasses.replace(study, settings=settings, gate=gate)
+
+
+def with_checked_gate(plan: Plan) -> Plan:
+    """Spells the gate as the records will, and refuses one that this plan could never decide."""
+    # A plan without a gate has no time for pandas.
+    import pandas as pd
+
+    from secmig.analysis.load import frames
+    from secmig.analysis.stats import cells, comparison, costs, questions
+
+    gate, kind = plan.study.gate, plan.study.settings.kind
+    assert gate
+    # These rows only show which cells there are to pair.
+    figures = dict.fromkeys(columns.METRICS[kind], 1)
+    rows = [{"kind": kind, **planned.levels, **figures} for planned in plan.cells]
+    trials = cells.prepared(frames.typed(pd.DataFrame(rows, dtype=object)))
+    baseline, metrics = gate.baseline, gate.metrics or costs.HEADLINES[kind][1]
+    if frames.resolve(trials, gate.by) == builds.QEMU.column:
+        with located("--baseline"):
+            baseline = str(builds.QEMU.parse(builds.anchored(baseline, _home(plan, baseline))))
+    gate = gate.model_copy(update={"baseline": baseline, "metrics": metrics})
+    contrast = questions.contrast_of(trials, gate)
+    comparison.require_pairs(trials, contrast, comparison.compare(trials, contrast))
+    if contrast.by == "hypervisor" and contrast.baseline == "auto":
+        raise InputError("--baseline auto names no hypervisor that a trial records: use kvm or tcg")
+    if plan.split and not all(shards.keeps_together(each.cell, contrast.by) for each in plan.cells):
+        raise InputError(f"shards part the levels of {contrast.by}, so no shard can compare them")
+    gate = gate.model_copy(update={"by": contrast.by, "metrics": tuple(contrast.metrics)})
+    return dataclasses.replace(plan, study=dataclasses.replace(plan.study, gate=gate))
+
+
+def _home(plan: Plan, baseline: str) -> Path:
+    """A baseline may be typed as the study file has it, whose paths start beside that file."""
+    levels = {planned.cell.get("qemu") for planned in plan.cells}
+    return (
+        plan.study.folder if builds.anchored(baseline, plan.study.folder) in levels else Path.cwd()
+    )
