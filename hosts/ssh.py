@@ -24,9 +24,15 @@ log = logging.getLogger(__name__)
 #: A host that hears nothing from the controller for this long ends all that secmig started.
 LEASE_S = 30
 
-_SETTINGS = ["BatchMode=yes", "ControlPersist=no", "ForwardAgent=no", "RemoteCommand=none"]
+_SETTINGS = [
+    "BatchMode=yes",
+    "ControlPersist=no",
+    "ForwardAgent=no",
+    "RemoteCommand=none",
+    "ClearAllForwardings=yes",
+]
 # An ordinary user's PATH often lacks the folders that hold sshd and xl.
-_WITH_SBIN = ["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin; exec "$@"', "sh"]
+ADD_SBIN = "PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin"
 
 
 class SshHost(Host):
@@ -40,7 +46,7 @@ class SshHost(Host):
     ) -> None:
         super().__init__(name, programs)
         self._profile = profile
-        self._settings = [*_SETTINGS, *settings]
+        self._settings = settings
         self._staged: dict[str, PurePosixPath] = {}
         self.bridge = profile.bridge
         self.ports = profile.ports
@@ -54,8 +60,8 @@ class SshHost(Host):
         self._control = scratch / f"ssh-{secrets.token_hex(3)}"
         lease_s = LEASE_S * self.time_scale
         keeper = script(SCRIPTS / "keeper.sh", lease_s)
-        alive = ["-o", f"ServerAliveInterval={lease_s // 3}", "-o", "ServerAliveCountMax=3"]
-        master = self._ssh("-o", "ControlMaster=yes", "-o", "ClearAllForwardings=yes", *alive)
+        alive = [f"ServerAliveInterval={lease_s // 3}", "ServerAliveCountMax=3"]
+        master = self._ssh("ControlMaster=yes", *alive)
         done = threading.Event()
 
         def renew_lease() -> None:
@@ -90,14 +96,8 @@ class SshHost(Host):
         if not self.alive:
             raise SecmigError(f"the connection to {self.name} is lost: {self._master.output}")
         # Past the server's MaxSessions, ssh would log in again, outside the keeper's lease.
-        alone = [
-            "ControlMaster=no",
-            "ProxyCommand=false",
-            "ClearAllForwardings=yes",
-            "LogLevel=ERROR",
-        ]
-        options = [f"-o{setting}" for setting in alone]
-        return [*self._ssh(*options), _remote(command)]
+        alone = ("ControlMaster=no", "ProxyCommand=false", "LogLevel=ERROR")
+        return [*self._ssh(*alone), _remote(command)]
 
     def stage(self, image: Image) -> PurePosixPath:
         if image.digest not in self._staged:
@@ -126,32 +126,25 @@ class SshHost(Host):
                 run_here([*control, "-O", "cancel", "host"])
             local.unlink(missing_ok=True)
 
-    def _ssh(self, *options: str) -> Command:
-        config = ["-F", str(self._profile.config)] if self._profile.config else []
-        settings = [word for setting in self._settings for word in ("-o", setting)]
-        return [
-            "ssh",
-            "-Tx",
-            *config,
-            "-S",
-            self._control,
-            *options,
-            *settings,
-            "--",
-            self._profile.target,
-        ]
+    def _ssh(self, *settings: str) -> Command:
+        login = ssh_command(self._profile.target, self._profile.config, *settings, *self._settings)
+        return [login[0], "-S", self._control, *login[1:]]
+
+
+def ssh_command(destination: str, config: Path | None, *settings: str) -> list[str]:
+    """Builds the command that logs in, with no prompt and none of the user's forwards."""
+    options = [f"-o{setting}" for setting in (*settings, *_SETTINGS)]
+    return ["ssh", "-Tx", *(["-F", str(config)] if config else []), *options, "--", destination]
 
 
 def host_key(profile: SshProfile) -> str | None:
     """Logs in, and gives the type and fingerprint of the key that the host showed."""
-    config = ["-F", str(profile.config)] if profile.config else []
-    settings = [*_SETTINGS, "ControlPath=none", "ClearAllForwardings=yes", "LogLevel=DEBUG1"]
-    options = [f"-o{setting}" for setting in settings]
-    said = run_here(["ssh", "-nTx", *config, *options, "--", profile.target, "true"])
+    login = ssh_command(profile.target, profile.config, "ControlPath=none", "LogLevel=DEBUG1")
+    said = run_here([*login, "true"])
     # A jump host's key comes before the host's own.
     keys = re.findall(r"Server host (?:key|certificate): (\S+ [^\s,]+)", said)
     return keys[-1] if keys else None
 
 
 def _remote(command: Command) -> str:
-    return "exec " + shlex.join(map(str, [*_WITH_SBIN, *command]))
+    return "exec " + shlex.join(map(str, ["sh", "-c", f'{ADD_SBIN}; exec "$@"', "sh", *command]))

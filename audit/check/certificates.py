@@ -22,7 +22,7 @@ def note_validity(settings: HostSettings, endpoint: TlsEndpoint, now: datetime) 
         return
     for role, side in endpoint.sides.items():
         if side.refusal:
-            facts = {"program": endpoint.program, "reason": side.refusal}
+            facts = {"program": endpoint.program, "user": endpoint.user, "reason": side.refusal}
             settings.note(_RULE, RuleStatus.FAIL, "refused", **facts)
         _note_strength_and_expiry(settings, side.authority_path, side.authorities, side, now)
         for identity in side.identities:

@@ -14,8 +14,8 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from secmig.audit.check import certificates, ciphers, logins, peers, wording
 from secmig.audit.check.targets import CheckTarget, host_name
+from secmig.hosts.ssh_shell import HostLostError, connected
 from secmig.platforms.reading.host import HostReader
-from secmig.platforms.reading.session import HostLostError, connected
 from secmig.platforms.reading.settings import HostSettings
 from secmig.platforms.table import READERS
 from secmig.records.check import CertificateRecord, CheckRecord, HostCheck, Rule

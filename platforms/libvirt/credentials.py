@@ -100,7 +100,7 @@ def _qemu_refusal(
         return None
     if reply.status != 1 or not (reasons := re.findall("^qemu-io: (.*)", reply.error, re.M)):
         raise UnreadableError("command-failed", command=command, error=reply.error)
-    return f"as {account.name}, it says: {reasons[-1]}"
+    return str(reasons[-1])
 
 
 def daemon_options(
@@ -144,4 +144,4 @@ def _client_refusal(host: HostReader) -> str | None:
     reply = host.attempt(*command, as_root=True)
     if reply.status != 1 or not (reasons := re.findall("^error: (.*)", reply.error, re.M)):
         raise UnreadableError("command-failed", command=command, error=reply.error)
-    return None if _NOWHERE in reasons[-1] else f"as a client, it says: {reasons[-1]}"
+    return None if _NOWHERE in reasons[-1] else str(reasons[-1])

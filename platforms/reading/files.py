@@ -29,10 +29,14 @@ def permitted(host: HostReader, path: str, permission: str = "r") -> set[str]:
     names = {"root"}
     for kind, number in granted:
         if kind == "user":
-            names.add(owner.name if (owner := host.account(number)) else f"uid {number}")
+            names.add(_name_of(host, number))
         else:
             names |= host.members(number) if kind == "group" else {EVERYONE}
     return names
+
+
+def _name_of(host: HostReader, uid: int) -> str:
+    return account.name if (account := host.account(uid)) else f"uid {uid}"
 
 
 def note_key(host: HostReader, settings: HostSettings, path: str, users: Collection[str]) -> None:
@@ -65,13 +69,14 @@ def note_writers(
         if not (status := host.status(str(place))):
             continue
         # An owner can change the mode. In a sticky folder, others can replace only their own files.
-        writers = {owner.name if (owner := host.account(status.uid)) else f"uid {status.uid}"}
+        writers = {owner := _name_of(host, status.uid)}
         inside = (host.status(str(other)) for other in places if other.parent == place)
-        if not status.mode & stat.S_ISVTX or not all(inside):
-            writers |= permitted(host, str(place), "w") if status.mode & 0o022 else set()
+        is_sticky = status.mode & stat.S_ISVTX and all(inside)
+        if status.mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_sticky:
+            writers |= permitted(host, str(place), "w")
         if strangers := sorted(writers - {"root", *users}):
             is_shielded = _closed_folder(host, str(place), strangers, users)
-            facts = {"path": str(place), "writers": strangers}
+            facts = {"path": str(place), "owner": owner, "writers": strangers}
             level = RuleStatus.WARN if is_shielded else RuleStatus.FAIL
             settings.note(Rule.PEER_VERIFIED, level, "writable", **facts)
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from secmig.hosts.ssh_shell import ShellReply, ShellSession
 from secmig.hosts.templates import script
-from secmig.platforms.reading.session import ShellReply, ShellSession
 from secmig.records.errors import SecmigError
 
 NOT_FOUND = 127

@@ -71,6 +71,8 @@ class SpareKey:
 class TlsEndpoint:
     #: The program that speaks TLS. Only endpoints of the same program meet.
     program: str
+    #: The account that opens its files.
+    user: str
     verifies_clients: bool
     #: Patterns for the subjects of the clients that it accepts, or None for any.
     allowed_subjects: list[str] | None

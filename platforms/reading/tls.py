@@ -65,7 +65,9 @@ def pairs_in_use(
 
 
 def read(host: HostReader, settings: HostSettings, options: TlsOptions) -> TlsEndpoint:
-    endpoint = TlsEndpoint(options.program, options.verifies_clients, options.allowed_subjects)
+    endpoint = TlsEndpoint(
+        options.program, options.accounts[0], options.verifies_clients, options.allowed_subjects
+    )
     with settings.reading(Rule.CIPHER_POLICY, Rule.PEERS_TRUSTED, Rule.SETTINGS_IN_EFFECT):
         allowed = gnutls.expand(host, options.program, options.priority)
         endpoint.policy_files = [allowed.policy] if allowed.policy else []

@@ -6,7 +6,7 @@ import pytest
 
 from secmig.audit.check import targets, wording
 from secmig.audit.check.targets import CheckTarget
-from secmig.platforms.reading import session
+from secmig.hosts import ssh_shell
 from secmig.records.errors import InputError
 from support.source import SOURCES
 
@@ -56,12 +56,12 @@ def test_a_command_gets_more_input_than_a_pipe_holds():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
     text = "it's $(a) 100%s\\n\n" * 20_000
     with subprocess.Popen(["sh"], **pipes) as shell:
-        assert session.ShellSession(shell, 60).run(["cat"], text).output == text
+        assert ssh_shell.ShellSession(shell, 60).run(["cat"], text).output == text
 
 
 def test_a_host_that_is_slow_with_every_answer_runs_out_of_time():
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen(["sh"], **pipes) as shell, pytest.raises(session.HostLostError):
-        connection = session.ShellSession(shell, 0.2)
+    with subprocess.Popen(["sh"], **pipes) as shell, pytest.raises(ssh_shell.HostLostError):
+        connection = ssh_shell.ShellSession(shell, 0.2)
         for _ in range(13):
             connection.run(["sleep", "0.1"])

@@ -88,12 +88,13 @@ def test_a_public_authority_in_the_bundle_fails_and_reaches_the_metrics(fleet, s
     assert len(listed) == int(fleet.sh(HOST, f"grep -c BEGIN {PKI}/ca-cert.pem"))
 
 
-def test_an_authority_is_listed_wherever_gnutls_finds_it(fleet):
-    hidden = Issuer("hidden").pem
+def test_a_new_authority_is_found_wherever_gnutls_would_find_it(fleet, tmp_path):
+    nightly, hidden = ["--out", tmp_path, "--since", tmp_path], Issuer("hidden").pem
+    assert fleet.check(*nightly).status == 0
     fleet.write(HOST, {f"{PKI}/ca-cert.pem": f"\ufeff{fleet.issuer.pem.strip()} {hidden}"})
-    outcome = fleet.check()
-    assert outcome.faults(HOST) == {}
-    assert "CN=hidden" in [each["subject"] for each in outcome.hosts[HOST]["certificates"]]
+    outcome = fleet.check(*nightly)
+    assert (outcome.status, outcome.faults(HOST)) == (1, OPEN)
+    assert "CN=hidden" in outcome.finding(HOST, "peer-verified")["detail"]
 
 
 def test_a_qemu_that_is_older_than_gnutlss_settings_is_named(fleet):

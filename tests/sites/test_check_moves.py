@@ -9,7 +9,7 @@ from tests.sites.planted import HOST, PLANTED, UNTRUSTED
 
 pytestmark = pytest.mark.lab
 
-VM = "bare"
+VM, DESCRIPTION = "bare", (images.FILES / "bare.xml").read_text()
 ROOTS = [
     pytest.param(images.DEBIAN_12_ROOT, id="9.0", marks=pytest.mark.site),
     pytest.param(images.HOST_ROOT, id="11", marks=pytest.mark.full),
@@ -38,9 +38,7 @@ def arrives(fleet, way, source="node1", destination=HOST):
         fleet.restart(source)
     if way == "stranger":
         fleet.sh(source, f"rm {PKI}/client-*")
-    site.hosts[source].feed(
-        ["virsh", "create", "/dev/fd/0"], (images.FILES / "bare.xml").read_text()
-    )
+    site.hosts[source].feed(["virsh", "create", "/dev/fd/0"], DESCRIPTION)
     try:
         uri = f"qemu+ssh://{destination}/system"
         site.run(source, "virsh", "migrate", "--live", *options, VM, uri)
@@ -67,6 +65,17 @@ def test_qemus_own_account_must_be_able_to_read_its_key(fleet):
     assert (fleet.check().faults(HOST), arrives(fleet, "tls")) == (UNTRUSTED, False)
     fleet.sh(HOST, f"chown libvirt-qemu {PKI}/*-key.pem")
     assert (fleet.check().faults(HOST), arrives(fleet, "tls")) == ({}, True)
+
+
+def test_a_vm_that_is_older_than_gnutlss_settings_is_found(fleet):
+    fleet.site.hosts[HOST].feed(["virsh", "create", "/dev/fd/0"], DESCRIPTION)
+    try:
+        assert fleet.check().faults(HOST) == {}
+        fleet.sh(HOST, "echo 'disabled-version = tls1.2' >>/etc/gnutls/config")
+        assert fleet.check().finding(HOST, "settings-in-effect")["detail"].startswith(f"{VM} ")
+    finally:
+        fleet.site.run(HOST, "virsh", "destroy", VM)
+    assert fleet.check().faults(HOST) == {}
 
 
 def hold_to_migrations(fleet, layout):

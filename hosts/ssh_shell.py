@@ -1,4 +1,7 @@
-"""One SSH connection to a shell, bounded in time and in how much the host may print."""
+"""One SSH connection to a shell, bounded in time and in how much the host may print.
+
+Unlike an `SshHost`, it makes no folder on the host, and so suits a command that only reads.
+"""
 
 import os
 import re
@@ -13,19 +16,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from subprocess import PIPE, STDOUT, Popen
 
+from secmig.hosts.ssh import ADD_SBIN, ssh_command
 from secmig.records.errors import SecmigError
 from secmig.records.units import MIB
 
 MOST_OUTPUT_BYTES = 4 * MIB
 #: A host that is slow with every answer gets this many timeouts in all.
 TIMEOUTS_IN_ALL = 6
-_OPTIONS = (
-    "BatchMode=yes",
-    "ControlMaster=no",
-    "ForwardAgent=no",
-    "RemoteCommand=none",
-    "ClearAllForwardings=yes",
-)
 
 
 class HostLostError(SecmigError):
@@ -48,8 +45,7 @@ class ShellSession:
         self._deadline = time.monotonic() + TIMEOUTS_IN_ALL * timeout_s
         self._received_bytes = 0
         self._mark = secrets.token_hex(8)
-        # An ordinary user's PATH often lacks the folders that hold sshd and libvirtd.
-        self._exchange("export LC_ALL=C PATH=$PATH:/usr/sbin:/sbin:/usr/local/sbin")
+        self._exchange(f"export LC_ALL=C {ADD_SBIN}")
 
     def run(self, command: Sequence[str], text: str = "") -> ShellReply:
         """Runs a command with `text` on its standard input."""
@@ -103,8 +99,7 @@ class ShellSession:
 
 @contextmanager
 def connected(destination: str, config: Path | None, timeout_s: float) -> Iterator[ShellSession]:
-    options = [f"-o{option}" for option in _OPTIONS] + (["-F", str(config)] if config else [])
-    command = ["ssh", "-Tx", *options, "--", destination, "exec sh"]
+    command = [*ssh_command(destination, config, "ControlMaster=no"), "exec sh"]
     with Popen(command, 0, stdin=PIPE, stdout=PIPE, stderr=STDOUT, start_new_session=True) as ssh:
         try:
             yield ShellSession(ssh, timeout_s)
