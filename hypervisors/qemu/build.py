@@ -23,7 +23,7 @@ class Build:
     #: The digest of that file, of the program behind it and of its libraries.
     files_sha256: str
     files: tuple[str, ...] = field(compare=False)
-    #: The sizes and times of those files, which are cheap to read again.
+    #: A checksum of the sizes and times of those files, which are cheap to read again.
     stamp: str = field(compare=False)
 
     def __str__(self) -> str:
@@ -65,5 +65,5 @@ def _loaded_files(host: Host) -> list[str]:
 
 def _stamp(host: Host, files: Sequence[str]) -> str:
     return host.run(
-        [*host.in_build, "sh", "-c", 'stat -Lc "%s %y" -- "$@" 2>&1; true', "sh", *files]
+        [*host.in_build, "sh", "-c", 'stat -Lc "%s %y" -- "$@" 2>&1 | cksum', "sh", *files]
     )
