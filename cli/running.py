@@ -1,6 +1,6 @@
 """Carries out `secmig run`: resumes or starts a folder, reports, and gives the exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -72,13 +72,23 @@ def run(
     goal, shortfalls = plan.study.goal, resume.shortfalls(plan, trials).values()
     standing = questions.standing(loaded, goal) if goal else questions.Standing()
     say(*run_notes.next_step(plan, typed, folder, loaded, standing))
+    if plan.study.gate and (status := _gate_status(standing, shortfalls)):
+        return status
     if strict and shortfalls:
         say(f"These trials do not meet --strict: {run_notes.tally(shortfalls)}.")
         return 1
-    if plan.study.gate:
-        status = standing.ruling.status if standing.ruling else GateStatus.UNDECIDED
-        return {GateStatus.FAILED: 1, GateStatus.UNDECIDED: UNDECIDED}.get(status, 0)
     if all(trial.outcome is Outcome.UNSUPPORTED for trial in trials):
         say("No trial of this study could run here.")
         return 1
     return int(resume.Shortfall.FAILED in shortfalls or run_notes.a_proof_failed(loaded))
+
+
+def _gate_status(standing: questions.Standing, shortfalls: Collection[resume.Shortfall]) -> int:
+    """A pass also needs every trial that the plan could run, and each proof that it asked for."""
+    status = standing.ruling.status if standing.ruling else GateStatus.UNDECIDED
+    if status in (GateStatus.FAILED, GateStatus.UNDECIDED):
+        return 1 if status is GateStatus.FAILED else UNDECIDED
+    if missing := [each for each in shortfalls if each is not resume.Shortfall.UNAUDITED]:
+        say(f"gate undecided, as some trials gave no evidence: {run_notes.tally(missing)}")
+        return UNDECIDED
+    return 0

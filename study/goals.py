@@ -6,6 +6,7 @@ from pathlib import Path
 from secmig.records import columns
 from secmig.records.errors import InputError, located
 from secmig.records.run_folder import Gate
+from secmig.records.trial import Outcome
 from secmig.study import shards
 from secmig.study.file import BUDGET, PRECISION
 from secmig.study.kinds import builds
@@ -43,26 +44,33 @@ def with_checked_gate(plan: Plan) -> Plan:
     import pandas as pd
 
     from secmig.analysis.load import frames
-    from secmig.analysis.stats import cells, comparison, costs, questions
+    from secmig.analysis.stats import cells, comparison, losses, questions
 
     gate, kind = plan.study.gate, plan.study.settings.kind
     assert gate
     # These rows only show which cells there are to pair.
     figures = dict.fromkeys(columns.METRICS[kind], 1)
-    rows = [{"kind": kind, **planned.levels, **figures} for planned in plan.cells]
+    rows = [
+        {"kind": kind, **planned.levels, **figures, "reason": planned.unsupported}
+        | {"outcome": (Outcome.UNSUPPORTED if planned.unsupported else Outcome.COMPLETED).value}
+        for planned in plan.cells
+    ]
     trials = cells.prepared(frames.typed(pd.DataFrame(rows, dtype=object)))
-    baseline, metrics = gate.baseline, gate.metrics or costs.HEADLINES[kind][1]
     if frames.resolve(trials, gate.by) == builds.QEMU.column:
         with located("--baseline"):
-            baseline = str(builds.QEMU.parse(builds.anchored(baseline, _home(plan, baseline))))
-    gate = gate.model_copy(update={"baseline": baseline, "metrics": metrics})
+            baseline = builds.QEMU.parse(builds.anchored(gate.baseline, _home(plan, gate.baseline)))
+        gate = gate.model_copy(update={"baseline": baseline})
     contrast = questions.contrast_of(trials, gate)
+    for level, loss in losses.losses(trials, contrast):
+        if loss.what is losses.Lost.SUPPORT:
+            raise InputError(f"the gate cannot judge {contrast.by} {level}: {loss.reason}")
     comparison.require_pairs(trials, contrast, comparison.compare(trials, contrast))
     if contrast.by == "hypervisor" and contrast.baseline == "auto":
         raise InputError("--baseline auto names no hypervisor that a trial records: use kvm or tcg")
     if plan.split and not all(shards.keeps_together(each.cell, contrast.by) for each in plan.cells):
         raise InputError(f"shards part the levels of {contrast.by}, so no shard can compare them")
-    gate = gate.model_copy(update={"by": contrast.by, "metrics": tuple(contrast.metrics)})
+    metrics = tuple(contrast.metrics) if gate.metrics else ()
+    gate = gate.model_copy(update={"by": contrast.by, "metrics": metrics})
     return dataclasses.replace(plan, study=dataclasses.replace(plan.study, gate=gate))
 
 

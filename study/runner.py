@@ -79,6 +79,8 @@ def run_plan(
 ) -> None:
     """The caller holds the folder open for writing."""
     described: set[Host] = set()
+    earlier = (int(trial.notes.get("resume") or 0) for trial in folder.attempts())
+    notes = {"resume": max(earlier, default=-1) + 1, "interleaved": bool(plan.study.goal)}
     with _logging_to(folder.log_path("setup")), _rig_for(plan) as rig:
         folder.add_software(software.survey(plan, rig))
         preflight.check_remote_hosts(plan, rig)
@@ -86,6 +88,7 @@ def run_plan(
             began_at = time.monotonic()
             with _logging_to(folder.log_path(planned.name, planned.attempt)):
                 trial, findings = run_trial(plan, planned, rig)
+                trial = trial.model_copy(update={"notes": trial.notes | notes})
                 folder.add_trial(trial, findings.series)
                 for host in rig.fleet.used - described:
                     # One that has dropped off is described when it is back.
@@ -102,7 +105,7 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
     """Raises only if a host is lost or its QEMU has changed, after which the run cannot go on."""
     started, began_at = datetime.now(UTC).isoformat(timespec="seconds"), time.monotonic()
     qemu_hosts: list[Host] = []
-    notes: dict[str, Scalar] = {"interleaved": True} if plan.study.goal else {}
+    notes: dict[str, Scalar] = {}
     cell, refusal = planned.planned.levels, planned.planned.unsupported
     was_shared = watch_for_other_runs(rig.scratch)
     try:

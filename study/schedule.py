@@ -11,12 +11,13 @@ import pandas as pd
 
 from secmig.analysis.load.sources import read
 from secmig.analysis.stats import questions
-from secmig.analysis.stats.cells import prepared
+from secmig.analysis.stats.cells import prepared, where
 from secmig.analysis.stats.intervals import LOOKS
 from secmig.analysis.stats.questions import CellQuestion
 from secmig.records.columns import migration, services
 from secmig.records.factors import Cell
 from secmig.records.run_folder import Goal, RunFolder
+from secmig.records.trial import Outcome
 from secmig.study import resume, shards
 from secmig.study.design import digest
 from secmig.study.plan import Plan, PlannedTrial
@@ -104,10 +105,14 @@ class TrialSchedule:
         room_s, least = self._budget_left_s(), math.inf
         by_baseline: dict[frozenset[str], list[str]] = defaultdict(list)
         chosen: set[str] = set()
+        # A cell that could run before a resume may no longer be able to.
+        refused = set(_cell_names(where(trials, outcome=Outcome.UNSUPPORTED.value)))
         for question in sorted(still_open, key=_share):
             own, baseline = (
                 set(_cell_names(side)) for side in (question.trials, question.baseline)
             )
+            if refused & (own | baseline):
+                continue
             added = sorted((own | baseline) - chosen)
             if times_s[added].sum() <= room_s and _share(question) <= _FAIR_SHARE * least:
                 room_s, least = room_s - times_s[added].sum(), min(least, _share(question))

@@ -1,5 +1,7 @@
 """Says what a run has decided and what is still open, and names the QEMU builds that it used."""
 
+import re
+
 import pandas as pd
 
 from secmig.analysis.load.sources import Sources
@@ -8,7 +10,7 @@ from secmig.analysis.present.blocks import Badge, Conclusion, Entry, Rows, Tone,
 from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import questions
-from secmig.analysis.stats.cells import Cells, where
+from secmig.analysis.stats.cells import Cells, levels_of, where
 from secmig.analysis.stats.gate import GateStatus
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.questions import Answer, CellQuestion, Standing
@@ -22,6 +24,13 @@ _UNDECIDED = (Answer.OPEN, Answer.GIVEN_UP)
 def builds(trials: pd.DataFrame) -> list[str]:
     named = [levels for levels in Cells(trials, _BUILD).levels if levels["qemu_version"]]
     return sentences("builds", builds=named)
+
+
+def versions(trials: pd.DataFrame) -> str:
+    """Names the builds briefly, for a figure that is shown without its page."""
+    full = (str(version) for version in levels_of(trials, "qemu_version") if version)
+    listed = labels.listing((re.sub(r" \(.*?\)", "", version) for version in full), 2)
+    return listed and f"QEMU {listed}"
 
 
 def conclusions(sources: Sources, trials: pd.DataFrame) -> list[Conclusion]:
@@ -75,7 +84,7 @@ def _row(question: CellQuestion) -> list[Entry]:
         ends = (estimate.value, estimate.low, estimate.high)
         estimate = Estimate(*(end / estimate.value for end in ends if end is not None))
         name += " (÷ its own mean)"
-    return [name, number(len(question.trials)), tables.interval(estimate, ".3f")]
+    return [name, number(question.repeats), tables.interval(estimate, ".3f")]
 
 
 def _verdict(question: CellQuestion, standing: Standing) -> Badge:
@@ -84,6 +93,6 @@ def _verdict(question: CellQuestion, standing: Standing) -> Badge:
         return Badge("no ratio", Tone.DOUBTFUL)
     if any(test is regression for regression in standing.ruling.regressions):
         return Badge("regression", Tone.BAD)
-    if test.worst_pct > standing.ruling.tolerance_pct:
+    if any(test is undecided for undecided, _ in standing.ruling.undecided):
         return Badge("undecided", Tone.DOUBTFUL)
     return Badge("inside the tolerance", Tone.GOOD)

@@ -146,7 +146,7 @@ class Report:
     parts: list[Part]
     closing: Sections
     commands: list[str] = field(default_factory=list)
-    #: A warning for the title of every figure, which may be shown without the page.
+    #: The builds and any warning, for the title of every figure, which may be shown alone.
     stamp: str = ""
 
     @property

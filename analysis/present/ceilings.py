@@ -33,7 +33,7 @@ from secmig.analysis.stats.cells import (
     only,
     values,
 )
-from secmig.analysis.stats.costs import NEVER_POOLED
+from secmig.analysis.stats.costs import never_pooled
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import ENDS, RATE, TIME
 from secmig.records.trial import Series
@@ -45,7 +45,7 @@ _INNER = ("tunnel", "channels")
 
 
 def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
-    apart = (*NEVER_POOLED, "fill_kind", "size_bytes", "channels")
+    apart = never_pooled("throughput")
     more = {"CPU (s/GiB)": tables.mean_of_all(_CPU)}
     layout = overview.Layout(apart, ("tunnel", "compression"), "tunnel", RATE, TIME, more)
     table, chart = overview.first_screen(trials, layout, palette)

@@ -104,7 +104,7 @@ def compose(sources: Sources) -> Report:
         parts=parts,
         closing={"Published findings": closing, "Provenance": _provenance(sources, kinds)},
         commands=list(dict.fromkeys(map(repeat.command, sources.runs))),
-        stamp=stamp,
+        stamp=labels.listing([answers.versions(trials), stamp]),
     )
 
 

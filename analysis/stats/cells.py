@@ -30,7 +30,7 @@ BOUNDED = (
 )
 #: Factors that a study may derive from others, and that a cell's name can then omit.
 _DERIVED = ("driver", "fill_bytes")
-_FOR_PAIRING = ("outcome", "run", "repeat", "interleaved", "emulated")
+_FOR_PAIRING = ("outcome", "run", "repeat", "resume", "interleaved", "emulated")
 
 
 class Cells:

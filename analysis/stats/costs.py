@@ -46,6 +46,12 @@ HEADLINES: dict[Scalar, tuple[str, tuple[str, ...]]] = {
 }
 
 
+def never_pooled(kind: Scalar) -> tuple[str, ...]:
+    """Lists the factors of which each level has its own baseline."""
+    swept = ("fill_kind", "size_bytes", "channels") if kind == "throughput" else ()
+    return (*NEVER_POOLED, *swept)
+
+
 @dataclass(frozen=True)
 class Cost:
     baseline: Scalar

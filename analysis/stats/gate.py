@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -13,7 +13,7 @@ from secmig.analysis.load.frames import Row
 from secmig.analysis.load.sources import unfinished
 from secmig.analysis.stats.cells import interleaved, tail_of
 from secmig.analysis.stats.comparison import Comparison, Contrast
-from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.intervals import LOOKS, Estimate
 from secmig.analysis.stats.losses import Losses, losses
 from secmig.analysis.stats.noise import CellRatio, Noise, moderated, noise_of
 from secmig.records.columns import Better
@@ -44,6 +44,8 @@ class GateTest:
     estimate: Estimate
     noise: Noise | None
     repeats: float
+    #: A mean of zero or less has none, and its estimate only says which way it moved.
+    has_ratio: bool = True
 
     @property
     def cell(self) -> Row | None:
@@ -82,6 +84,8 @@ class Ruling:
     #: Each test that is undecided has the repeats that would decide it, or null if none would.
     undecided: list[tuple[GateTest, int | None]]
     unfinished: bool
+    #: These metrics were asked for, and neither side has them.
+    unmeasured: list[str]
 
     @property
     def lost(self) -> bool:
@@ -96,7 +100,7 @@ class Ruling:
     def status(self) -> GateStatus:
         if self.regressions or self.lost:
             return GateStatus.FAILED
-        if self.undecided or self.unfinished or self.suspected or not self.tests:
+        if self.undecided or self.unfinished or self.suspected or self.unmeasured or not self.tests:
             return GateStatus.UNDECIDED
         return GateStatus.PASSED_IN_PART if self.losses else GateStatus.PASSED
 
@@ -121,18 +125,22 @@ def judge(
     # Bonferroni: the two families share the chance equally, and so do the tests within each.
     families = [family for family in (in_cells, overall) if family]
     false_alarms = _FALSE_ALARMS_AT_A_LOOK if interleaved(trials) else _FALSE_ALARMS
+    fewest = LOOKS[0] if interleaved(trials) and contrast.by != "run" else 0
     regressions, undecided = [], []
     for family in families:
         tail = false_alarms / len(families) / len(family)
         for test in family:
             # Identical repeats leave no margin, and rounding alone must not cross it.
             margin = max(test.noise.margin(tail), 1e-12) if test.noise else math.inf
-            if test.worse_pct > tolerance_pct and abs(test.log_ratio) > margin:
+            early = test.repeats < fewest
+            if test.worse_pct > tolerance_pct and abs(test.log_ratio) > margin and not early:
                 regressions.append(test)
-            elif test.index is not None and test.worst_pct > tolerance_pct:
+            elif test.index is not None and (test.worst_pct > tolerance_pct or early):
                 undecided.append((test, _repeats_needed(test, tolerance_pct, tail)))
     lost, cut_short = losses(trials, contrast), bool(unfinished(trials))
-    return Ruling(tolerance_pct, lost, in_cells, regressions, undecided, cut_short)
+    seen = {test.comparison.ratio.metric for test in in_cells} | {loss.name for _, loss in lost}
+    unmeasured = [metric for metric in contrast.metrics if in_cells and metric not in seen]
+    return Ruling(tolerance_pct, lost, in_cells, regressions, undecided, cut_short, unmeasured)
 
 
 def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -> int | None:
@@ -140,7 +148,7 @@ def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -
     if math.isinf(test.log_ratio):
         return None
     if test.noise is None or test.repeats < 2:
-        return FIRST_REPEATS
+        return LOOKS[0] if interleaved(test.comparison.ratio.pairing.trials) else FIRST_REPEATS
     if test.worse_pct > tolerance_pct:
         return test.noise.repeats_for(abs(test.log_ratio), test.repeats, failing_tail)
     room = math.log1p((tolerance_pct - test.worse_pct) / 100 / test.estimate.value)
@@ -155,12 +163,19 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
         if cell.positive:
             estimate = cell.estimate(tail_of(each.ratio.pairing.trials))
             assert estimate
-            yield GateTest(each, cell.cell, estimate, next(noises), 2 / cell.weight)
+            yield GateTest(each, cell.cell, estimate, next(noises), _repeats(each, cell))
             continue
-        # A mean of zero or less has no ratio. It passes unless it moved the wrong way.
-        test = GateTest(each, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight)
-        same = GateTest(each, cell.cell, Estimate(1, 1, 1), Noise(0, 1), test.repeats)
+        # A mean of zero or less passes unless it moved the wrong way.
+        test = GateTest(each, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight, False)
+        same = replace(test, estimate=Estimate(1, 1, 1), noise=Noise(0, 1))
         yield test if test.worse_pct > 0 else same
+
+
+def _repeats(comparison: Comparison, cell: CellRatio) -> float:
+    """Within a run that repeats until it decides, only the pairs that ran side by side count."""
+    if cell.interleaved and comparison.by != "run":
+        return cell.pairs.size if cell.pairs else 0
+    return 2 / cell.weight
 
 
 def _direction(cell: CellRatio) -> float:

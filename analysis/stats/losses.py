@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,7 @@ class Loss:
     reason: str | None = None
     #: Whether the loss fails the gate. If not, it only limits what a pass covers.
     fails: bool = True
-    #: The loss may be chance, so it neither fails the gate nor lets it pass.
+    #: The level may not be at fault, so it neither fails the gate nor lets it pass.
     suspected: bool = False
 
 
@@ -121,9 +122,8 @@ def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
                 refused = [
                     row for row in unsupported if all(row[n] in (None, cell[n]) for n in shared)
                 ]
-                lost = _outcomes(ours, theirs, refused, by)
+                lost = chain(_outcomes(ours, theirs, refused, by), _proofs(ours, theirs, cell, by))
                 add(levels[by], cell, _tested(lost, ours, theirs) if repeatable else lost)
-                add(levels[by], cell, _proofs(ours, theirs, cell, by))
             if by == "run":
                 add(levels[by], dict.fromkeys(named), _merged(pairing))
     return gathered
@@ -174,7 +174,10 @@ def _outcomes(ours: _Side, theirs: _Side, refused: Sequence[Row], by: str) -> It
 
 
 def _tested(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
-    """Only suspects a level of completing less often, until Fisher's exact test shows it."""
+    """Blames a level for completing less often only once Fisher's exact test shows it.
+
+    It is never blamed for a proof that its baseline failed.
+    """
     # Importing this takes longer than all the rest of `compare`.
     from scipy.stats import hypergeom
 
@@ -188,6 +191,8 @@ def _tested(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
             sizes = (ours.outcomes.total(), theirs.outcomes.total())
             luck = hypergeom.sf(troubles[0] - 1, sum(sizes), sum(troubles), sizes[0])
             loss = replace(loss, fails=luck < _LUCK, suspected=luck >= _LUCK)
+        elif loss.what is Lost.BASELINE_FAILED_PROOF:
+            loss = replace(loss, fails=False, suspected=True)
         yield loss
 
 

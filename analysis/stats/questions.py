@@ -16,6 +16,7 @@ from secmig.analysis.stats import comparison, costs, gate, intervals
 from secmig.analysis.stats.cells import (
     ATTEMPTED,
     COMPLETED,
+    MEASURED,
     STOPPED,
     Cells,
     Flags,
@@ -66,6 +67,8 @@ class CellQuestion:
     answer: Answer
     #: About this many more repeats would decide it.
     more_repeats: int
+    #: The trials or pairs on which the estimate rests.
+    repeats: int
     #: The cell is about this many times slower than its baseline.
     slowness: float = 1
     test: gate.GateTest | None = None
@@ -108,7 +111,10 @@ def standing(trials: pd.DataFrame, goal: Goal) -> Standing:
 
 
 def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:
-    return comparison.ask(trials, asked.by, asked.baseline, asked.metrics, asked.per, asked.ignore)
+    """Without metrics of its own, a gate judges the headline figures that the cells have."""
+    headline = costs.HEADLINES[trials["kind"].iloc[0]][1]
+    metrics = asked.metrics or measured(trials, headline) or headline
+    return comparison.ask(trials, asked.by, asked.baseline, metrics, asked.per, asked.ignore)
 
 
 def repeat_times_s(trials: pd.DataFrame) -> "pd.Series[float]":
@@ -137,9 +143,9 @@ def more_time_s(questions: Sequence[CellQuestion], trials: pd.DataFrame) -> floa
 
 
 def _of_costs(trials: pd.DataFrame, precision_pct: float) -> Iterator[CellQuestion]:
-    by, metrics = costs.HEADLINES[trials["kind"].iloc[0]]
+    by, metrics = costs.HEADLINES[kind := trials["kind"].iloc[0]]
     names = naming(trials)
-    apart = [name for name in varying(trials) if name in costs.NEVER_POOLED and name != by]
+    apart = [name for name in varying(trials) if name in costs.never_pooled(kind) and name != by]
     cells = Cells(trials, [*apart, *varying(trials), by])
     own_costs = {metric: costs.costs(cells, apart, by, metric) for metric in metrics}
     asked, baselines = [], set[int]()
@@ -150,13 +156,17 @@ def _of_costs(trials: pd.DataFrame, precision_pct: float) -> Iterator[CellQuesti
             baseline = _side(trials, ratio.pairing, ratio.pairing.shared, ours=False)
             if ended(baseline, COMPLETED).any():
                 baselines.update(baseline.index)
-                repeats = min((each.level.size for each in ratio.cells), default=0)
+                repeats = min(
+                    (each.pairs.size if each.pairs else 0 for each in ratio.cells), default=0
+                )
                 estimate, noise = ratio.estimate, noise_of([c for c in ratio.cells if c.positive])
                 slowness = max(ratio.at_least or (estimate.value if estimate else 1), 1)
-                answer, more = _incomplete(own, repeats) or stopping_rule(
+                answer, more = _incomplete(own, metric) or stopping_rule(
                     noise, repeats, precision_pct, slowness
                 )
-                yield CellQuestion(cell, metric, own, baseline, estimate, answer, more, slowness)
+                yield CellQuestion(
+                    cell, metric, own, baseline, estimate, answer, more, repeats, slowness
+                )
                 continue
         asked.append((cell, metric, own))
     for cell, metric, own in asked:
@@ -170,12 +180,13 @@ def _of_mean(cell: Row, metric: str, trials: pd.DataFrame, precision_pct: float)
     size, estimate, noise = len(figures), intervals.mean(figures, LOOK_TAIL), None
     if size > 1:
         noise = Noise(figures.var(ddof=1) / figures.mean() ** 2 / size, size - 1)
-    answer, more = _incomplete(trials, size) or stopping_rule(noise, size, precision_pct)
-    return CellQuestion(cell, metric, trials, nothing, estimate, answer, more)
+    answer, more = _incomplete(trials, metric) or stopping_rule(noise, size, precision_pct)
+    return CellQuestion(cell, metric, trials, nothing, estimate, answer, more, size)
 
 
-def _incomplete(trials: pd.DataFrame, repeats: int) -> tuple[Answer, int] | None:
+def _incomplete(trials: pd.DataFrame, metric: str) -> tuple[Answer, int] | None:
     # One stopped trial leaves a cell only a lower bound, however often it is repeated.
+    repeats = int((values(trials, metric) > 0).sum())
     stopped = len(trials) >= TRIES and ended(trials, STOPPED).any()
     return (
         (Answer.INCOMPLETE, 0) if stopped or len(trials) - repeats >= max(TRIES, repeats) else None
@@ -186,7 +197,7 @@ def stopping_rule(
     noise: Noise | None, repeats: int, precision_pct: float, cost: float = 1
 ) -> tuple[Answer, int]:
     """Says whether a figure needs more repeats, and about how many."""
-    if noise is None:
+    if noise is None or repeats < 2:
         return Answer.OPEN, LOOKS[0] - repeats
     wanted, margin = math.log1p(precision_pct / 100), noise.margin(LOOK_TAIL)
     if repeats in LOOKS and margin <= wanted:
@@ -211,7 +222,8 @@ def _of_gate(
             own, baseline = (_side(trials, pairing, chosen, ours) for ours in (True, False))
             test = tests.get((id(each), index))
             repeats = int(test.repeats) if test else 0
-            suspect = ruling.suspected and not ended(own, COMPLETED).all()
+            measurable = ended(baseline, MEASURED).any()
+            suspect = ruling.suspected and measurable and not ended(own, COMPLETED).all()
             if not (test or suspect):
                 answer = Answer.INCOMPLETE if len(own) >= TRIES else Answer.OPEN
             elif repeats in LOOKS and id(test) not in needed and not suspect:
@@ -219,9 +231,12 @@ def _of_gate(
             else:
                 answer = Answer.GIVEN_UP if len(own) >= MOST_GATE_REPEATS else Answer.OPEN
             more = _next_look(max(needed.get(id(test)) or 0, repeats + 1)) - repeats
-            cell, estimate = Cells(own, names).levels[0], test.estimate if test else None
+            cell, estimate = (
+                Cells(own, names).levels[0],
+                test.estimate if test and test.has_ratio else None,
+            )
             yield CellQuestion(
-                cell, each.ratio.metric, own, baseline, estimate, answer, more, 1, test
+                cell, each.ratio.metric, own, baseline, estimate, answer, more, repeats, 1, test
             )
 
 

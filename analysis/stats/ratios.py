@@ -156,7 +156,8 @@ def _paired(pairing: Pairing, completed: Floats, rounds: bool) -> tuple[Floats, 
     """
     trials, cells, ours = pairing.trials, pairing.cells, pairing.ours
     keys = {"cell": cells.ids, "repeat": numbers(trials, "repeat").to_numpy()}
-    keys |= {"run": column(trials, "run").to_numpy()} if rounds else {}
+    if rounds:
+        keys |= {name: column(trials, name).to_numpy() for name in ("run", "resume")}
     repeats, known = Cells(pd.DataFrame(keys), list(keys)), ~np.isnan(completed)
     alone = (repeats.count(known & ours) == 1) & (repeats.count(known & ~ours) == 1)
     partnered = known & alone[repeats.ids] & ~np.isnan(keys["repeat"])

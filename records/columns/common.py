@@ -25,6 +25,7 @@ TRIAL = (
         "How long the whole trial took, with any boot or audit that it needed.",
         unit="s",
     ),
+    note("resume", Value.NUMBER, "Resume", "How often the run had been resumed, from 0."),
     note(
         "interleaved",
         Value.FLAG,

@@ -51,7 +51,8 @@ def stopped_cost(pairs):
 def gated(pairs):
     for look in LOOKS:
         rows = [
-            {"repeat": repeat, "tunnel": tunnel, "total_time_s": time_s, "interleaved": True}
+            {"repeat": repeat, "tunnel": tunnel, "total_time_s": time_s}
+            | {"kind": "throughput", "interleaved": True}
             for repeat, pair in enumerate(pairs[:look])
             for tunnel, time_s in zip(("none", LEVEL), pair, strict=True)
         ]

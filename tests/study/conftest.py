@@ -40,12 +40,12 @@ def run(tmp_path, monkeypatch, capsys):
             kind=plan.study.settings.kind,
             repeat=planned.repeat,
             started="",
-            emulated=None,
+            emulated=found.pop("emulated", None),
             outcome=found.pop("outcome"),
             reason=refusal,
             factors=dict(cell),
             metrics=found,
-            notes={"trial_time_s": took_s, "interleaved": bool(plan.study.goal)},
+            notes={"trial_time_s": took_s},
         )
         return trial, SimpleNamespace(stops_run=False, series=Series(switchover_s=planned.attempt))
 

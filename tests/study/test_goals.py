@@ -319,3 +319,69 @@ def test_a_run_ends_with_a_step_that_suits_its_data(run, emulated, tunnel, optio
     done = run(toml({"tunnel": ["none", tunnel]}, repeats=1), measure=lambda _: figures, **options)
     assert step in offered(done)
     assert ("advise" in done.said) is (step == "advise")
+
+
+def steady(**figures):
+    return lambda _: {"total_time_s": 1.0} | figures
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "options"),
+    [
+        (steady(outcome="failed"), steady(outcome="failed"), {}),
+        (steady(outcome="failed"), steady(total_time_s=50.0), {"strict": True}),
+        (steady(outcome="unsupported"), steady(outcome="unsupported"), {}),
+        (steady(plaintext_seen=None), steady(plaintext_seen=None), {}),
+        (steady(outcome="failed", memory_verified=False), steady(), {}),
+        (steady(), steady(), {"metric": ["total_time,cpu_per_gib"]}),
+        (steady(), steady(), {"budget": "25s"}),
+    ],
+)
+def test_a_gate_that_lacks_evidence_in_one_cell_is_undecided(run, old, new, options):
+    def measure(trial):
+        cell = trial.planned.cell
+        own = steady() if cell["tunnel"] == "none" else {"default": old, "sid": new}[cell["qemu"]]
+        return {"cpu_per_gib_s": None} | own(0)
+
+    assert (
+        run(BUILDS, measure=measure, changes=[f"tunnel=none,{TLS}"], **GATE | options).status == 125
+    )
+
+
+def test_a_gate_does_not_pair_trials_from_before_a_resume(run):
+    run(BUILDS, measure=steady(total_time_s=1.2), changes=["qemu=default"], repeats=4)
+    measure = timed({"default": (1, 0.005), "sid": (1.2, 0.005)}, "qemu")
+    done = run(BUILDS, measure=measure, repeats=4, **GATE)
+    assert (done.status, cost(done, "sid", "qemu", "default").ratio) == (
+        1,
+        pytest.approx(1.2, rel=0.01),
+    )
+
+
+@pytest.mark.parametrize(("options", "status"), [({"precision": "5%"}, 0), (GATE, 125)])
+def test_a_cell_that_can_no_longer_run_is_left(run, options, status):
+    def later_unsupported(number):
+        return {"outcome": "unsupported"} if number > 1 else {"total_time_s": 1.0}
+
+    done = run(
+        BUILDS, measure=timed({"default": steady(), "sid": later_unsupported}, "qemu"), **options
+    )
+    assert (repeats(done, "qemu")["sid"], done.status) == (2, status)
+
+
+def test_the_run_decides_the_cost_that_the_report_shows(run):
+    chance = random.Random(1)
+
+    def measure(trial):
+        noisy = (trial.planned.cell["tunnel"], trial.planned.cell["channels"]) == ("none", 2)
+        return {"total_time_s": chance.lognormvariate(0, 0.06 if noisy else 0.004)}
+
+    text = toml({"tunnel": ["none", TLS], "channels": [1, 2]}, kind="throughput", precision="5%")
+    trials = analysis.load(run(text, measure=measure).folder.path)
+    costs = analysis.compare(trials, "tunnel", "none", ["total_time_s"], ["channels"])
+    assert (costs["high"] <= 1.05 * costs["ratio"]).tolist() == [True, True]
+
+
+def test_a_gate_is_refused_where_the_plan_cannot_run_the_level(run):
+    with pytest.raises(InputError, match="nested is not one"):
+        run(BUILDS, changes=["route=fast->fast,nested->nested"], **GATE)
