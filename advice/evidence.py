@@ -95,8 +95,11 @@ def _corrected(own: Fit, real: Fit | None, twins: Sequence[Fit], platform_s: Ran
     tried = (twin for twin in twins if twin.configuration.evidence is configuration.evidence)
     per_channel = own.median_rate * real.configuration.channels / configuration.channels
     reference_rate = next((twin.median_rate for twin in tried), per_channel)
+    own = own.slowed(min(real.median_rate / reference_rate, 1))
+    disk_share = min(real.disk_rate * real.configuration.channels / real.median_rate, 1)
     return replace(
-        own.slowed(min(real.median_rate / reference_rate, 1)),
+        own,
+        disk_rate=own.disk_rate * disk_share,
         fixed_s=real.fixed_s or own.fixed_s,
         switchover_s=real.switchover_s or own.switchover_s,
         pause_seen=real.pause_seen,

@@ -18,6 +18,8 @@ QEMU_LIMIT_MS = 300
 MARGIN = 0.10
 #: Two costs are told apart only by migrations that differ in one of them by this factor.
 _SPREAD = 1.5
+#: A disk's copy that is shorter than this shows its start more than its rate.
+_TELLING_COPY_S = 10
 
 
 class Case(IntEnum):
@@ -87,6 +89,7 @@ class Fit:
 
 
 def fit(configuration: Configuration, group: pd.DataFrame) -> Fit | None:
+    group, copy_rate = _without_timed_disks(group, configuration.evidence)
     rows, by_size = _most_informative(group, configuration.evidence)
     if rows.empty:
         return None
@@ -107,7 +110,7 @@ def fit(configuration: Configuration, group: pd.DataFrame) -> Fit | None:
     return Fit(
         configuration,
         rows,
-        float(rows.rate.median()) / ratio / configuration.channels,
+        min(float(rows.rate.median()) / ratio / configuration.channels, copy_rate),
         ratio,
         Range.of_times(recorded_s) if len(recorded_s) else None,
         scan,
@@ -137,6 +140,20 @@ def switchover_s(rows: pd.DataFrame) -> tuple[Range | None, bool]:
     worst_s = recorded_s.fillna(rows.outside_pause_s).fillna(beyond_s).max()
     likely_s = (seconds[seen] if seen.any() else seconds).median()
     return Range(*map(float, (likely_s, seconds.min(), worst_s))), bool(seen.any())
+
+
+def _without_timed_disks(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataFrame, float]:
+    """Takes the disks' copies out of logged migrations, and returns the longest copy's rate too.
+
+    A thin disk seems to outrun the stream, and slow storage falls behind it.
+    """
+    timed = (group.disk_bytes > 0) & (group.disk_s < group.total_s) & (evidence is Evidence.MOVES)
+    copies = group[timed & (group.disk_s >= _TELLING_COPY_S)].nlargest(1, "disk_s")
+    memory_only = group.assign(
+        total_s=group.total_s - group.disk_s.where(timed, 0),
+        disk_bytes=group.disk_bytes.mask(timed, 0),
+    )
+    return memory_only, min(copies.disk_bytes / copies.disk_s, default=np.inf)
 
 
 def _most_informative(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataFrame, bool]:

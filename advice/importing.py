@@ -115,10 +115,7 @@ class Import:
         name, notes = self._typed_tunnel, []
         if migration.transport and migration.transport != name.partition(":")[0]:
             notes.append(_PLAINTEXT if migration.transport == "none" else _SSH)
-            if migration.transport == "none":
-                name = "none"
-            elif name != UNKNOWN_TUNNEL:
-                name = "ssh:default"
+            name = "none" if migration.transport == "none" else "ssh:default"
         if migration.outcome is Outcome.COMPLETED and not migration.memory_bytes:
             notes.append(_NO_COUNTS + (_NOVA_COUNTS if migration.driver == "nova" else "") + _SIZES)
         migration.vm = migration.vm and guard(migration.vm)

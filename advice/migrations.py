@@ -70,19 +70,21 @@ def migrations(sources: Sources) -> pd.DataFrame:
     """Returns a row for each migration that was tried, under the index of its trial."""
     trials = sources.trials
     kinds = among(trials, "kind", "migration", "throughput", "convergence", None)
-    trials = trials[kinds & ~among(trials, "outcome", Outcome.UNSUPPORTED)]
+    skipped = among(trials, "outcome", Outcome.UNSUPPORTED) & column(trials, "vm").isna()
+    trials = trials[kinds & ~skipped]
     outside_ms = numbers(trials, "downtime_observed_ms").fillna(
         numbers(trials, "downtime_round_trip_ms")
     )
+    started = column(trials, "started").astype(str)
     table = pd.DataFrame(
         {
             "configuration": _configurations(trials),
             "vm": column(trials, "vm").astype(object).map(str, na_action="ignore"),
-            "started": column(trials, "started").astype(object).fillna("").astype(str),
+            "started": pd.to_datetime(started, format="ISO8601", utc=True, errors="coerce"),
             "audit": among(trials, "record_source", RecordSource.AUDIT),
             "completed": among(trials, "outcome", Outcome.COMPLETED),
             "not_converged": among(trials, "outcome", Outcome.NOT_CONVERGED),
-            "failed": among(trials, "outcome", Outcome.FAILED),
+            "failed": among(trials, "outcome", Outcome.FAILED, Outcome.UNSUPPORTED),
             "fault_injected": ~among(trials, "fault", None, "none"),
             "concurrent": numbers(trials, "concurrent") > 1,
             "postcopy": among(trials, "mode", "postcopy"),
@@ -92,6 +94,7 @@ def migrations(sources: Sources) -> pd.DataFrame:
             "limit_ms": numbers(trials, "downtime_limit_ms"),
             "memory_bytes": numbers(trials, "memory_bytes"),
             "disk_bytes": numbers(trials, "disk_bytes").fillna(0),
+            "disk_s": numbers(trials, "disk_time_s"),
             "sent_bytes": numbers(trials, "bytes_sent"),
             "remaining_bytes": numbers(trials, "remaining_bytes"),
             "zero_bytes": numbers(trials, "zero_pages").fillna(0) * PAGE_BYTES,
@@ -116,13 +119,21 @@ def migrations(sources: Sources) -> pd.DataFrame:
 
 def history(table: pd.DataFrame) -> dict[str, list[PastMigration]]:
     """Returns the migrations of each named VM with the oldest first, by its name in lower case."""
-    named = table[table.vm.notna() & ~table.fault_injected].sort_values("started", kind="stable")
-    named = named.assign(name=[configuration.name for configuration in named.configuration])
+    named = table[table.vm.notna() & ~table.fault_injected]
+    named = named.sort_values("started", kind="stable", na_position="first")
+    names = [configuration.name for configuration in named.configuration]
+    named = named.assign(name=names, order=range(len(named)))
     by_vm: dict[str, list[PastMigration]] = {}
     for values in named[list(PastMigration._fields)].fillna(0).itertuples(index=False):
         past = PastMigration(*values)
         by_vm.setdefault(past.vm.lower(), []).append(past)
     return by_vm
+
+
+def any_unnamed(table: pd.DataFrame) -> bool:
+    """Tells whether one of the operator's own migrations names no VM."""
+    unnamed = table.configuration[table.vm.isna() & ~table.audit]
+    return any(configuration.evidence is Evidence.MOVES for configuration in unnamed)
 
 
 def _configurations(trials: pd.DataFrame) -> pd.Series:

@@ -160,7 +160,7 @@ def make_plan(
             fits, key=lambda own: (own.configuration.tunnel, own.configuration.channels)
         )
     ]
-    latest = rows(sources.trials.loc[audits.sort_values("started").index[-1:]])
+    latest = rows(sources.trials.loc[audits.sort_values("started", na_position="first").index[-1:]])
     failed = any(row.get("plaintext_seen") or row.get("weakness_seen") for row in latest)
     hosts = [HostPlan(host, dict.fromkeys(vms), False) for host, vms in vm_list.by_host.items()]
     last = (past[-1] for name, past in history(table).items() if name not in vm_list.by_logged_name)

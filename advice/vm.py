@@ -19,6 +19,8 @@ _IN_PAGES = re.compile(r"(?i)(.+?)\s*pages\s*(?:/|per)\s*s(?:ec(?:ond)?)?")
 class PastMigration(NamedTuple):
     """One logged migration of a named VM. A figure that its record lacks is zero."""
 
+    #: Its place in time among all the logged migrations.
+    order: int
     vm: str
     #: The tunnel with its tuning, as `Configuration.name` spells it.
     name: str

@@ -71,15 +71,16 @@ class VmList:
         return any(vm.local_disk_bytes or vm.unsized_disks for vm in self.vms)
 
 
-def of_history(history: History, typed: TypedDirtying | None) -> VmList:
-    """Lists the VMs that the imported migrations name."""
+def of_history(history: History, typed: TypedDirtying | None, any_unnamed: bool) -> VmList:
+    """Lists the VMs of the imported migrations. One unmeasured VM stands for the unnamed ones."""
     vms = {}
     for name, past in history.items():
         vm = inferred_from_past(Vm(past[0].vm, past=past), None)
         if typed and vm.data_bytes:
             vm = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
         vms[name] = raised_to_past(vm)
-    return VmList(list(vms.values()), by_logged_name=vms)
+    unnamed = Vm("unnamed", reason="some migrations name no VM: list your VMs with --vms")
+    return VmList([*vms.values(), *([unnamed] if any_unnamed else [])], by_logged_name=vms)
 
 
 def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
@@ -87,10 +88,13 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
     rows, warnings, not_understood = inventory.read(path)
     groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
     unreached: dict[str | None, str] = {}
-    #: Host names ignore case, so each keeps its first spelling.
+    #: A host keeps its first spelling, whatever the case, and with or without its domain.
     hosts: dict[str, str | None] = {}
+    listed = {(row.host or "").casefold() for row in rows}
     for row in rows:
-        host = hosts.setdefault((row.host or "").casefold(), row.host)
+        full = (row.host or "").casefold()
+        short = full.partition(".")[0]
+        host = hosts.setdefault(short if short in listed else full, row.host)
         if row.vm:
             groups.setdefault((row.vm, host, row.id), []).append(row)
         elif host and row.reason and not row.memory:
@@ -106,7 +110,7 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
         first = own[0]._replace(host=key[1])
         place = f"{path}, line {first.line}, VM {first.vm!r}"
         names = [name.lower() for name in (first.id, first.vm) if name]
-        past = [logged for name in dict.fromkeys(names) for logged in history.get(name, ())]
+        past = sorted(logged for name in set(names) for logged in history.get(name, ()))
         with located(place):
             vms.append(raised_to_past(_vm([first, *own[1:]], past, typed)))
         by_logged_name |= dict.fromkeys(names, vms[-1])

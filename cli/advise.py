@@ -77,7 +77,7 @@ def advise(
     elif memory is not None and typed:
         listed = vm_list.VmList([question.read_vm(memory, typed)])
     elif history and memory is None:
-        listed = vm_list.of_history(history, typed)
+        listed = vm_list.of_history(history, typed, migrations.any_unnamed(table))
     else:
         raise InputError("give --memory and --dirty-rate, or --vms with a list of your VMs")
     plan = make_plan(loaded, table, listed, asked)

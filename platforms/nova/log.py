@@ -129,9 +129,13 @@ def _completed(
         return migration.ended(Outcome.COMPLETED, reason=reason)
     migration.total_time_s = round(total_s, 3)
     stream_s = seconds_between(stream_start, stream_end)
-    # A disk is copied while the migration is "running", so the memory's own time is not known.
     if stream_s and not migration.disk_bytes:
         migration.streamed(stream_s, counted_s)
+    elif stream_s and counted_s and migration.disk_bytes and migration.bytes_sent:
+        # Disks go first, and Nova does not log when they end, so the bytes share out the time.
+        share = migration.disk_bytes / (migration.disk_bytes + migration.bytes_sent)
+        migration.disk_time_s = disk_s = round(share * counted_s, 3)
+        migration.streamed(stream_s - disk_s, counted_s - disk_s)
     else:
         migration.bytes_sent = None
     if line := events.get("cleanup_error"):

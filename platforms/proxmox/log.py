@@ -34,7 +34,7 @@ _SECONDS = {"h": 3600, "m": 60, "s": 1}
 class TaskLogReader:
     """Only a task's first line names its VM, so tasks whose lines are mixed are refused."""
 
-    marks: ClassVar[tuple[str, ...]] = ("starting migration of",)
+    marks: ClassVar[tuple[str, ...]] = ("starting migration of", " (duration ")
 
     def __init__(self) -> None:
         self._task: _Task | None = None

@@ -69,6 +69,55 @@ def test_only_the_latest_move_of_a_vm_must_have_finished(ask):
         assert ask(*rows, vms=[LIST, "db,1000MiB,0"], window="1h")["drain"]["fits"] is fits
 
 
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ({"vm": "db", "started": "2026-01-01"}, {"vm": "101", "started": "2026-02-01"}),
+        ({"vm": "101", "started": "2026-01-01"}, {"vm": "db", "started": "2026-02-01"}),
+        ({"started": "9/1/2026"}, {"started": "10/1/2026"}),
+        ({"started": "2026-01-01T12:00+05:00"}, {"started": "2026-01-01T09:00Z"}),
+    ],
+)
+def test_the_latest_move_is_found_under_any_name_and_date(ask, earlier, later):
+    rows = logged("db") | earlier, logged("db", outcome="timed-out") | later
+    found = ask(*rows, vms=[f"id,{LIST}", "101,db,1000MiB,0"], window="1h")
+    assert found["drain"]["fits"] is False
+
+
+@pytest.mark.parametrize(
+    ("other", "fits"),
+    [(logged("b"), True), (logged("b", outcome="unsupported"), False), (logged(None), None)],
+)
+def test_without_a_list_every_logged_vm_is_in_the_plan(ask, other, fits):
+    found = ask(logged(), other, memory=None, dirty_rate=None, window="1h")
+    assert (len(found["vms"]), found["drain"]["fits"]) == (2, fits)
+
+
+def copied(gib, seconds):
+    """Sends its memory at 100 MiB/s, after a disk."""
+    disk = {"disk_bytes": gib * GIB, "disk_time_s": seconds, "platform_time_s": 4 + seconds}
+    return logged(seconds=14 + seconds) | disk
+
+
+def test_a_thin_disk_does_not_flatter_the_rate_of_memory(ask):
+    found = ask(copied(1024, 25), vms=[LIST, "a,10000MiB,0"])
+    assert found["vms"][0]["total_time_s"]["value"] == approx(104)
+
+
+@pytest.mark.parametrize("tunnel", [TLS, "tls:aes128-gcm"])
+def test_a_disk_is_copied_no_faster_than_the_log_shows(ask, trial, tunnel):
+    rows = logged("other"), copied(10, 400), trial(tunnel, 1000, channels=4)
+    found = ask(*rows, vms=[f"{LIST},local_disk", "a,1000MiB,0,10GiB"], window="5min")
+    assert found["drain"]["fits"] is False
+    assert min(own["disk_time_s"] for own in found["predictions"]) >= 399
+
+
+@pytest.mark.parametrize(("first", "hosts"), [("Node1", 1), ("node1.example.org", 2)])
+def test_a_host_is_the_same_without_its_domain(ask, trial, first, hosts):
+    vms = [f"host,{LIST}", f"{first},a,1GiB,0", "node1.example.com,b,1GiB,0"]
+    assert len(ask(trial(), vms=vms)["drain"]["hosts"]) == hosts
+
+
 def test_an_unfinished_vm_that_the_list_lacks_is_named(ask):
     rows = logged(), logged("bigdb", outcome="timed-out")
     assert any("bigdb" in text for text in ask(*rows, vms=[LIST, "a,1GiB,0"])["warnings"])

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from secmig.advice.importing import Import
 from secmig.cli.main import app
 from secmig.platforms.table import LOG_READERS
 from secmig.records.errors import InputError
@@ -209,13 +210,21 @@ def test_a_log_gives_one_row_with_its_own_figures(rows, name, expected):
         (log("pve9-insecure.log"), "unknown", "none"),
         (TASK, "ssh:aes256-gcm", "ssh:aes256-gcm"),
         (TASK, "none", "ssh:default"),
-        (TASK, "unknown", "unknown"),
+        (TASK, "unknown", "ssh:default"),
         (TASK.replace("\n", "\nlocal WS tunnel version: 2\n", 1), "unknown", "unknown"),
     ],
     ids=range(6),
 )
 def test_the_tunnel_that_a_log_shows_outranks_the_option(rows, text, typed, filed):
     assert rows(text, "tunnel", options=["--tunnel", typed]) == [(filed,)]
+
+
+def test_a_nova_move_with_a_disk_keeps_its_bytes_and_its_fixed_time(rows):
+    counts = running(30, 2 * GIB).replace("total=0", f"total={GIB}")
+    text = NOVA.replace(running(30, 3 * GIB), counts)
+    columns = "vm", "disk_time_s", "platform_time_s", "bytes_sent"
+    (cells,) = (cells for vm, *cells in rows(text, *columns) if vm == "a")
+    assert list(map(float, cells)) == [10, 17, 3 * GIB]
 
 
 @pytest.mark.parametrize("kept", [range(14), [0, 1, 6, 10], [0, 1, 9], [0, 1, 13, 9]])
@@ -406,3 +415,11 @@ def test_moves_are_found_across_the_blocks_of_a_long_file(rows):
     moves = (f"{TASK.replace('VM 100', f'VM {vm}')}domjobinfo vm{vm}\n{JOB}" for vm in range(2000))
     found = rows(NOISE * 13_000 + "".join(moves), "total_time_s", "platform_time_s")
     assert (len(found), set(found)) == (4000, {("18", "9.0"), ("16.737", "5.351")})
+
+
+def test_the_newer_half_of_a_rotated_task_is_not_called_empty(tmp_path):
+    lines = TASK.splitlines(keepends=True)
+    (older := tmp_path / "task.1").write_text("".join(lines[:3]))
+    (newer := tmp_path / "task").write_text("".join(lines[3:]))
+    with Import([newer, older], "ssh:aes128-ctr") as imported:
+        assert (imported.outcomes, imported.warnings()) == ({"completed": 1}, [])

@@ -27,6 +27,7 @@ def row(tunnel, gib, seconds, **columns):
 SEEN = {"downtime_observed_ms": 90, "downtime_limit_ms": 300}
 LOG = {"record_source": "log", "memory_bytes": 4 * GIB, "platform_time_s": 9}
 PROXMOX = [row(SSH, 3, 18, vm="a", driver="proxmox", downtime_reported_ms=70, **LOG)]
+DISK = {"disk_bytes": 8 * GIB, "disk_time_s": 100}
 CEILING = [row(TLS, 4 * count**0.7, 8, kind="throughput", channels=count) for count in (1, 4)]
 #: Each kind of source, and the platforms that can use it.
 SOURCES = {
@@ -42,6 +43,10 @@ SOURCES = {
     "xen": ([row(SSH, 2, 10, hypervisor="xen", **SEEN)], (None,)),
     "ceiling": (CEILING, (None, "libvirt", "nova")),
     "proxmox": (PROXMOX, (None, "proxmox")),
+    "slow disk": (
+        [PROXMOX[0] | {"total_time_s": 118, "platform_time_s": 109} | DISK, *CEILING],
+        (None, "proxmox", "libvirt"),
+    ),
     "nova": (
         [row(TLS, 5, 21, vm="a", driver="nova", **LOG | SEEN), row(TLS, 3, 16, vm="b", **LOG)],
         (None, "nova"),
