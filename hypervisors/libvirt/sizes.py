@@ -8,9 +8,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
+from xml.etree.ElementTree import Element
 
 _PROGRAM = Path(__file__).with_name("count_pages.py")
 _TIMEOUT_S = 120
+_NOVA = "{http://openstack.org/xmlns/libvirt/nova/"
 
 
 def used_bytes(uri: str, uuids: Sequence[str]) -> dict[str, int]:
@@ -49,17 +51,21 @@ def python_at(uri: str) -> list[str] | None:
     return ["ssh", "-T", "-o", "BatchMode=yes", *given, "--", parts.hostname, "python3"]
 
 
-def disk_bytes(statistics: Mapping[str, Any]) -> dict[str, int]:
+def disk_bytes(statistics: Mapping[str, Any], domain: Element) -> dict[str, int]:
     """Returns what a copy of each disk would send, from libvirt's bulk statistics of blocks.
 
     `physical` is the room that a file takes, or the size of a block device. `allocation` will not
     do: for a raw disk it is only the highest offset written since QEMU started. A copy flattens
-    the backing chain, whose layers follow their disk under the same name.
+    the backing chain, whose layers follow their disk under the same name. Nova copies only the top
+    layer, since the destination gets the rest from Glance.
     """
+    of_nova = any(part.tag.startswith(_NOVA) for part in domain.iterfind("metadata/*"))
     capacities: dict[str, int] = {}
     taken: Counter[str] = Counter()
     for index in range(statistics.get("block.count", 0)):
         target = statistics[f"block.{index}.name"]
+        if of_nova and target in capacities:
+            continue
         capacity = capacities.setdefault(target, statistics.get(f"block.{index}.capacity", 0))
         taken[target] += statistics.get(f"block.{index}.physical", capacity)
     return {target: min(taken[target], capacity) for target, capacity in capacities.items()}

@@ -135,7 +135,7 @@ def _sized(domain: Any, vm: VmReading) -> VmReading:
     # The kernel leaves reserved huge pages out of a process's resident memory.
     on_huge_pages = description.find("memoryBacking/hugepages") is not None
     targets = list(_local_disks(domain, description))
-    disk_bytes = sizes.disk_bytes(_block_statistics(domain)) if targets else {}
+    disk_bytes = sizes.disk_bytes(_block_statistics(domain), description) if targets else {}
     return dataclasses.replace(
         vm,
         memory_bytes=memory_bytes,

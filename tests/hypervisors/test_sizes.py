@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import uuid
+from xml.etree import ElementTree
 
 import pytest
 
@@ -28,7 +29,11 @@ def test_only_the_guests_data_counts_and_an_unseen_vm_has_no_size():
         assert sizes.used_bytes("qemu:///system", [seen, unseen]) == {seen: 16 * MIB}
 
 
-def test_a_disk_counts_with_its_room_and_not_the_highest_offset_written():
+@pytest.mark.parametrize(
+    ("metadata", "layered_gib"),
+    [("", 5), ('<instance xmlns="http://openstack.org/xmlns/libvirt/nova/1.1"/>', 1)],
+)
+def test_a_disk_counts_with_the_room_that_its_copy_sends(metadata, layered_gib):
     layers = [
         ("vda", 100 * GIB, 30 * GIB),  # a sparse raw file
         ("vdb", 50 * GIB, 50 * GIB),  # a logical volume
@@ -39,4 +44,6 @@ def test_a_disk_counts_with_its_room_and_not_the_highest_offset_written():
     for index, (name, capacity, physical) in enumerate(layers):
         fields = {"name": name, "capacity": capacity, "physical": physical, "allocation": 4096}
         statistics |= {f"block.{index}.{field}": value for field, value in fields.items()}
-    assert sizes.disk_bytes(statistics) == {"vda": 30 * GIB, "vdb": 50 * GIB, "vdc": 5 * GIB}
+    domain = ElementTree.fromstring(f"<domain><metadata>{metadata}</metadata></domain>")
+    expected = {"vda": 30 * GIB, "vdb": 50 * GIB, "vdc": layered_gib * GIB}
+    assert sizes.disk_bytes(statistics, domain) == expected
