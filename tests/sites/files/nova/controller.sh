@@ -52,7 +52,8 @@ serve placement 8778 --module placement.wsgi.api
 serve neutron 9696 --wsgi-file /etc/neutron/neutron.py
 start glance glance api
 await 5000 8778 5672
-serve nova-api 8774 --module nova.wsgi.osapi_compute
+# Under eventlet, a reply from the conductor reaches only the thread that first waited for one.
+serve nova-api 8774 --module nova.wsgi.osapi_compute --threads 1
 start nova-conductor nova-conductor
 start nova-scheduler nova-scheduler
 await 9292 8774
