@@ -9,7 +9,7 @@ from pydantic import AfterValidator, AwareDatetime, Field, computed_field
 from secmig.records.policy import Policy
 from secmig.records.trial import Record
 
-#: Format 1 has no `format` and no `skipped`.
+#: Format 1 has no `format`, `skipped` or `is_new`.
 FORMAT = 2
 
 
@@ -67,6 +67,8 @@ class CertificateRecord(Record):
     not_before: AwareDatetime
     not_after: AwareDatetime
     sha256: HostText
+    #: An authority that `--since` found to be new, and that nobody has accepted yet.
+    is_new: bool = False
 
 
 class CipherOffer(Record):

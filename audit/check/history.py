@@ -47,8 +47,7 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
     hosts, changes = [], []
     for host in record.hosts:
         earlier = history[host_identity(host.host)]
-        observations = [*host.observations, *_new_authorities(host, earlier)]
-        hosts.append(host.model_copy(update={"observations": observations}))
+        hosts.append(_with_new_authorities(host, earlier))
         changes += _changes(host, earlier)
     gone = (host.host for host in newest.hosts if host_identity(host.host) not in current)
     changes += [_change(name, "host", ["checked"], []) for name in gone]
@@ -82,26 +81,36 @@ def _is_enough(earlier: Sequence[HostCheck], host: HostCheck) -> bool:
     return any(check.platform for check in earlier) and wanted <= read
 
 
-def _new_authorities(host: HostCheck, earlier: Sequence[HostCheck]) -> Iterator[RuleFinding]:
-    """Compares each file with its last reading, and a new file with all of the host's files."""
-    last_read: dict[str, set[str]] = {}
+def _with_new_authorities(host: HostCheck, earlier: Sequence[HostCheck]) -> HostCheck:
+    """Compares each file with its last reading, and a new file with all of the host's files.
+
+    An authority stays new until it is removed, or a check without `--since` records it.
+    """
+    known: dict[str, set[str]] = {}
     for authorities in map(_authorities, earlier):
-        for path in {authority.path for authority in authorities} - last_read.keys():
-            last_read[path] = {entry.sha256 for entry in authorities if entry.path == path}
-    trusted_anywhere = set[str]().union(*last_read.values())
-    added = defaultdict(list)
-    for authority in _authorities(host):
-        if last_read and authority.sha256 not in last_read.get(authority.path, trusted_anywhere):
-            added[authority.path].append(f"{authority.subject} (SHA-256 {authority.sha256})")
-    for path, names in added.items():
-        more = f", and {len(set(names)) - 1} more" if len(set(names)) > 1 else ""
-        yield RuleFinding(
+        accepted = [entry for entry in authorities if not entry.is_new]
+        for path in {authority.path for authority in authorities} - known.keys():
+            known[path] = {entry.sha256 for entry in accepted if entry.path == path}
+    anywhere = set[str]().union(*known.values())
+    new = [
+        entry
+        for entry in _authorities(host)
+        if known and entry.sha256 not in known.get(entry.path, anywhere)
+    ]
+    observations = list(host.observations)
+    for path in dict.fromkeys(entry.path for entry in new):
+        first, *others = {entry.sha256: entry for entry in new if entry.path == path}.values()
+        more = f", and {len(others)} more" if others else ""
+        finding = RuleFinding(
             rule=Rule.PEER_VERIFIED,
             status=RuleStatus.FAIL,
-            detail=f"{path} has an authority that is new since the last check: {names[0]}{more}.",
+            detail=f"{path} has a new authority: {first.subject} (SHA-256 {first.sha256}){more}.",
             fix="If nobody meant to add it, remove it and find out who did. "
-            "Otherwise check again: the next check takes it as known.",
+            "To accept it, check once without --since, and with the same --out.",
         )
+        observations.append(finding)
+    marked = [entry.model_copy(update={"is_new": entry in new}) for entry in host.certificates]
+    return host.model_copy(update={"observations": observations, "certificates": marked})
 
 
 def _changes(host: HostCheck, earlier: Sequence[HostCheck]) -> list[HostChange]:

@@ -87,10 +87,11 @@ def _note_migration(
     settings: HostSettings, options: NovaOptions, ports: set[ControlPort] | None
 ) -> None:
     destination = options.inbound_address or options.host
-    scheme = options.scheme or "tcp"
-    if options.uri:
+    # libvirt takes a transport's name, and those of its parameters, in any case.
+    scheme, uri = (options.scheme or "tcp").lower(), (options.uri or "").lower()
+    if uri:
         # libvirt dials TLS where a URI names no transport.
-        scheme = options.uri.partition(":")[0].partition("+")[2] or "tls"
+        scheme = uri.partition(":")[0].partition("+")[2] or "tls"
     if options.uri and ":" not in destination:
         destination = urlsplit(options.uri.replace("%s", destination)).hostname or destination
     if scheme == "tls":
@@ -115,13 +116,20 @@ def _note_migration(
     else:
         settings.note(rule, RuleStatus.FAIL, "nova.plain", due, **facts)
 
-    if re.search(r"[?&](no_verify=0*[1-9]|known_hosts_verify=ignore)", options.uri or ""):
+    if re.search(r"[?&](no_verify=[-+]?0*[1-9]|known_hosts_verify=ignore)", uri):
         settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "nova.no-verify", due, **facts)
+    if re.search("[?&]pkipath=", uri):
+        settings.note(Rule.PEERS_TRUSTED, RuleStatus.UNKNOWN, "nova.not-read", due, **facts)
     if ports is None:
         return
     if scheme == "tcp" and ControlPort.KERBEROS not in ports:
         settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "nova.tcp", due, **facts)
     elif scheme == "tls" and ControlPort.TLS not in ports:
         settings.note(Rule.PEERS_TRUSTED, RuleStatus.FAIL, "nova.no-listener", **facts)
-    else:
+    elif scheme in ("tcp", "tls"):
         settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "nova.control", **facts)
+    else:
+        # SSH always encrypts. Another transport, such as ext, can be anything.
+        status = RuleStatus.WARN if scheme in ("ssh", "libssh", "libssh2") else RuleStatus.UNKNOWN
+        for rule in (Rule.CONTROL_CHANNEL, Rule.PEERS_TRUSTED):
+            settings.note(rule, status, "nova.not-read", due, **facts)

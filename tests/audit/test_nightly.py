@@ -94,7 +94,7 @@ def test_the_eleventh_check_of_one_second_is_the_newest(nights):
     [SOUND, UNREACHABLE, changed(certificates=[]), FAILING],
     ids=["read", "unreachable", "its bundle unread", "left out"],
 )
-def test_a_new_authority_fails_one_check_and_raises_its_alert(nights, between):
+def test_a_new_authority_raises_its_alert_until_it_is_accepted(nights, between):
     nights.check(SOUND)
     nights.check(between)
     added = changed(certificates=[*SOUND.certificates, STRANGER])
@@ -102,7 +102,15 @@ def test_a_new_authority_fails_one_check_and_raises_its_alert(nights, between):
     (finding,) = (seen for seen in record["hosts"][0]["findings"] if seen["status"] != "pass")
     assert (status, record["verdict"], STRANGER.sha256 in finding["detail"]) == (1, "fail", True)
     assert nights.alerts() == [("node1", "peer-verified", "fail")]
+    nights.check(UNREACHABLE)
+    assert (nights.check(added)[0], nights.alerts()) == (1, [("node1", "peer-verified", "fail")])
+    assert CliRunner().invoke(app, ["check", "node1", "--out", str(nights.out)]).exit_code == 0
     assert (nights.check(added)[0], nights.alerts()) == (0, [])
+
+
+def test_removing_a_new_authority_ends_its_alert(nights):
+    added = changed(certificates=[*SOUND.certificates, STRANGER])
+    assert [nights.check(host)[0] for host in (SOUND, added, SOUND, added)] == [0, 1, 0, 1]
 
 
 def test_a_renewed_leaf_a_moved_bundle_and_a_first_reading_are_no_new_authority(nights):

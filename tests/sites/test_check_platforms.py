@@ -27,6 +27,7 @@ live_migration_inbound_addr = $my_ip
 live_migration_scheme = tcp
 """
 PLAIN = {"encryption-required": "fail"}
+OVER_SSH = {"control-channel": "warn", "peers-trusted": "warn"}
 OVER_TCP = {"control-channel": "fail"}
 OFF = "[libvirt]\nlive_migration_with_native_tls = false\n"
 STAND_IN = "#!/usr/bin/python3\nimport time\ntime.sleep(600)\n"
@@ -69,8 +70,11 @@ def start_nova(fleet, files, arguments="", variables=""):
         ("[DEFAULT]\nmy_ip = 192.0.2.9", {"peers-trusted": "fail"}),
         ("live_migration_scheme =", OVER_TCP),
         ("live_migration_uri = qemu+tcp://%s/system", OVER_TCP),
-        ("live_migration_uri = qemu+ssh://nova@%s/system", {}),
-        ("live_migration_uri = qemu+ssh://%s/system?no_verify=1", {"peer-verified": "fail"}),
+        ("live_migration_uri = qemu+ssh://nova@%s/system", OVER_SSH),
+        (
+            "live_migration_uri = qemu+ssh://%s/system?no_verify=1",
+            OVER_SSH | {"peer-verified": "fail"},
+        ),
         ("live_migration_inbound_addr = 192.0.2.9", {"peers-trusted": "fail"}),
         (
             "live_migration_with_native_tls = off\nlive_migration_tunnelled = on",
@@ -105,9 +109,10 @@ def test_a_variable_of_the_running_nova_overrides_its_files(fleet):
 def test_without_an_inbound_address_novas_certificates_must_name_the_host(fleet, scheme):
     lines = f"[libvirt]\nlive_migration_with_native_tls = true\nlive_migration_scheme = {scheme}\n"
     start_nova(fleet, {NOVA_CONF: lines})
-    assert fleet.check().faults(HOST) == {}
+    unread = OVER_SSH if scheme == "ssh" else {}
+    assert fleet.check().faults(HOST) == unread
     certificate()(fleet)
-    assert fleet.check().faults(HOST) == {"peers-trusted": "fail"}
+    assert fleet.check().faults(HOST) == unread | {"peers-trusted": "fail"}
 
 
 def test_settings_that_oslo_rejects_are_unknown_and_are_not_quoted(fleet):
