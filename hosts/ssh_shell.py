@@ -42,7 +42,8 @@ class ShellSession:
         self._input, self._output = ssh.stdin, ssh.stdout
         os.set_blocking(self._input.fileno(), False)
         self._timeout_s = timeout_s
-        self._deadline = time.monotonic() + TIMEOUTS_IN_ALL * timeout_s
+        #: Only the time spent waiting for this host's answers counts.
+        self._allowed_s = TIMEOUTS_IN_ALL * timeout_s
         self._received_bytes = 0
         self._mark = secrets.token_hex(8)
         self._exchange(f"export LC_ALL=C {ADD_SBIN}")
@@ -63,14 +64,15 @@ class ShellSession:
     def _exchange(self, line: str) -> str:
         request = f"{line}; printf '%s.\\n' {self._mark}\n".encode()
         answer, ending = bytearray(), f"{self._mark}.\n".encode()
-        deadline = min(self._deadline, time.monotonic() + self._timeout_s)
+        asked_at = time.monotonic()
+        deadline = asked_at + min(self._allowed_s, self._timeout_s)
         with selectors.PollSelector() as waiting:
             waiting.register(self._output, selectors.EVENT_READ)
             waiting.register(self._input, selectors.EVENT_WRITE)
             while ending not in answer[-65536:]:
                 left_s = deadline - time.monotonic()
                 if left_s <= 0 or not (ready := waiting.select(left_s)):
-                    raise HostLostError(self._lateness(deadline))
+                    raise HostLostError(self._lateness())
                 if all(key.fileobj is self._input for key, _ in ready):
                     if not (request := self._unsent(request)):
                         waiting.unregister(self._input)
@@ -82,6 +84,7 @@ class ShellSession:
                 self._received_bytes += len(chunk)
                 if self._received_bytes > MOST_OUTPUT_BYTES:
                     raise HostLostError(f"it printed more than {MOST_OUTPUT_BYTES // MIB} MiB")
+        self._allowed_s -= time.monotonic() - asked_at
         return answer.partition(ending)[0].decode(errors="replace")
 
     def _unsent(self, request: bytes) -> bytes:
@@ -91,8 +94,8 @@ class ShellSession:
         except BrokenPipeError:
             return b""
 
-    def _lateness(self, deadline: float) -> str:
-        if deadline < self._deadline:
+    def _lateness(self) -> str:
+        if self._timeout_s < self._allowed_s:
             return f"it did not answer within {self._timeout_s:g} s"
         return f"it did not finish within {TIMEOUTS_IN_ALL * self._timeout_s:g} s"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -49,16 +49,19 @@ class _HostReading:
     platform: str | None = None
     settings: HostSettings = field(default_factory=HostSettings)
     certificates: list[CertificateRecord] = field(default_factory=list)
+    #: The login, if it is still open for the questions about peers.
+    host: HostReader | None = None
 
 
 def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool]:
     """Also returns whether every rule that is due at this stage of the rollout is met."""
     now = datetime.now(UTC).replace(microsecond=0)
-    with ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
-        results = pool.map(partial(_read, request), request.targets)
+    with ExitStack() as kept_open, ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
+        results = pool.map(partial(_read, request, kept_open), request.targets)
         readings = dict(zip((each.destination for each in request.targets), results, strict=True))
         fleet = {name: reading.settings for name, reading in readings.items()}
-        list(pool.map(partial(_ask_about_peers, request, fleet), request.targets))
+        ask = partial(_ask_about_peers, request, fleet)
+        list(pool.map(ask, request.targets, (reading.host for reading in readings.values())))
     for target in request.targets:
         _judge(readings[target.destination], target, request.policy)
     peers.note_pairs(fleet)
@@ -107,23 +110,31 @@ def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReade
         yield HostReader(session, others)
 
 
-def _read(request: CheckRequest, target: CheckTarget) -> _HostReading:
+def _read(request: CheckRequest, kept_open: ExitStack, target: CheckTarget) -> _HostReading:
     failed = _HostReading()
-    with _guarded(failed.settings, *Rule), _logged_in(request, target) as host:
+    with _guarded(failed.settings, *Rule), ExitStack() as login:
+        host = login.enter_context(_logged_in(request, target))
         for reader in READERS:
             if settings := reader.read_settings(host):
-                return _HostReading(reader.name, settings)
+                if len(request.targets) > HOSTS_AT_ONCE:
+                    return _HostReading(reader.name, settings)
+                kept_open.push(login.pop_all())
+                return _HostReading(reader.name, settings, host=host)
         failed.settings.cannot_tell(Rule, "no-platform")
     return failed
 
 
 def _ask_about_peers(
-    request: CheckRequest, fleet: Mapping[str, HostSettings], target: CheckTarget
+    request: CheckRequest,
+    fleet: Mapping[str, HostSettings],
+    target: CheckTarget,
+    kept: HostReader | None,
 ) -> None:
     settings = fleet[target.destination]
     if settings.tls or settings.ssh:
         rule = Rule.CERTIFICATE_VALID if settings.tls else Rule.PEER_VERIFIED
-        with _guarded(settings, rule, Rule.PEERS_TRUSTED), _logged_in(request, target) as host:
+        login = nullcontext(kept) if kept else _logged_in(request, target)
+        with _guarded(settings, rule, Rule.PEERS_TRUSTED), login as host:
             peers.ask(host, fleet, target.destination, target.address)
 
 

@@ -88,6 +88,7 @@ def of_hosts(files: PackFiles, period: EvidencePeriod) -> list[HostCoverage]:
         if period.holds(began(move)):
             source.sent.append(move)
             destination.received.append(move)
-        if move.verdict in (Secrecy.WEAK, Secrecy.PLAINTEXT) or move.storage_in_clear:
+        is_exposed = move.verdict in (Secrecy.WEAK, Secrecy.PLAINTEXT) or move.storage_in_clear
+        if is_exposed or False in (move.memory_verified, move.disk_verified):
             source.move_failed = destination.move_failed = True
     return list(hosts.values())

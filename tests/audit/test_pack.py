@@ -349,3 +349,8 @@ def test_a_check_that_contradicts_itself_is_refused(tmp_path, edit, verdict):
     (tmp_path / "night.json").write_text(json.dumps(record))
     with pytest.raises(InputError, match=r"night\.json contradicts"):
         first_screen(tmp_path)
+
+
+def test_a_planted_file_that_changed_is_a_fault_of_both_hosts(folder):
+    hosts = hosts_of(folder(audit("node3", "node1", "unknown", memory_verified=False)))
+    assert {host.name for host in hosts if host.move_failed} == {"node1", "node3"}
