@@ -85,6 +85,8 @@ class LabProfile(Capabilities):
     #: Percent of one core, for all the host's processes together; null for no limit.
     cpu_pct: float | None = 100
     aes_ni: bool = True
+    #: Every host that sets this runs on the same core of this machine.
+    pinned: bool | None = None
     #: A Debian release in place of the usual one.
     debian: str | None = None
     #: A Debian release or a path on this machine, whose QEMU takes the place of the host's own.

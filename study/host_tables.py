@@ -15,7 +15,7 @@ from secmig.records.units import percent, size_bytes
 from secmig.study.keys import as_table, read_table, text, within
 
 _FIELDS: dict[type[Profile], dict[str, str]] = {
-    LabProfile: {"cpu": "cpu_pct", "aes_ni": "aes_ni", "debian": "debian"},
+    LabProfile: {"cpu": "cpu_pct", "aes_ni": "aes_ni", "pinned": "pinned", "debian": "debian"},
     NestedProfile: {"memory": "memory_bytes", "cpus": "cpus", "accelerator": "accelerator"},
     SshProfile: {
         "ssh": "target",
@@ -55,6 +55,7 @@ def _profile(table: object, folder: Path, to_run: bool, built_in: Profile | None
         {
             "cpu": _cpu_pct,
             "aes_ni": flag,
+            "pinned": flag,
             "debian": _debian,
             "nested": flag,
             "accelerator": _accelerator,
@@ -76,8 +77,8 @@ def _profile(table: object, folder: Path, to_run: bool, built_in: Profile | None
     fields = _FIELDS[kind]
     if strays := [key for key in values if key not in fields]:
         raise InputError(
-            f"{strays[0]} does not go with this type of host. A lab host takes cpu, aes_ni and "
-            "debian; one with `nested = true` takes memory, cpus and accelerator; one with `ssh` "
+            f"{strays[0]} does not go with this type of host. A lab host takes cpu, aes_ni, pinned "
+            "and debian; one with `nested = true` takes memory, cpus and accelerator; one with `ssh` "
             "takes the rest"
         )
     given = {field: inherited[field] for field in fields.values() if field in inherited}

@@ -36,7 +36,7 @@ from secmig.records.run_folder import Gate, Goal
 
 #: A cost needs no more precision once its whole interval is above this.
 LARGE = 3
-#: A gate gives up on a cell after this many repeats, since a ratio at the tolerance never decides.
+#: A gate with no budget gives up after this many, since a ratio at the tolerance never decides.
 MOST_GATE_REPEATS = 100
 #: A cell that has not completed this many times is not tried again.
 TRIES = 2
@@ -106,8 +106,9 @@ def standing(trials: pd.DataFrame, goal: Goal) -> Standing:
         # The gate was checked against the plan, so the run was cut short before its baseline.
         return Standing(questions)
     comparisons = comparison.compare(trials, contrast)
+    most = LOOKS[-1] if goal.budget_s else MOST_GATE_REPEATS
     ruling = gate.judge(trials, contrast, comparisons, goal.gate.tolerance_pct)
-    return Standing(questions, list(_of_gate(trials, comparisons, ruling)), contrast, ruling)
+    return Standing(questions, list(_of_gate(trials, comparisons, ruling, most)), contrast, ruling)
 
 
 def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:
@@ -210,7 +211,7 @@ def stopping_rule(
 
 
 def _of_gate(
-    trials: pd.DataFrame, comparisons: Sequence[Comparison], ruling: gate.Ruling
+    trials: pd.DataFrame, comparisons: Sequence[Comparison], ruling: gate.Ruling, most_repeats: int
 ) -> Iterator[CellQuestion]:
     names = naming(trials)
     tests = {(id(test.comparison), test.index): test for test in ruling.tests}
@@ -229,7 +230,7 @@ def _of_gate(
             elif repeats in LOOKS and id(test) not in needed and not suspect:
                 answer = Answer.DECIDED
             else:
-                answer = Answer.GIVEN_UP if len(own) >= MOST_GATE_REPEATS else Answer.OPEN
+                answer = Answer.GIVEN_UP if len(own) >= most_repeats else Answer.OPEN
             more = _next_look(max(needed.get(id(test)) or 0, repeats + 1)) - repeats
             cell, estimate = (
                 Cells(own, names).levels[0],

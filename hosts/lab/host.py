@@ -1,6 +1,7 @@
 """A lab host: namespaces over the cached Debian root."""
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import cached_property
@@ -93,8 +94,10 @@ class LabHost(Host):
             raise SecmigError(f"the lab host {self.name} has died")
         path = "/usr/local/bin:/usr/sbin:/usr/bin"
         settings = {"PATH": path, "HOME": "/root", "LANG": "C.UTF-8"}
+        core = str(max(os.sched_getaffinity(0)))
         return [
             *(self._limit.prefix if self._limit else []),
+            *(("taskset", "--cpu-list", core) if self._profile.pinned else ()),
             *("nsenter", f"--target={self.init_pid}", *_NAMESPACES),
             *("/usr/bin/env", "-i"),
             *(f"{name}={value}" for name, value in {**settings, **self.environment}.items()),
@@ -141,4 +144,5 @@ class LabHost(Host):
         return self._limit.throttled_s() if self._limit else None
 
     def limits(self) -> dict[str, Scalar]:
-        return {"cpu_pct": self._profile.cpu_pct, "aes_ni": self._profile.aes_ni}
+        limits: dict[str, Scalar] = {"pinned": True} if self._profile.pinned else {}
+        return {"cpu_pct": self._profile.cpu_pct, "aes_ni": self._profile.aes_ni} | limits

@@ -57,7 +57,7 @@ def test_a_size_that_is_no_size_names_its_setting(monkeypatch):
 
 def test_all_that_shapes_a_guest_is_in_its_name_and_its_dirty_rate_is_not():
     def host(software):
-        return SimpleNamespace(software=software)
+        return SimpleNamespace(software=software, build=None)
 
     machine = Machine(SimpleNamespace(digest="a"), 1, 1, moves_to=(host("new"),))
     content = Content(MemoryWrite(4096), 1, "random")

@@ -13,7 +13,7 @@ from secmig.workloads.disk.encryption import QEMU_LUKS
 #: What the guest's system holds, beside `fill`.
 SYSTEM_BYTES = 60 * MIB
 #: Starting the tunnel, restoring the guest, and checking it.
-HARNESS_S = 2
+HARNESS_S = 1
 #: How fast a guest fills its disk, and checks it.
 DISK_BYTES_PER_S = {"plain": 150e6, "qemu-luks": 120e6, "dm-crypt": 40e6}
 
