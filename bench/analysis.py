@@ -8,17 +8,15 @@ import os
 import random
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import fmean
 
 from bench.targets import Row, at_most, interleaved, judged, mean, paired_ratio
-from bench.trials import temporary_folder
+from bench.trials import SECMIG, temporary_folder
 from secmig.records.units import MIB
 
-SECMIG = Path(sys.executable).with_name("secmig")
 REPORT_PAIRS = 3
 CELLS = 500
 #: A real run, without its logs.

@@ -126,6 +126,7 @@ def run(
     """Run a study, and end with a summary and a report."""
     from secmig.cli import running
     from secmig.records.run_folder import Gate, RunFolder
+    from secmig.study import resume
 
     gate = None
     if fail_over is not None and by and baseline:
@@ -134,8 +135,11 @@ def run(
         gate = Gate(by=by, baseline=baseline, tolerance_pct=tolerance_pct(fail_over), **names)
     elif fail_over is not None or by or baseline or metric or per or ignore:
         raise InputError("a gate needs --by, --baseline and --fail-over together")
-    planned = load_plan(study, repeats, shard, hosts, changes, precision, budget, gate)
+    options = (repeats, shard, hosts, changes, precision, budget, gate)
+    planned = load_plan(study, *options)
     folder = RunFolder(out or running.new_folder(planned.study.name))
+    if not Path(study).is_file() and resume.began_with_earlier_version(planned, folder):
+        planned = load_plan(str(folder.study_path), *options)
     typed = {"--set": changes or [], "--host": hosts or []}
     command = [study, *(word for name, own in typed.items() for one in own for word in (name, one))]
     try:

@@ -78,8 +78,8 @@ def _profile(table: object, folder: Path, to_run: bool, built_in: Profile | None
     if strays := [key for key in values if key not in fields]:
         raise InputError(
             f"{strays[0]} does not go with this type of host. A lab host takes cpu, aes_ni, pinned "
-            "and debian; one with `nested = true` takes memory, cpus and accelerator; one with `ssh` "
-            "takes the rest"
+            "and debian; one with `nested = true` takes memory, cpus and accelerator; one with "
+            "`ssh` takes the rest"
         )
     given = {field: inherited[field] for field in fields.values() if field in inherited}
     return kind(**given | {fields[key]: value for key, value in values.items()})

@@ -42,6 +42,13 @@ def continued(plan: Plan, folder: RunFolder) -> Plan:
     return make_plan(plan.study, plan.shard, split)
 
 
+def began_with_earlier_version(plan: Plan, folder: RunFolder) -> bool:
+    """A later release may change a shipped study, and a run then goes on with its own copy."""
+    earlier = folder.design() if folder.holds_run() else None
+    same_name = earlier is not None and folder.manifest().study == plan.study.name
+    return bool(earlier and same_name and departures(earlier, plan.design, plan.study))
+
+
 def _changes(plan: Plan, earlier: Design, folder: RunFolder) -> list[str]:
     return departures(earlier, plan.design, plan.study) or _lost_trials(plan, folder)
 

@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+import typer
 
+from secmig.cli import studies
 from secmig.hosts import profiles
 from secmig.records.errors import InputError
 from secmig.records.run_folder import RunFolder
@@ -282,3 +284,15 @@ def test_a_shard_that_gets_nothing_says_so(run):
     done = run(study(), shard="3/3", strict=True)
     assert (done.status, done.ran, done.folder.rows()) == (0, [], [])
     assert "Shard 3/3 gets no trial" in done.said
+
+
+def test_a_run_of_a_shipped_study_that_has_changed_resumes_with_its_own_copy(
+    run, tmp_path, monkeypatch
+):
+    begun = run(study())
+    (later := tmp_path / "later" / "study.toml").parent.mkdir()
+    later.write_text(study(tunnel=["none", TLS]))
+    monkeypatch.setattr(file, "shipped_studies", lambda: {"study": later})
+    with pytest.raises(typer.Exit):
+        studies.run("study", begun.folder.path, repeats=2)
+    assert sorted(row["tunnel"] for row in begun.folder.rows()) == ["none"] * 4 + [SSH] * 4
