@@ -54,13 +54,7 @@ def start(host: Host, command: Command, folder: PurePosixPath) -> Iterator[Qemu]
         host.await_listener(process, socket)
         monitor = Monitor(process, MONITOR_TIMEOUT_S * host.time_scale)
         with host.reach(socket) as local, monitor.connected(local):
-            yield Qemu(host, process, _pid(process, host.read(str(pid_file))), monitor)
-
-
-def _pid(process: Process, written: str) -> int:
-    if not written.strip().isdecimal():
-        raise process.error("left no pid file")
-    return int(written)
+            yield Qemu(host, process, int(host.run(["cat", pid_file])), monitor)
 
 
 def option_text(value: object) -> str:

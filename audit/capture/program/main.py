@@ -57,13 +57,16 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
     _reply("watching", None)
     stopped = False
     while not stopped:
+        # A wait that ends empty shows only that no packet was there when it began, since this
+        # process may have stood still meanwhile.
+        waited_from = time.time()
         packet = source.receive()
         while arrived:
             orders.append(arrived.popleft())
             # Over SSH the echo is a packet newer than its order, so an idle host answers sooner.
             if words := orders[-1][1]:
                 _reply(words[0], None)
-        now = packet[-1] if packet else time.time() - source.latency_s
+        now = packet[-1] if packet else waited_from - source.latency_s
         while orders and orders[0][0] < now and not stopped:
             stopped = _carry_out(*orders.popleft(), table)
         if packet and not stopped:
