@@ -4,6 +4,7 @@ import dataclasses
 import math
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean, median
 
@@ -12,13 +13,14 @@ import pandas as pd
 from bench.targets import Row, between, exact, interleaved, judged, paired_ratio
 from bench.trials import SECMIG, measured, migration_of, plan_of, study_text, temporary_folder
 from secmig import analysis
-from secmig.analysis.stats.intervals import LOOK_TAIL, TAIL, critical
+from secmig.analysis.stats.intervals import TAIL, critical, tail_after
 from secmig.analysis.stats.noise import Noise
 from secmig.study.kinds.migration.kind import BRIEF
 from secmig.study.rig import open_rig
 
 MATRIX_S, MATRIX_CELLS, MATRIX_PCT = 900, 60, 5
 FIXED_ROUNDS, BRIEF_PAIRS = 2, 4
+CELL = ("mode", "route", "workload")
 GUEST = {"memory": "192MiB", "fill": "32MiB", "working_set": "16MiB"}
 #: Some of the matrix's own cells, with a baseline on each route.
 SMALL = ("mode=precopy", "workload=memory-write", "tunnel=none,ssh:aes128-cbc,tls:aes256-gcm")
@@ -27,32 +29,30 @@ SMALL += ("route=fast->fast,fast->slow",)
 
 def matrix() -> list[Row]:
     out = Path("results", f"bench-matrix-{time.strftime('%Y%m%d-%H%M%S')}")
-    took_s, costs = _run(out), _costs(out)
+    return of_matrix(out, _run(out))
+
+
+def of_matrix(out: Path, took_s: float) -> list[Row]:
     cells = len(analysis.load(out).groupby(["mode", "route", "workload", "tunnel"]))
-    aes = costs[costs["level"].str.contains(":aes")]
-    repeated = aes[(aes["interval_over"] == "repeats") & (aes["not_converged"] == 0)]
-    # A cost with no interval counts as an infinitely wide one.
-    widths_pct = [*_widths_pct(repeated), *(math.inf for _ in range(len(aes) - len(repeated)))]
-    return [
-        exact(
-            f"`migrate-matrix`, with its {cells} cells, one run",
-            f"≤ {MATRIX_S} s",
-            f"{took_s:.0f} s",
-            took_s <= MATRIX_S and cells == MATRIX_CELLS,
-        ),
-        exact(
-            "Its cells of AES whose cost has an interval over repeats",
-            "all",
-            f"{len(repeated)} of {len(aes)}",
-            len(repeated) == len(aes),
-        ),
-        exact(
-            "The median of those intervals, either way",
-            f"≤ {MATRIX_PCT}%",
-            f"{median(widths_pct):.1f}%, from {median(repeated['pairs']):g} pairs",
-            median(widths_pct) <= MATRIX_PCT,
-        ),
-    ]
+    timely = took_s <= MATRIX_S and cells == MATRIX_CELLS
+    what = f"`migrate-matrix`, with its {cells} cells, one run"
+    rows = [exact(what, f"≤ {MATRIX_S} s", f"{took_s:.0f} s", timely)]
+    for name, per in (("its table's costs", ["mode", "route"]), ("its cells' costs", CELL)):
+        costs = _costs(out, per)
+        aes = costs[costs["level"].str.contains(":aes")]
+        repeated = aes[(aes["interval_over"] == "repeats") & (aes["not_converged"] == 0)]
+        # A cost with no interval counts as an infinitely wide one.
+        missing = len(aes) - len(repeated)
+        width_pct = median([*_widths_pct(repeated), *(math.inf for _ in range(missing))])
+        rows.append(
+            exact(
+                f"Of {name} for AES, those with an interval over repeats, and the median interval",
+                f"all, ≤ {MATRIX_PCT}%",
+                f"{len(repeated)} of {len(aes)}, {width_pct:.1f}%",
+                not missing and width_pct <= MATRIX_PCT,
+            )
+        )
+    return rows
 
 
 def against_fixed() -> list[Row]:
@@ -64,7 +64,7 @@ def against_fixed() -> list[Row]:
     took_s, costs = _run(out, *changes, "--precision", "5%", "--budget", "5min"), _costs(out)
     worst = math.log1p(max(_widths_pct(costs)) / 100)
     pair_variance = max(
-        cost.pairs * (math.log(cost.high / cost.ratio) / critical(cost.pairs - 1, LOOK_TAIL)) ** 2
+        cost.pairs * (math.log(cost.high / cost.ratio) / _critical(cost.pairs, cost.ratio)) ** 2
         for cost in costs.itertuples()
     )
     needed = Noise(pair_variance / 2, 1).repeats_for(worst, 2, TAIL)
@@ -116,10 +116,13 @@ def _run(out: Path, *options: str) -> float:
     return time.monotonic() - started_at
 
 
-def _costs(out: Path) -> pd.DataFrame:
-    per = ["mode", "route", "workload"]
+def _costs(out: Path, per: Sequence[str] = CELL) -> pd.DataFrame:
     return analysis.compare(analysis.load(out), "tunnel", "none", ["total_time_s"], per)
 
 
 def _widths_pct(costs: pd.DataFrame) -> list[float]:
     return list(100 * (costs["high"] / costs["ratio"] - 1))
+
+
+def _critical(pairs: int, cost: float) -> float:
+    return critical(pairs - 1, tail_after(pairs, True, cost))

@@ -10,10 +10,11 @@ from rich.table import Table as Grid
 from rich.text import Text
 
 from secmig.analysis.present.blocks import Entry, Number, Report, ReportTable
-from secmig.analysis.present.labels import NOTHING
+from secmig.analysis.present.labels import NOTHING, listing
 from secmig.cli.terminal import plain_console
 
 _GAP = 2
+_MOST_OPEN = 12
 #: Sentences are not squeezed into a narrower column than this.
 _NARROWEST_TEXT = 12
 
@@ -36,9 +37,13 @@ def show_report(report: Report) -> None:
         for line in Text("\n".join(part.remarks)).wrap(console, console.width):
             console.print(line.plain.rstrip())
     for conclusion in report.conclusions:
-        if conclusion.table:
+        # A long list of what is open would push the results off the screen.
+        if conclusion.table and (conclusion.leads or len(conclusion.table) <= _MOST_OPEN):
             console.print(f"\n{conclusion.table.title}", style="bold")
             _show(console, conclusion.table.shortened())
+        elif conclusion.table:
+            names = (str(row[0]) for row in conclusion.table.rows)
+            console.print(f"\n{conclusion.table.title}: {listing(names, 3, '; ')}, in the report.")
         console.print("", *conclusion.lines, sep="\n", soft_wrap=True)
 
 

@@ -12,7 +12,7 @@ from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import questions
 from secmig.analysis.stats.cells import Cells, levels_of, where
 from secmig.analysis.stats.gate import GateStatus
-from secmig.analysis.stats.intervals import Estimate
+from secmig.analysis.stats.intervals import LARGE, Estimate
 from secmig.analysis.stats.questions import Answer, CellQuestion, Standing
 from secmig.records.run_folder import Goal
 from secmig.records.units import show_duration
@@ -53,11 +53,12 @@ def _of_precision(standing: Standing, trials: pd.DataFrame, goal: Goal, run: str
         run=run,
         precision_pct=goal.precision_pct,
         answers=[question.answer for question in standing.costs],
-        large=questions.LARGE,
+        large=LARGE,
         more=show_duration(questions.more_time_s(undecided, trials)),
     )
     rows: Rows = [[*_row(question), number(question.more_repeats)] for question in undecided]
-    return Conclusion(lines, table_of("open", WORDING["columns"]["open"], {"": rows}, trials))
+    table = table_of("open", WORDING["columns"]["open"], {"": rows}, trials)
+    return Conclusion(lines, table, leads=False)
 
 
 def _of_gate(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
@@ -74,7 +75,9 @@ def _of_gate(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
             heading = f"{labels.heading(question.metric)} ÷ {baseline}"
             groups.setdefault(heading, []).append([*_row(question), _verdict(question, standing)])
     lines = [f"{run}: {line}" for line in lines] if run else lines
-    return Conclusion(lines, table_of("gate", WORDING["columns"]["gate"], groups, trials))
+    return Conclusion(
+        lines, table_of("gate", WORDING["columns"]["gate"], groups, trials), leads=True
+    )
 
 
 def _row(question: CellQuestion) -> list[Entry]:

@@ -129,6 +129,8 @@ class Conclusion:
 
     lines: Sequence[str]
     table: ReportTable
+    #: On a page, its table stands before the results, and not after them.
+    leads: bool
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,11 @@ from secmig.analysis.stats.cells import (
     STOPPED,
     Cells,
     ended,
+    interleaved,
     levels_of,
     measured,
     naming,
     only,
-    tail_of,
     values,
 )
 from secmig.analysis.stats.claims import repeated
@@ -87,11 +87,12 @@ def averaged(metric: str) -> Column:
         done = values(cells.trials, metric) / labels.scale(metric)
         bounds = values(cells.trials, metric, STOPPED if metric in BOUNDED else ())
         whole = labels.scale(metric) == 1 and frames.column(cells.trials, metric).dtype.kind == "i"
-        tail = tail_of(cells.trials)
+        rounds = interleaved(cells.trials)
         summaries = zip(
             cells.mean(done), cells.deviation(done), cells.count(~np.isnan(done)), strict=True
         )
         for summary, bound in zip(summaries, cells.mean(bounds), strict=True):
+            tail = intervals.tail_after(summary[2], rounds)
             if not (mean := intervals.of_summary(*summary, tail)):
                 yield number(bound / labels.scale(metric), at_least=True)
             elif mean.high is None or not summary[1] > 1e-12 * abs(mean.value):

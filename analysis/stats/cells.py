@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row, among, column, numbers
-from secmig.analysis.stats.intervals import LOOK_TAIL, TAIL
 from secmig.analysis.stats.levels import ORDINARY, UNLIMITED, UNTUNED, rank, tuning, with_limits
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
@@ -195,11 +194,6 @@ def narrowed(trials: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
 def interleaved(trials: pd.DataFrame) -> bool:
     """Tells whether a run chose how often to repeat these trials by looking at their results."""
     return bool(flagged(trials, "interleaved", True).any())
-
-
-def tail_of(trials: pd.DataFrame) -> float:
-    """Returns the tail of Student's t that gives these trials a 95% interval."""
-    return LOOK_TAIL if interleaved(trials) else TAIL
 
 
 def tuned(trials: pd.DataFrame) -> Flags:

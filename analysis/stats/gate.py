@@ -11,9 +11,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row
 from secmig.analysis.load.sources import unfinished
-from secmig.analysis.stats.cells import interleaved, tail_of
+from secmig.analysis.stats.cells import interleaved
 from secmig.analysis.stats.comparison import Comparison, Contrast
-from secmig.analysis.stats.intervals import LOOKS, Estimate
+from secmig.analysis.stats.intervals import LOOK_TAIL, LOOKS, TAIL, Estimate
 from secmig.analysis.stats.losses import Losses, losses
 from secmig.analysis.stats.noise import CellRatio, Noise, moderated, noise_of
 from secmig.records.columns import Better
@@ -145,14 +145,15 @@ def judge(
 
 def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -> int | None:
     """Returns the repeats that would decide the test, if its ratio and noise stayed the same."""
+    rounds = interleaved(test.comparison.ratio.pairing.trials)
     if math.isinf(test.log_ratio):
         return None
     if test.noise is None or test.repeats < 2:
-        return LOOKS[0] if interleaved(test.comparison.ratio.pairing.trials) else FIRST_REPEATS
+        return LOOKS[0] if rounds else FIRST_REPEATS
     if test.worse_pct > tolerance_pct:
         return test.noise.repeats_for(abs(test.log_ratio), test.repeats, failing_tail)
     room = math.log1p((tolerance_pct - test.worse_pct) / 100 / test.estimate.value)
-    return test.noise.repeats_for(room, test.repeats, tail_of(test.comparison.ratio.pairing.trials))
+    return test.noise.repeats_for(room, test.repeats, LOOK_TAIL if rounds else TAIL)
 
 
 def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
@@ -161,7 +162,7 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     noises = iter(moderated([cell for _, cell in cells if cell.positive]))
     for each, cell in cells:
         if cell.positive:
-            estimate = cell.estimate(tail_of(each.ratio.pairing.trials))
+            estimate = cell.estimate()
             assert estimate
             yield GateTest(each, cell.cell, estimate, next(noises), _repeats(each, cell))
             continue
@@ -192,5 +193,5 @@ def _overall(comparison: Comparison) -> GateTest | None:
     logs = np.log([cell.value for cell in cells])
     noise = noise_of(cells) or Noise(logs.var(ddof=1) / len(logs), len(logs) - 1)
     weight = float(np.mean([cell.weight for cell in cells]))
-    estimate = noise.around(math.exp(logs.mean()), tail_of(comparison.ratio.pairing.trials))
+    estimate = noise.around(math.exp(logs.mean()), min(cell.tail for cell in cells))
     return GateTest(comparison, None, estimate, noise, 2 / weight)

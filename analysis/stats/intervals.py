@@ -13,6 +13,8 @@ TAIL = (1 - CONFIDENCE) / 2
 LOOKS = (4, 6, 9, 13, 20, 30, 45, 68, 100, 150, 225, 340, 500)
 #: Each look gets the same, stricter tail, as in Pocock's rule, so that 95% still holds at the stop.
 LOOK_TAIL = 0.01
+#: A cost needs no more precision once its whole interval is above this, at any size.
+LARGE = 3
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ def critical(freedom: float, tail: float = TAIL) -> float:
     return -float(stdtrit(freedom, tail))
 
 
+def tail_after(size: int, interleaved: bool, cost: float = 1) -> float:
+    """Returns the tail that gives a 95% interval, which is less once a run could stop."""
+    return LOOK_TAIL if interleaved and (size >= LOOKS[0] or cost > LARGE) else TAIL
+
+
 def of_summary(centre: float, deviation: float, size: int, tail: float = TAIL) -> Estimate | None:
     if size < 2:
         return Estimate(float(centre)) if size else None
@@ -55,8 +62,8 @@ def mean(samples: ArrayLike, tail: float = TAIL) -> Estimate | None:
     return of_summary(array.mean(), deviation(array) or 0, array.size, tail)
 
 
-def geometric_mean(ratios: ArrayLike, tail: float = TAIL) -> Estimate | None:
-    logs = mean(np.log(np.asarray(ratios, float)), tail)
+def geometric_mean(ratios: ArrayLike) -> Estimate | None:
+    logs = mean(np.log(np.asarray(ratios, float)))
     return logs and logs.exponential()
 
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from secmig.analysis.stats.intervals import Estimate, critical, of_summary
+from secmig.analysis.stats.intervals import Estimate, critical, of_summary, tail_after
 
 #: A cell takes at most this many degrees of freedom from the others. With none, fifty cells of
 #: three repeats hide one that triples. With many, one noisy cell raises false alarms.
@@ -70,15 +70,19 @@ class CellRatio:
             return math.exp(self.pairs.mean)
         return self.level.mean / self.baseline.mean
 
-    def estimate(self, tail: float) -> Estimate | None:
+    @property
+    def tail(self) -> float:
+        return tail_after(self.level.size, self.interleaved, self.value if self.positive else 1)
+
+    def estimate(self) -> Estimate | None:
         """Gives this cell's own interval: Student's over its pairs, or else Welch's."""
         if pairs := self.pairs:
-            logs = of_summary(pairs.mean, pairs.deviation, pairs.size, tail)
+            logs = of_summary(pairs.mean, pairs.deviation, pairs.size, self.tail)
             return logs and logs.exponential()
         if not self.positive:
             return None
         noise = noise_of([self])
-        return noise.around(self.value, tail) if noise else Estimate(self.value)
+        return noise.around(self.value, self.tail) if noise else Estimate(self.value)
 
     @property
     def parts(self) -> list[tuple[Noise, float]]:

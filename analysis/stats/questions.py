@@ -28,14 +28,12 @@ from secmig.analysis.stats.cells import (
     varying,
 )
 from secmig.analysis.stats.comparison import Comparison, Contrast
-from secmig.analysis.stats.intervals import LOOK_TAIL, LOOKS, Estimate
+from secmig.analysis.stats.intervals import LARGE, LOOK_TAIL, LOOKS, Estimate
 from secmig.analysis.stats.noise import Noise, noise_of
 from secmig.analysis.stats.pairing import Pairing
 from secmig.records.errors import InputError
 from secmig.records.run_folder import Gate, Goal
 
-#: A cost needs no more precision once its whole interval is above this.
-LARGE = 3
 #: A gate with no budget gives up after this many, since a ratio at the tolerance never decides.
 MOST_GATE_REPEATS = 100
 #: A cell that has not completed this many times is not tried again.
@@ -178,7 +176,8 @@ def _of_costs(trials: pd.DataFrame, precision_pct: float) -> Iterator[CellQuesti
 def _of_mean(cell: Row, metric: str, trials: pd.DataFrame, precision_pct: float) -> CellQuestion:
     figures = values(trials, metric)
     figures, nothing = figures[figures > 0], trials.iloc[:0]
-    size, estimate, noise = len(figures), intervals.mean(figures, LOOK_TAIL), None
+    size, noise = len(figures), None
+    estimate = intervals.mean(figures, intervals.tail_after(size, interleaved=True))
     if size > 1:
         noise = Noise(figures.var(ddof=1) / figures.mean() ** 2 / size, size - 1)
     answer, more = _incomplete(trials, metric) or stopping_rule(noise, size, precision_pct)

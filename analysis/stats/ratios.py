@@ -14,7 +14,6 @@ from secmig.analysis.stats.cells import (
     Floats,
     ended,
     interleaved,
-    tail_of,
     values,
 )
 from secmig.analysis.stats.intervals import Estimate, geometric_mean, pearson
@@ -101,7 +100,7 @@ class Ratio:
 
 
 def ratio(pairing: Pairing, metric: str) -> Ratio:
-    completed, groups, tail = values(pairing.trials, metric), pairing.cells, tail_of(pairing.trials)
+    completed, groups = values(pairing.trials, metric), pairing.cells
     rounds = interleaved(pairing.trials)
     counted, logs = _paired(pairing, completed, rounds)
     sides = [np.where(side, counted, np.nan) for side in (pairing.ours, ~pairing.ours)]
@@ -132,12 +131,12 @@ def ratio(pairing: Pairing, metric: str) -> Ratio:
         ours, theirs = own.to_numpy(), other.to_numpy()
     positive = [cell for cell in cells if cell.positive]
     if len(cells) == 1:
-        estimate = cells[0].estimate(tail)
+        estimate = cells[0].estimate()
         noise_known = estimate is not None and estimate.low is not None
     else:
         estimate, noise = geometric_mean([cell.value for cell in positive]), noise_of(positive)
         if estimate and noise:
-            estimate = noise.around(estimate.value, tail)
+            estimate = noise.around(estimate.value, min(cell.tail for cell in positive))
         noise_known = noise is not None
     used = sum(cell.level.size + cell.baseline.size for cell in cells)
     unpaired = int((~np.isnan(completed)).sum()) - used

@@ -11,7 +11,7 @@ import pytest
 from reference.synthetic import trials
 
 from secmig.analysis.stats import questions
-from secmig.analysis.stats.intervals import LOOK_TAIL, LOOKS
+from secmig.analysis.stats.intervals import LOOKS
 from secmig.analysis.stats.noise import CellRatio, Repeats, noise_of
 from secmig.records.run_folder import Gate, Goal
 
@@ -45,7 +45,7 @@ def stopped_cost(pairs):
         cell = CellRatio(0, side, side, own, interleaved=True)
         if questions.stopping_rule(noise_of([cell]), size, 5, cell.value)[0] != "open":
             break
-    return cell.estimate(LOOK_TAIL), size
+    return cell.estimate(), size
 
 
 def gated(pairs):
@@ -87,7 +87,9 @@ def test_the_gate_passes_what_is_unchanged_and_never_what_is_slower():
 
 @pytest.mark.simulation
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(("noise", "cost"), [(0.02, 1.3), (0.05, 1.3), (0.1, 1.3), (0.1, 3.5)])
+@pytest.mark.parametrize(
+    ("noise", "cost"), [(0.02, 1.3), (0.05, 1.3), (0.1, 1.3), (0.1, 3.5), (0.03, 5)]
+)
 def test_coverage_after_stopping(shape, noise, cost):
     covered, pairs = coverage(shape, noise, cost, 2000)
     print(f"\n{shape}, {noise=}, {cost=}: {covered=:.1%}, {pairs=:.1f}")
