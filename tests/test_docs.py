@@ -28,6 +28,7 @@ OFFLINE = {"plan", "export", "report", "compare", "effects", "advise", "import"}
 RUNS = {
     "migration": lambda path: shutil.copytree(ROOT / "tests/fixtures/format-2", path),
     "throughput": lambda path: streams.folder(path, streams.study()),
+    "crypto": lambda path: synthetic.folder(path, synthetic.ciphers()),
     "rpc": lambda path: synthetic.folder(path, synthetic.requests()),
 }
 SURVEY = """\
