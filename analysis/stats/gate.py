@@ -162,14 +162,27 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     noises = iter(moderated([cell for _, cell in cells if cell.positive]))
     for each, cell in cells:
         if cell.positive:
-            estimate = cell.estimate()
-            assert estimate
-            yield GateTest(each, cell.cell, estimate, next(noises), _repeats(each, cell))
+            noise = next(noises)
+            yield GateTest(
+                each, cell.cell, _estimate(each, cell, noise), noise, _repeats(each, cell)
+            )
             continue
         # A mean of zero or less passes unless it moved the wrong way.
         test = GateTest(each, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight, False)
         same = replace(test, estimate=Estimate(1, 1, 1), noise=Noise(0, 1))
         yield test if test.worse_pct > 0 else same
+
+
+def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> Estimate:
+    """A cell keeps the interval that a table shows for it. Among pooled cells none is shown, and
+    the noise that they lend each other may give a narrower one than two or three pairs do.
+    """
+    own = cell.estimate()
+    assert own
+    if cell.interleaved or len(comparison.ratio.cells) == 1 or not (noise and own.high):
+        return own
+    narrower = noise.margin(cell.tail) < math.log(own.high / own.value)
+    return noise.around(cell.value, cell.tail) if narrower else own
 
 
 def _repeats(comparison: Comparison, cell: CellRatio) -> float:
