@@ -1,10 +1,7 @@
 """From a ceiling and a survey to the settings that `advise` prints, on stock Debian hosts."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path, PurePosixPath
 
 import pytest
@@ -13,7 +10,8 @@ from secmig.hosts.profiles import Virtualization
 from secmig.hosts.templates import script
 from secmig.hypervisors.libvirt import daemon
 from secmig.records.errors import CommandError
-from tests.sites.site import NAMES, SECMIG, VM, on_nested_hosts
+from tests.sites.site import NAMES, VM, on_nested_hosts
+from tests.sites.workstation import Workstation
 
 pytestmark = pytest.mark.site
 
@@ -57,19 +55,7 @@ def site():
 
 @pytest.fixture
 def workstation(site, tmp_path):
-    """Types into a shell whose `ssh` knows the site's names."""
-    (programs := tmp_path / "bin").mkdir()
-    (programs / "ssh").write_text(f'#!/bin/sh\nexec {shutil.which("ssh")} -F {site.config} "$@"\n')
-    (programs / "ssh").chmod(0o755)
-    path = os.pathsep.join([str(programs), str(Path(SECMIG).parent), os.environ["PATH"]])
-
-    def typed(lines):
-        options = {"cwd": tmp_path, "env": os.environ | {"PATH": path}, "timeout": 1800}
-        done = subprocess.run(["sh", "-ec", lines], capture_output=True, text=True, **options)
-        assert done.returncode == 0, f"{lines}\n{done.stdout}{done.stderr}"
-        return done.stdout
-
-    return typed
+    return Workstation(site, tmp_path, ADDRESSES).types
 
 
 def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tmp_path):

@@ -15,6 +15,10 @@ class Workstation:
         self.site, self.folder = site, folder
         (programs := folder / "bin").mkdir()
         self.add_program("ssh", [shutil.which("ssh"), "-F", site.config])
+        if any(host.emulated for host in site.hosts.values()):
+            # An emulated host takes ten times as long to start the programs that the check asks.
+            patient = 'if [ "$1" = check ]; then set -- "$@" --timeout 200s; fi; exec "$0" "$@"'
+            self.add_program("secmig", ["sh", "-c", patient, SECMIG])
         self._path = os.pathsep.join([str(programs), str(Path(SECMIG).parent), os.environ["PATH"]])
         addresses = addresses or {name: host.address for name, host in site.hosts.items()}
         lines = (f"root@{name}={address}\n" for name, address in addresses.items())
