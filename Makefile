@@ -12,7 +12,7 @@ PACKAGES := debian-archive-keyring e2fsprogs gcc iproute2 libc6-dev libvirt-dev 
 TEST_PACKAGES := libnettle8 sudo $(if $(shell grep -x ID=debian /etc/os-release),chromium)
 
 # About half of the time of `make test-full`. These run beside the rest, one half on each core.
-HALF := tests/hosts tests/sites
+HALF := tests/sites
 
 # As variables of the shell, paths with spaces or quotes stay one word.
 export STUDY REPEATS PRECISION BUDGET OUT HOSTS

@@ -3,6 +3,7 @@
 import random
 import shutil
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -105,6 +106,7 @@ def _gate(old: Path, new: Path) -> tuple[int, float, float]:
     status = subprocess.run([*_command(old, new), "--out", out], capture_output=True).returncode
     took_s = time.monotonic() - started_at
     (ratio,) = analysis.compare(analysis.load(out), "qemu", str(old), ["total_time_s"])["ratio"]
+    print(f"{new.parent.name}: exit {status} in {took_s:.0f} s, at {ratio:.3f}", file=sys.stderr)
     return status, took_s, ratio
 
 

@@ -61,7 +61,7 @@ def against_fixed() -> list[Row]:
     out, fixed = temporary_folder(), temporary_folder()
     fixed_s = _run(fixed, *changes, "--repeats", str(FIXED_ROUNDS))
     round_s = analysis.load(fixed).query(f"repeat == {FIXED_ROUNDS}")["trial_time_s"].sum()
-    took_s, costs = _run(out, *changes, "--precision", "5%", "--budget", "5min"), _costs(out)
+    took_s, costs = _run(out, *changes, "--precision", "5%", "--budget", "3min"), _costs(out)
     worst = math.log1p(max(_widths_pct(costs)) / 100)
     pair_variance = max(
         cost.pairs * (math.log(cost.high / cost.ratio) / _critical(cost.pairs, cost.ratio)) ** 2
