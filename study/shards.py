@@ -9,31 +9,19 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from secmig.records.columns import describe
+from secmig.records.columns.column import Trials
 from secmig.records.factors import Cell
 from secmig.records.run_folder import Split
 from secmig.study.design import digest
 
 T = TypeVar("T")
 
-#: A migration's baselines: no cipher, no tuning, no fault, one guest, no disk, and the other
-#: hypervisor. Xen has no downtime limit, so that goes with it.
-_COMPARED_IN_MIGRATION = (
-    *("tunnel", "channels", "compression", "auto_converge", "postcopy_preempt"),
-    *("fault", "concurrent", "hypervisor", "driver", "downtime_limit_ms"),
-    *("disk_bytes", "storage", "disk_tunnel", "qemu"),
-)
-#: The baselines in a guest: the host itself, another algorithm and plain storage. With each go
-#: the factors whose levels depend on it, such as `vcpus`, which is null on the host.
-_COMPARED_IN_GUEST = (
-    *("hypervisor", "host", "memory_bytes", "vcpus", "cpu_model", "nic", "qemu"),
-    *("algorithm", "key_bits", "cipher_mode", "library", "threads"),
-    *("storage", "disk_bytes", "disk_cipher", "sector_size_bytes"),
-)
-
 
 def keeps_together(cell: Cell, factor: str) -> bool:
     """Tells whether the cell shares its shard with those that differ from it in this factor."""
-    return factor in (_COMPARED_IN_MIGRATION if "tunnel" in cell else _COMPARED_IN_GUEST)
+    trials = Trials.MIGRATION if "tunnel" in cell else Trials.IN_GUEST
+    return trials in describe(factor).compared_in
 
 
 def group(cell: Cell) -> str:

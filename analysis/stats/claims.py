@@ -12,6 +12,7 @@ from secmig.analysis.stats import evidence
 from secmig.analysis.stats.cells import COMPLETED, Cells, Flags, ended, flagged, varying
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.ratios import Ratio
+from secmig.records import columns
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State
 
@@ -166,8 +167,7 @@ def _controlled(trials: pd.DataFrame, control: tuple[str, Sequence[Scalar]] | No
         return np.ones(len(trials), bool)
     controls = first_of(trials, *control)
     behaved = ended(trials, COMPLETED) & ~evidence.holding(trials, State.FAILED)
-    # A hypervisor brings its own host, driver and card, so its control shares only the work.
-    loose = ("hypervisor", "host", "driver", "nic", "vcpus", "memory_bytes", "cpu_model")
-    apart = ("tunnel",) if control[0] == "tunnel" else loose
+    machine = [column.name for column in columns.ALL if column.describes_machine]
+    apart = ["tunnel"] if control[0] == "tunnel" else machine
     cells = Cells(trials, [name for name in varying(trials) if name not in apart])
     return (cells.any(controls) & ~cells.any(controls & ~behaved))[cells.ids]

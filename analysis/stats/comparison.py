@@ -21,10 +21,10 @@ from secmig.analysis.stats.cells import (
     where,
 )
 from secmig.analysis.stats.levels import UNLIMITED
-from secmig.analysis.stats.pairing import DETAILS, obstacles, pair
+from secmig.analysis.stats.pairing import obstacles, pair
 from secmig.analysis.stats.ratios import Ratio, ratio
 from secmig.records import units
-from secmig.records.columns import METRICS, Role, split_unit
+from secmig.records.columns import METRICS, Role, describe, split_unit
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar, nearest, squash
 
@@ -77,7 +77,7 @@ def ask(
     base = _find_level(trials, by, baseline)
     # Pre-copy and post-copy are never pooled, and neither are details that the baseline lacks.
     plain = where(trials, **{by: base})
-    apart = ["mode", *(name for name in DETAILS.get(by, ()) if levels_of(plain, name) == [None])]
+    apart = ["mode", *(name for name in describe(by).details if levels_of(plain, name) == [None])]
     per += [
         name
         for name in apart
@@ -91,7 +91,7 @@ def compare(trials: pd.DataFrame, contrast: Contrast) -> list[Comparison]:
     by, baseline, metrics = contrast.by, contrast.baseline, contrast.metrics
     trials = only(narrowed(trials, [by, *contrast.per, *metrics]), ATTEMPTED)
     plain = where(trials, **{by: baseline})
-    details = dict.fromkeys(name for name in contrast.per if name in DETAILS.get(by, ()))
+    details = dict.fromkeys(name for name in contrast.per if name in describe(by).details)
     comparisons = []
     for levels, ours in Cells(trials[~flagged(trials, by, baseline)], [*contrast.per, by]):
         per = {name: levels[name] for name in contrast.per}

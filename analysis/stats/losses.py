@@ -24,8 +24,8 @@ from secmig.analysis.stats.cells import (
 )
 from secmig.analysis.stats.comparison import Contrast
 from secmig.analysis.stats.evidence import Exposure, TrialEvidence
-from secmig.analysis.stats.pairing import DETAILS, Pairing, pair
-from secmig.records.columns import FACTORS
+from secmig.analysis.stats.pairing import Pairing, pair
+from secmig.records.columns import FACTORS, describe
 from secmig.records.factors import Scalar
 from secmig.records.proofs import WIRE, State, is_command, proofs
 from secmig.records.trial import Outcome
@@ -92,7 +92,7 @@ class _Side:
 def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
     by, trials = contrast.by, evidence.judged(trials)
     named = [name for name in naming(trials) if name != by]
-    per = [name for name in contrast.per if name not in DETAILS.get(by, ())]
+    per = [name for name in contrast.per if name not in describe(by).details]
     in_baseline = flagged(trials, by, contrast.baseline)
     plain, gathered = trials[in_baseline], Losses()
     repeatable = interleaved(trials) and by != "run"

@@ -7,36 +7,8 @@ import numpy as np
 import pandas as pd
 
 from secmig.analysis.stats.cells import ATTEMPTED, Cells, Flags, levels_of, only, varying
-from secmig.records.columns import FACTORS
+from secmig.records.columns import FACTORS, describe
 from secmig.records.factors import Scalar
-
-_CIPHER = ("algorithm", "key_bits", "cipher_mode", "library")
-_PLACE = ("hypervisor", "driver", "host", "route", "cpu_model", "nic")
-#: A level of each factor can bring these with it, and the data says whether it did. Without this
-#: limit, AES on Xen would pair with DES on KVM whenever nothing else had been run.
-_CAN_DETERMINE = {
-    "run": ("hypervisor", "driver", "host"),
-    "hypervisor": (*_PLACE, "downtime_limit_ms", "execution", "qemu"),
-    "driver": ("postcopy_preempt",),
-    "host": _PLACE,
-    "mode": ("downtime_limit_ms", "postcopy_after_rounds", "postcopy_preempt", "auto_converge"),
-    "postcopy_after_rounds": ("downtime_limit_ms", "auto_converge"),
-    "workload": ("working_set_bytes", "dirty_rate_bytes_per_s", "kernbench_target", *_CIPHER),
-    "memory_bytes": ("fill_bytes",),
-    "working_set_bytes": ("fill_bytes",),
-    "algorithm": _CIPHER,
-    "key_bits": ("cipher_mode",),
-    "size_bytes": ("disk_bytes",),
-    "storage": ("disk_bytes",),
-    "nic": ("hypervisor",),
-}
-#: Only some levels of a factor have these: plain storage has no cipher, and a host no virtual NIC.
-#: A baseline that lacks them stands against each of their levels in turn.
-DETAILS = {
-    "storage": ("disk_cipher", "sector_size_bytes"),
-    "disk_bytes": ("storage", "disk_tunnel"),
-    "hypervisor": ("nic",),
-}
 
 
 @dataclass(frozen=True)
@@ -73,7 +45,7 @@ def pair(
     matched = [name for name in others if name not in determined]
     # Xen has no downtime limit, and KVM lacks one only in post-copy. Such a factor is
     # determined in some conditions and not in others.
-    sometimes = [name for name in matched if name in _CAN_DETERMINE.get(by, ())]
+    sometimes = [name for name in matched if name in describe(by).determines]
     keys = trials
     for name in sometimes:
         conditions = Cells(trials, [each for each in matched if each not in sometimes])
@@ -119,7 +91,7 @@ def _determined(factor: str, by: str, ours: set[Scalar], theirs: set[Scalar]) ->
     if factor == "disk_tunnel":
         # A move with a disk stands against one without only when the disk is compared.
         return by == "disk_bytes" and {None} in (ours, theirs)
-    if factor in _CAN_DETERMINE.get(by, ()) or {None} in (ours, theirs):
+    if factor in describe(by).determines or {None} in (ours, theirs):
         return True
     # Nothing is known of the user's own columns but the data.
     return len(ours) == len(theirs) == 1 and not (factor in FACTORS and by in FACTORS)

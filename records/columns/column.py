@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 
 class Role(StrEnum):
@@ -39,6 +40,11 @@ class Join(StrEnum):
     SAME = "same"
 
 
+class Trials(StrEnum):
+    MIGRATION = "migration"
+    IN_GUEST = "in-guest"
+
+
 @dataclass(frozen=True)
 class Column:
     name: str
@@ -54,12 +60,22 @@ class Column:
     join: Join | None = None
     #: Null is a level of this factor, and stands for no limit.
     null_is_unlimited: bool = False
+    #: The factors whose level can follow from this one's, as the driver does from the hypervisor.
+    #: Pairing leaves one out of the match only if the data shows that it did.
+    determines: tuple[str, ...] = ()
+    #: The factors that only some levels of this one have, as only encrypted storage has a cipher.
+    #: A baseline that lacks them is compared with each of their levels in turn.
+    details: tuple[str, ...] = ()
+    #: The trials in which a cell can differ from its baseline in this factor. They share a shard.
+    compared_in: tuple[Trials, ...] = ()
+    #: Describes the machine, and not the work, so a guest's control on the host may differ in it.
+    describes_machine: bool = False
 
 
 def factor(
-    name: str, value: Value, heading: str, meaning: str, unit: str = "", limit: bool = False
+    name: str, value: Value, heading: str, meaning: str, unit: str = "", **traits: Any
 ) -> Column:
-    return Column(name, unit, Role.FACTOR, value, Better.NEITHER, heading, meaning, None, limit)
+    return Column(name, unit, Role.FACTOR, value, Better.NEITHER, heading, meaning, **traits)
 
 
 def metric(

@@ -1,6 +1,10 @@
 """Declares the factors of every kind of study. They stand together because kinds share them."""
 
-from secmig.records.columns.column import Value, factor
+from secmig.records.columns.column import Trials, Value, factor
+
+_MIGRATION, _IN_GUEST, _BOTH = (Trials.MIGRATION,), (Trials.IN_GUEST,), tuple(Trials)
+_CIPHER = ("algorithm", "key_bits", "cipher_mode", "library")
+_PLACE = ("hypervisor", "driver", "host", "route", "cpu_model", "nic")
 
 #: These stand in the order in which a cell's name gives them.
 FACTORS = (
@@ -10,12 +14,39 @@ FACTORS = (
         Value.WORD,
         "Hypervisor",
         "What ran the guest, or `native` for the host itself.",
+        determines=(*_PLACE, "downtime_limit_ms", "execution", "qemu"),
+        details=("nic",),
+        compared_in=_BOTH,
+        describes_machine=True,
     ),
     factor(
-        "driver", Value.WORD, "Driver", "The interface through which secmig drove the hypervisor."
+        "driver",
+        Value.WORD,
+        "Driver",
+        "The interface through which secmig drove the hypervisor.",
+        determines=("postcopy_preempt",),
+        compared_in=_MIGRATION,
+        describes_machine=True,
     ),
-    factor("mode", Value.WORD, "Mode", "Whether the migration is pre-copy or post-copy."),
-    factor("workload", Value.WORD, "Workload", "What the guest does while it migrates."),
+    factor(
+        "mode",
+        Value.WORD,
+        "Mode",
+        "Whether the migration is pre-copy or post-copy.",
+        determines=(
+            "downtime_limit_ms",
+            "postcopy_after_rounds",
+            "postcopy_preempt",
+            "auto_converge",
+        ),
+    ),
+    factor(
+        "workload",
+        Value.WORD,
+        "Workload",
+        "What the guest does while it migrates.",
+        determines=("working_set_bytes", "dirty_rate_bytes_per_s", "kernbench_target", *_CIPHER),
+    ),
     factor(
         "fill_kind",
         Value.WORD,
@@ -27,38 +58,97 @@ FACTORS = (
         Value.WORD,
         "Tunnel",
         "The transport that carries the stream, with its cipher.",
+        compared_in=_MIGRATION,
     ),
     factor(
         "phase", Value.WORD, "Phase", "Whether the service sets up sessions or answers requests."
     ),
     factor("benchmark", Value.WORD, "Benchmark", "Which platform baseline runs."),
-    factor("nic", Value.WORD, "NIC", "The guest's network card."),
-    factor("algorithm", Value.WORD, "Algorithm", "The cipher that runs inside the guest."),
+    factor(
+        "nic",
+        Value.WORD,
+        "NIC",
+        "The guest's network card.",
+        determines=("hypervisor",),
+        compared_in=_IN_GUEST,
+        describes_machine=True,
+    ),
+    factor(
+        "algorithm",
+        Value.WORD,
+        "Algorithm",
+        "The cipher that runs inside the guest.",
+        determines=_CIPHER,
+        compared_in=_IN_GUEST,
+    ),
     factor(
         "cipher_mode",
         Value.WORD,
         "Cipher mode",
         "The algorithm's mode of operation, or RSA's padding.",
+        compared_in=_IN_GUEST,
     ),
-    factor("library", Value.WORD, "Library", "The library that implements the algorithm."),
-    factor("storage", Value.WORD, "Storage", "Where the data lies, and what encrypts it there."),
+    factor(
+        "library",
+        Value.WORD,
+        "Library",
+        "The library that implements the algorithm.",
+        compared_in=_IN_GUEST,
+    ),
+    factor(
+        "storage",
+        Value.WORD,
+        "Storage",
+        "Where the data lies, and what encrypts it there.",
+        determines=("disk_bytes",),
+        details=("disk_cipher", "sector_size_bytes"),
+        compared_in=_BOTH,
+    ),
     factor(
         "disk_tunnel",
         Value.WORD,
         "Disk tunnel",
         "Whether the disk takes the `same` tunnel as memory, or `none`.",
+        compared_in=_MIGRATION,
     ),
     factor(
         "disk_cipher",
         Value.WORD,
         "Disk cipher",
         "The cipher of the disk at rest, with its key's bits as cryptsetup counts them.",
+        compared_in=_IN_GUEST,
     ),
     factor("pattern", Value.WORD, "Pattern", "How fio reads or writes the disk."),
-    factor("compression", Value.WORD, "Compression", "How the hypervisor compresses the stream."),
-    factor("fault", Value.WORD, "Fault", "What is broken on purpose during the migration."),
-    factor("run", Value.NAME, "Run", "The name of the run, which its shards share."),
-    factor("host", Value.NAME, "Host", "The host on which an in-guest trial runs."),
+    factor(
+        "compression",
+        Value.WORD,
+        "Compression",
+        "How the hypervisor compresses the stream.",
+        compared_in=_MIGRATION,
+    ),
+    factor(
+        "fault",
+        Value.WORD,
+        "Fault",
+        "What is broken on purpose during the migration.",
+        compared_in=_MIGRATION,
+    ),
+    factor(
+        "run",
+        Value.NAME,
+        "Run",
+        "The name of the run, which its shards share.",
+        determines=("hypervisor", "driver", "host"),
+    ),
+    factor(
+        "host",
+        Value.NAME,
+        "Host",
+        "The host on which an in-guest trial runs.",
+        determines=_PLACE,
+        compared_in=_IN_GUEST,
+        describes_machine=True,
+    ),
     factor("guest", Value.NAME, "Guest", "The user's own VM that moves. Null for secmig's guest."),
     factor("route", Value.NAME, "Route", "The source host and the destination host."),
     factor(
@@ -66,8 +156,16 @@ FACTORS = (
         Value.NAME,
         "QEMU",
         "The build of QEMU on lab hosts, or the source's and the destination's.",
+        compared_in=_BOTH,
     ),
-    factor("cpu_model", Value.NAME, "CPU model", "The CPU that the guest sees."),
+    factor(
+        "cpu_model",
+        Value.NAME,
+        "CPU model",
+        "The CPU that the guest sees.",
+        compared_in=_IN_GUEST,
+        describes_machine=True,
+    ),
     factor(
         "data_kind",
         Value.NAME,
@@ -77,9 +175,29 @@ FACTORS = (
     factor(
         "kernbench_target", Value.NAME, "Kernbench target", "How much of Linux each build compiles."
     ),
-    factor("key_bits", Value.NUMBER, "Key bits", "The size of the key, in bits."),
-    factor("vcpus", Value.NUMBER, "vCPUs", "The number of the guest's virtual CPUs."),
-    factor("threads", Value.NUMBER, "Threads", "The number of processes that share the RSA work."),
+    factor(
+        "key_bits",
+        Value.NUMBER,
+        "Key bits",
+        "The size of the key, in bits.",
+        determines=("cipher_mode",),
+        compared_in=_IN_GUEST,
+    ),
+    factor(
+        "vcpus",
+        Value.NUMBER,
+        "vCPUs",
+        "The number of the guest's virtual CPUs.",
+        compared_in=_IN_GUEST,
+        describes_machine=True,
+    ),
+    factor(
+        "threads",
+        Value.NUMBER,
+        "Threads",
+        "The number of processes that share the RSA work.",
+        compared_in=_IN_GUEST,
+    ),
     factor(
         "clients", Value.NUMBER, "Clients", "The number of clients that use the service at once."
     ),
@@ -90,6 +208,7 @@ FACTORS = (
         Value.NUMBER,
         "Post-copy after rounds",
         "The number of pre-copy rounds before the switch to post-copy.",
+        determines=("downtime_limit_ms", "auto_converge"),
     ),
     factor(
         "size_bytes",
@@ -97,6 +216,7 @@ FACTORS = (
         "Size",
         "How much data is encrypted or moved, or how much of a disk fio uses.",
         unit="bytes",
+        determines=("disk_bytes",),
     ),
     factor(
         "working_set_bytes",
@@ -104,6 +224,7 @@ FACTORS = (
         "Working set",
         "How much memory the workload goes over.",
         unit="bytes",
+        determines=("fill_bytes",),
     ),
     factor(
         "dirty_rate_bytes_per_s",
@@ -111,9 +232,18 @@ FACTORS = (
         "Dirty rate",
         "How fast the workload is asked to write.",
         unit="bytes_per_s",
-        limit=True,
+        null_is_unlimited=True,
     ),
-    factor("memory_bytes", Value.NUMBER, "Memory", "The size of the guest's memory.", unit="bytes"),
+    factor(
+        "memory_bytes",
+        Value.NUMBER,
+        "Memory",
+        "The size of the guest's memory.",
+        unit="bytes",
+        determines=("fill_bytes",),
+        compared_in=_IN_GUEST,
+        describes_machine=True,
+    ),
     factor(
         "fill_bytes",
         Value.NUMBER,
@@ -134,6 +264,8 @@ FACTORS = (
         "Disk",
         "The size of the disk that moves with the guest, or of the filesystem in a crypto trial.",
         unit="bytes",
+        details=("storage", "disk_tunnel"),
+        compared_in=_BOTH,
     ),
     factor(
         "sector_size_bytes",
@@ -141,6 +273,7 @@ FACTORS = (
         "Sector size",
         "The unit in which a disk is encrypted.",
         unit="bytes",
+        compared_in=_IN_GUEST,
     ),
     factor(
         "block_size_bytes",
@@ -168,7 +301,7 @@ FACTORS = (
         "Link",
         "The speed of the link between the hosts.",
         unit="mbit_s",
-        limit=True,
+        null_is_unlimited=True,
     ),
     factor(
         "downtime_limit_ms",
@@ -176,24 +309,34 @@ FACTORS = (
         "Downtime limit",
         "The longest pause that pre-copy may plan for its last round.",
         unit="ms",
+        compared_in=_MIGRATION,
     ),
-    factor("channels", Value.NUMBER, "Channels", "The number of connections that carry memory."),
+    factor(
+        "channels",
+        Value.NUMBER,
+        "Channels",
+        "The number of connections that carry memory.",
+        compared_in=_MIGRATION,
+    ),
     factor(
         "concurrent",
         Value.NUMBER,
         "Concurrent guests",
         "The number of guests that migrate at once.",
+        compared_in=_MIGRATION,
     ),
     factor(
         "auto_converge",
         Value.FLAG,
         "Auto-converge",
         "Whether the hypervisor slows the guest until pre-copy can finish.",
+        compared_in=_MIGRATION,
     ),
     factor(
         "postcopy_preempt",
         Value.FLAG,
         "Post-copy preempt",
         "Whether pages that the guest waits for take a channel of their own.",
+        compared_in=_MIGRATION,
     ),
 )
