@@ -16,7 +16,9 @@ from bench.trials import SECMIG, temporary_folder
 from secmig import analysis
 from tests.support.builds import own_build
 
-RUNS, SLOWER_PCT, LONGEST_S = 10, 20, 600
+RUNS, LONGEST_S = 10, 600
+#: With the cost of its own calls, this setting of slower.c makes a migration about 20% slower.
+SLOWER_PCT = 13
 #: The neighbour works and rests for random times of about these lengths.
 BUSY_S, IDLE_S = 2, 5
 COMMITS = ("same", "same", "same", "broken", "same", "slow", "slow", "slow")
@@ -38,7 +40,7 @@ def verdicts() -> list[Row]:
             1 not in unchanged and unchanged.count(0) >= RUNS - 1,
         ),
         exact(
-            f"The same on a build that takes {SLOWER_PCT}% more CPU",
+            "The same on a build that is made 20% slower",
             "no pass",
             f"{_tally(slowed)}; it was ×{real.show('.2f')}",
             0 not in slowed,

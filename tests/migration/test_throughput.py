@@ -189,12 +189,15 @@ def test_a_warning_at_the_start_is_not_quoted_as_a_cause(move, monkeypatch):
 
     def warning_first(host, command, *rest):
         warn = 'echo "qemu-system-x86_64: warning: this option is deprecated"; exec "$@"'
-        return real(host, ["sh", "-c", warn, "sh", *command], *rest)
+        return real(
+            host, ["sh", "-c", warn, "sh", *command] if "-qmp" in command else command, *rest
+        )
 
     monkeypatch.setattr(LabHost, "spawn", warning_first)
     around(monkeypatch, GuestlessMove, "start", after=lambda it: it._ends[1].process.end())
     row = move(link="200Mbit")
     assert (row.outcome, "deprecated" in row.reason) == ("failed", False)
+    assert "QEMU" in row.reason or "died" in row.reason
 
 
 @lab
