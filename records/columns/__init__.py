@@ -14,11 +14,13 @@ from secmig.records.columns import (
     rpc,
     throughput,
 )
+from secmig.records.columns.column import UNITS as UNITS
 from secmig.records.columns.column import Better as Better
 from secmig.records.columns.column import Column as Column
 from secmig.records.columns.column import Join as Join
 from secmig.records.columns.column import Role as Role
 from secmig.records.columns.column import Value as Value
+from secmig.records.columns.column import factor, metric, note, unit_in
 
 _RESULTS: dict[str, tuple[Column, ...]] = {
     "migration": migration.RESULTS,
@@ -36,9 +38,6 @@ _DECLARED = {
 }
 ALL = tuple(_DECLARED.values())
 KINDS = tuple(_RESULTS)
-
-#: These units can end a name. The first that fits is taken, so the longest come first.
-UNITS = ("bytes_per_s", "mbit_s", "per_s", "bytes", "pct", "ms", "s")
 
 
 def results(kind: str) -> tuple[Column, ...]:
@@ -62,15 +61,12 @@ def describe(name: str) -> Column:
 
 @lru_cache(maxsize=1024)
 def infer_undeclared(name: str) -> Column:
-    """Guesses at a column of somebody else's CSV file. No other code reads meaning into a name."""
-    unit = next((unit for unit in UNITS if name.endswith(f"_{unit}")), "")
-    heading = name.removesuffix(f"_{unit}" if unit else "").replace("_", " ").capitalize()
+    """Guesses the role of a column in somebody else's CSV file from its name."""
     if name.endswith(("_seen", "_version")):
-        return Column(name, unit, Role.NOTE, Value.TEXT, Better.NEITHER, heading, "")
-    if unit or name in _METRIC_STEMS or name.endswith(("_pages", "_faults")):
-        better = Better.HIGHER if unit in ("bytes_per_s", "mbit_s", "per_s") else Better.LOWER
-        return Column(name, unit, Role.METRIC, Value.NUMBER, better, heading, "")
-    return Column(name, unit, Role.FACTOR, Value.NAME, Better.NEITHER, heading, "")
+        return note(name, Value.TEXT, "")
+    if unit_in(name) or name in _METRIC_STEMS or name.endswith(("_pages", "_faults")):
+        return metric(name, "")
+    return factor(name, Value.NAME, "")
 
 
 def split_unit(name: str) -> tuple[str, str]:
@@ -80,18 +76,12 @@ def split_unit(name: str) -> tuple[str, str]:
     return (name.removesuffix(f"_{unit}"), unit) if spelled else (name, "")
 
 
-def _names(of_role: Role, value: Value | None = None) -> tuple[str, ...]:
-    return tuple(each.name for each in ALL if each.role is of_role and value in (None, each.value))
-
-
-FACTORS = _names(Role.FACTOR)
-NUMBER_FACTORS = _names(Role.FACTOR, Value.NUMBER)
-NOTES = _names(Role.NOTE)
-#: Each kind measures these of its subject. The load on the controller's machine is left out.
+FACTORS = tuple(column.name for column in ALL if column.role is Role.FACTOR)
+#: The metrics of each kind, without the load on the controller's machine.
 METRICS = {
     kind: tuple(
         each.name for each in own if each.role is Role.METRIC and each not in common.MACHINE_LOAD
     )
     for kind, own in _RESULTS.items()
 }
-_METRIC_STEMS = {split_unit(name)[0] for name in _names(Role.METRIC)}
+_METRIC_STEMS = {split_unit(column.name)[0] for column in ALL if column.role is Role.METRIC}

@@ -1,25 +1,29 @@
-"""Defines how an exported column is declared."""
+"""Declares an exported column. Its unit and heading follow from its name unless they are given."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+_RATES = ("bytes_per_s", "mbit_s", "per_s")
+#: The units that can end a name, with each before any that it ends in.
+UNITS = (*_RATES, "bytes", "pct", "ms", "s")
+
 
 class Role(StrEnum):
-    #: The study sets a factor. Trials pair when their factors match.
+    #: Set by the study. Trials pair when their factors match.
     FACTOR = "factor"
-    #: A metric is a measured number.
+    #: A measured number.
     METRIC = "metric"
-    #: A note says something about a trial without being set or averaged.
+    #: Any other fact about a trial. It is never averaged.
     NOTE = "note"
 
 
 class Value(StrEnum):
     NUMBER = "number"
     FLAG = "flag"
-    #: A word is one of secmig's own, in lower case.
+    #: One of secmig's own words, in lower case.
     WORD = "word"
-    #: A name is the user's choice.
+    #: A name that the user chose.
     NAME = "name"
     TEXT = "text"
 
@@ -31,12 +35,12 @@ class Better(StrEnum):
 
 
 class Join(StrEnum):
-    """Says how the values of guests that move at once become the value of their trial."""
+    """How the values of guests that migrate at once are combined into one for the trial."""
 
     SUM = "sum"
-    #: The worst is the least where higher is better, and otherwise the greatest.
+    #: The least where higher is better, and otherwise the greatest.
     WORST = "worst"
-    #: The guests share it, so the first that has a value speaks for all.
+    #: The same for all guests, so the first value is used.
     SAME = "same"
 
 
@@ -48,17 +52,17 @@ class Trials(StrEnum):
 @dataclass(frozen=True)
 class Column:
     name: str
-    #: The unit is spelled as in names (`mbit_s`), or is what a count counts (`pages`), or is empty.
+    #: One of `UNITS`, or what is counted (`pages`), or empty.
     unit: str
     role: Role
     value: Value
     better: Better
-    #: The heading leaves out the unit.
+    #: Without the unit.
     heading: str
     meaning: str
-    #: Only the results of a migration have one.
+    #: Set only for the results of a migration.
     join: Join | None = None
-    #: Null is a level of this factor, and stands for no limit.
+    #: Whether a null level means "no limit".
     null_is_unlimited: bool = False
     #: The factors whose level can follow from this one's, as the driver does from the hypervisor.
     #: Pairing leaves one out of the match only if the data shows that it did.
@@ -72,25 +76,25 @@ class Column:
     describes_machine: bool = False
 
 
-def factor(
-    name: str, value: Value, heading: str, meaning: str, unit: str = "", **traits: Any
-) -> Column:
-    return Column(name, unit, Role.FACTOR, value, Better.NEITHER, heading, meaning, **traits)
+def unit_in(name: str) -> str:
+    return next((unit for unit in UNITS if name.endswith(f"_{unit}")), "")
 
 
-def metric(
-    name: str, unit: str, better: Better, heading: str, meaning: str, join: Join | None = None
-) -> Column:
-    return Column(name, unit, Role.METRIC, Value.NUMBER, better, heading, meaning, join)
+def factor(name: str, value: Value, meaning: str, **fields: Any) -> Column:
+    return _column(name, role=Role.FACTOR, value=value, meaning=meaning, **fields)
 
 
-def note(
-    name: str,
-    value: Value,
-    heading: str,
-    meaning: str,
-    join: Join | None = None,
-    unit: str = "",
-    better: Better = Better.NEITHER,
-) -> Column:
-    return Column(name, unit, Role.NOTE, value, better, heading, meaning, join)
+def metric(name: str, meaning: str, join: Join | None = None, **fields: Any) -> Column:
+    """Unless `better` is given, higher is better for a rate, and lower for anything else."""
+    fields.setdefault("better", Better.HIGHER if unit_in(name) in _RATES else Better.LOWER)
+    return _column(name, role=Role.METRIC, value=Value.NUMBER, meaning=meaning, join=join, **fields)
+
+
+def note(name: str, value: Value, meaning: str, join: Join | None = None, **fields: Any) -> Column:
+    return _column(name, role=Role.NOTE, value=value, meaning=meaning, join=join, **fields)
+
+
+def _column(name: str, **fields: Any) -> Column:
+    unit = unit_in(name)
+    heading = name.removesuffix(f"_{unit}" if unit else "").replace("_", " ").capitalize()
+    return Column(name, **{"unit": unit, "heading": heading, "better": Better.NEITHER} | fields)

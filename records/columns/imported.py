@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from secmig.records.columns.column import Better, Value, metric, note
+from secmig.records.columns.column import Value, metric, note
 
 
 class RecordSource(StrEnum):
@@ -27,31 +27,27 @@ class FailureCode(StrEnum):
 
 
 RESULTS = (
-    note("vm", Value.NAME, "VM", "The VM that moved, as the platform's log names it."),
+    note("vm", Value.NAME, "The VM that moved, as the platform's log names it.", heading="VM"),
     note(
         "record_source",
         Value.WORD,
-        "Source of the row",
         "`log` for an imported migration, and `audit` for an audit. Otherwise null.",
+        heading="Source of the row",
     ),
     note(
         "failure_code",
         Value.WORD,
-        "Failure",
         f"Why a migration did not end cleanly: {', '.join(f'`{code}`' for code in FailureCode)}.",
+        heading="Failure",
     ),
     metric(
         "platform_time_s",
-        "s",
-        Better.LOWER,
-        "Platform's time",
         "The part of the total time in which no memory was sent.",
+        heading="Platform's time",
     ),
     metric(
         "remaining_bytes",
-        "bytes",
-        Better.LOWER,
-        "Memory remaining",
         "The memory still to be sent when a migration that did not complete was last seen.",
+        heading="Memory remaining",
     ),
 )

@@ -15,41 +15,34 @@ RESULTS = (
     *(_OF_A_MIGRATION[f"{end}_{cost}"] for end in _ENDS for cost in _COSTS),
     metric(
         "cpu_per_gib_s",
-        "s",
-        Better.LOWER,
-        "CPU for each GiB",
         "CPU time of both ends together, for each GiB of memory that was moved.",
+        heading="CPU for each GiB",
     ),
     *(
         metric(
             f"{end}_cipher_bytes_per_s",
-            "bytes_per_s",
-            Better.HIGHER,
-            f"{end.title()} cipher alone",
             f"How fast one core of the {end} runs the tunnel's cipher alone, in the tunnel's own "
             "library.",
+            heading=f"{end.title()} cipher alone",
         )
         for end in _ENDS
     ),
     metric(
         "cipher_share_pct",
-        "pct",
-        Better.NEITHER,
-        "Cipher's share",
         "The share of both ends' CPU time that the cipher alone would take for the bytes sent.",
+        better=Better.NEITHER,
+        heading="Cipher's share",
     ),
     note(
         "cipher_share_reason",
         Value.TEXT,
-        "Why the cipher's share is unknown",
         "Why `cipher_share_pct` is null.",
+        heading="Why the cipher's share is unknown",
     ),
     metric(
         "zero_scan_bytes_per_s",
-        "bytes_per_s",
-        Better.HIGHER,
-        "Scan of zero pages",
         "How fast the same path moves memory that holds only zeros.",
+        heading="Scan of zero pages",
     ),
     *common.MACHINE_LOAD,
     *(_OF_A_MIGRATION[f"memory_{part}"] for part in ("verified", "checked_bytes", "reason")),
