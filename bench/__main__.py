@@ -1,6 +1,6 @@
 """`python -m bench [PART...]` prints one row of a Markdown table for each target.
 
-With `--write`, they also replace that part's rows in docs/benchmarks.md.
+With `--write`, they also replace that part's rows in docs/benchmarks.md or bench/README.md.
 The exit status is 0 only if every row is met.
 """
 
@@ -64,8 +64,9 @@ def main(words: list[str]) -> int:
         print("".join(table.line(name, row) for row in rows), end="", flush=True)
         statuses |= {row.status for row in rows}
         if "--write" in words:
-            page = table.with_rows(table.PAGE.read_text(encoding="utf-8"), list(parts), name, rows)
-            table.PAGE.write_text(page, encoding="utf-8")
+            page = table.page_of(name)
+            text = table.with_rows(page.read_text(encoding="utf-8"), list(parts), name, rows)
+            page.write_text(text, encoding="utf-8")
     return int(statuses != {Status.MET})
 
 

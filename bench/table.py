@@ -1,4 +1,4 @@
-"""Keep the table of targets in the manual as `make bench` last measured it."""
+"""Keep the tables of targets as `make bench` last measured it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,7 +6,13 @@ from pathlib import Path
 from bench.targets import Row
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+#: The manual shows these parts, and bench/README.md the rest.
+IN_MANUAL = {"matrix", "precision", "brief", "gate", "bisect"}
 HEADING = "| Part | What | Target | Measured | |\n|---|---|---|---|---|\n"
+
+
+def page_of(part: str) -> Path:
+    return PAGE if part in IN_MANUAL else Path(__file__).with_name("README.md")
 
 
 def line(part: str, row: Row) -> str:

@@ -80,4 +80,5 @@ def test_a_parts_rows_replace_its_earlier_ones_in_the_manual():
 
     written = table.with_rows(page(a="xy", b="z"), ["a", "b"], "a", rows("w"))
     assert written == page(a="w", b="z")
-    assert table.HEADING in table.PAGE.read_text()
+    for part in ("gate", "pause"):
+        assert f"\n| {part} |" in table.page_of(part).read_text().partition(table.HEADING)[2]

@@ -155,7 +155,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_manual_stays_short():
     words = [word for text in WRITTEN.values() for word in text.split() if re.search(r"\w", word)]
-    assert len(words) < 18_000
+    assert len(words) < 16_000
 
 
 def test_each_page_gives_a_command_before_its_first_section():
