@@ -30,7 +30,7 @@ _KERNEL = "linux-image-amd64 tiny-initramfs kmod busybox-static xz-utils zstd"
 _HOST = (
     f"{_BENCHMARKS} qemu-system-x86 qemu-utils openssh-client openssh-server stunnel4 socat "
     "iperf3 gnutls-bin tini libvirt-daemon libvirt-daemon-driver-qemu "
-    "libvirt-daemon-driver-secret python3-redis python3-psycopg2"
+    "libvirt-daemon-driver-secret python3-redis python3-psycopg2 wireguard-tools iputils-ping"
 )
 
 
