@@ -18,6 +18,7 @@ from secmig.advice.vm_list import VmList
 from secmig.platforms.contract import Platform
 from secmig.platforms.switchover import MigrationSettings
 from secmig.platforms.table import PLATFORMS
+from secmig.records.tunnel import tunnel_name
 
 #: Where the switchover leaves less of the pause than this, no limit can keep to that pause.
 _LEAST_USEFUL_LIMIT_MS = 10
@@ -187,7 +188,7 @@ def _limit_ms(fit: Fit, question: Question, platform: Platform | None, as_today:
 def _lack(platform: Platform, fit: Fit, cipher: str | None, vm_list: VmList) -> str | None:
     """Returns the part of a configuration for which the platform has no setting."""
     configuration, abilities = fit.configuration, platform.abilities
-    transport = configuration.tunnel.partition(":")[0]
+    transport = tunnel_name(configuration.tunnel).transport
     lacking = {
         str(configuration.hypervisor): fit.fixed_rounds,
         configuration.tunnel: transport not in abilities.transports,

@@ -19,6 +19,7 @@ from secmig.records import columns
 from secmig.records.columns.imported import FailureCode, RecordSource
 from secmig.records.errors import InputError, located
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 from secmig.tunnels.table import tunnel
 
 _COLUMNS = [
@@ -39,11 +40,11 @@ _SIZES = "Give `advise` their sizes in a VM list, with --vms"
 _NOVA_COUNTS = "Nova logs one every 30 s, or every 5 s with `debug = true` in nova.conf. "
 
 
-def tunnel_name(typed: str | None) -> str:
+def tunnel_option(typed: str | None) -> str:
     if typed is None or typed.lower() == UNKNOWN_TUNNEL:
         return UNKNOWN_TUNNEL
     with located("--tunnel"):
-        return typed if typed.startswith("command:") else tunnel(typed).name
+        return typed if tunnel_name(typed).is_users else tunnel(typed).name
 
 
 class Import:
@@ -113,7 +114,7 @@ class Import:
 
     def _add(self, migration: LoggedMigration) -> None:
         name, notes = self._typed_tunnel, []
-        if migration.transport and migration.transport != name.partition(":")[0]:
+        if migration.transport and migration.transport != tunnel_name(name).transport:
             notes.append(_PLAINTEXT if migration.transport == "none" else _SSH)
             name = "none" if migration.transport == "none" else "ssh:default"
         if migration.outcome is Outcome.COMPLETED and not migration.memory_bytes:

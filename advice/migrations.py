@@ -13,8 +13,8 @@ from secmig.analysis.load.frames import among, column, numbers, rows
 from secmig.analysis.load.sources import Sources
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.records.columns.imported import RecordSource
-from secmig.records.proofs import is_command
 from secmig.records.trial import Outcome, Series
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import PAGE_BYTES
 
 BYTES_PER_MBIT = 1e6 / 8
@@ -58,7 +58,7 @@ class Configuration:
 
     @property
     def is_command(self) -> bool:
-        return is_command(self.tunnel)
+        return tunnel_name(self.tunnel).is_command
 
     def on_channels(self, channels: int) -> "Configuration":
         """QEMU does not apply xbzrle to pages on parallel channels."""
@@ -175,7 +175,7 @@ def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
         for index, row in zip(sampled.index, rows(sampled), strict=True):
             stream_s[index] = sent[index] / _sampled_bytes_per_s(sources.series(row), sent[index])
     # An export has no samples, but may hold the same stream with QEMU driven directly.
-    carrier = column(trials, "tunnel").astype(str).str.replace(":.*", "", regex=True)
+    carrier = column(trials, "tunnel").astype(str).map(lambda level: tunnel_name(level).transport)
     alike = trials.filter(_ALIKE).assign(carrier=carrier).astype(str)
     direct = (sent / stream_s).where(~libvirt)
     twin_s = sent / direct.groupby([alike[name] for name in alike]).transform("median")

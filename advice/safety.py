@@ -15,6 +15,7 @@ from secmig.records.columns.imported import RecordSource
 from secmig.records.policy import PREFERRED, Policy, Weakness
 from secmig.records.proofs import State
 from secmig.records.qemu_limits import REKEY_BYTES
+from secmig.records.tunnel import tunnel_name
 
 #: Real networks break now and then, so an operator's migrations may fail this often.
 _TOLERATED_SHARE = 0.1
@@ -106,13 +107,15 @@ class TunnelRecord:
 
     def judge(self, configuration: Configuration, policy: Policy) -> Safety:
         own = self._rows[configuration.name] + self._audit_rows
-        transport, _, cipher = configuration.tunnel.partition(":")
-        ciphers, command = {cipher} - {""}, configuration.is_command
-        if command or cipher == "default":
+        tunnel = tunnel_name(configuration.tunnel)
+        ciphers, command = {*filter(None, [tunnel.cipher])}, tunnel.is_users
+        if command or tunnel.cipher == "default":
             ciphers = {str(row["cipher_seen"]) for row in own if row.get("cipher_seen")}
-        weaknesses = [policy.cipher_weakness(name, transport == "ssh") for name in sorted(ciphers)]
+        weaknesses = [
+            policy.cipher_weakness(name, tunnel.transport == "ssh") for name in sorted(ciphers)
+        ]
         weaknesses += [
-            _seen_weakness(row, policy) for row in own if proofs.is_command(row.get("tunnel"))
+            _seen_weakness(row, policy) for row in own if tunnel_name(row.get("tunnel")).is_users
         ]
         clear = any(row.get("plaintext_seen") for row in own)
         unwatched = any(
@@ -121,7 +124,7 @@ class TunnelRecord:
         exclusion = None
         if configuration.tunnel == UNKNOWN_TUNNEL:
             exclusion = Exclusion(Objection.UNKNOWN_TUNNEL)
-        elif not cipher or (command and clear):
+        elif not (tunnel.cipher or command) or (command and clear):
             exclusion = Exclusion(Objection.NOT_ENCRYPTED)
         elif weakness := next(filter(None, weaknesses), None):
             exclusion = Exclusion(Objection.WEAK, weakness)

@@ -123,7 +123,7 @@ def import_logs(
     """Turn the logs of your own migrations into rows that `advise` can learn from."""
     from secmig.advice import importing
 
-    name = importing.tunnel_name(tunnel)
+    name = importing.tunnel_option(tunnel)
     if out and out.exists() and any(path.exists() and out.samefile(path) for path in files):
         raise InputError(f"--out {out} is one of the logs: name another file")
     with importing.Import(files, name) as imported:

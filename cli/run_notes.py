@@ -17,6 +17,7 @@ from secmig.analysis.stats.questions import Standing
 from secmig.records.proofs import State
 from secmig.records.run_folder import RunFolder
 from secmig.records.trial import Outcome, Trial
+from secmig.records.tunnel import tunnel_name
 from secmig.study import resume
 from secmig.study.plan import Plan
 from secmig.study.study import USUAL_PRECISION_PCT
@@ -80,7 +81,8 @@ def next_step(
         return []
     emulated, sound = cells.flagged(trials, "emulated", True).any(), _sound_tunnels(trials)
     if sound and not emulated:
-        platform = " --for libvirt" if any(name.startswith("tls:") for name in sound) else ""
+        native = any(tunnel_name(name).transport == "tls" for name in sound)
+        platform = " --for libvirt" if native else ""
         advise = f"secmig advise {shlex.quote(_path(folder.path))} {_EXAMPLE_VM}{platform}"
         return ["Next, with your own VM's figures in place of these:", f"  {advise}"]
     if plan.study.settings.repeats == 1 and not plan.study.goal:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from secmig.records.policy import Policy
 from secmig.records.qemu_limits import MULTIFD_COMPRESSIONS
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import GIB
 
 
@@ -28,7 +29,7 @@ class MigrationSettings:
 
     @property
     def transport(self) -> str:
-        return self.tunnel.partition(":")[0]
+        return tunnel_name(self.tunnel).transport
 
     @property
     def multifd(self) -> bool:
@@ -45,7 +46,7 @@ class MigrationSettings:
     @property
     def named_cipher(self) -> str | None:
         """Returns None where the tunnel leaves the choice to its library."""
-        return None if self.tunnel.endswith(":default") else self.cipher
+        return None if tunnel_name(self.tunnel).cipher == "default" else self.cipher
 
 
 @dataclass(frozen=True)

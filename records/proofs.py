@@ -7,6 +7,7 @@ from enum import StrEnum
 from secmig.records import columns
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import show_size
 
 Row = Mapping[str, Scalar]
@@ -17,8 +18,6 @@ DISK_WIRE, DISK_CIPHER, DISK, WRITES = "disk wire", "disk cipher", "disk", "writ
 AUDITED = (WIRE, WRONG_KEY, DISK_WIRE)
 #: This column names the proofs which failed in attempts that `--retry` has replaced.
 EARLIER = "earlier_failed_proofs"
-
-_KEYLESS_TUNNELS = ("none", "relay")
 
 
 class State(StrEnum):
@@ -55,16 +54,6 @@ def proofs(row: Row) -> list[Proof]:
     return list((latest | {proof.name: proof for proof in earlier} | failed).values())
 
 
-def encrypts(tunnel: Scalar) -> bool:
-    """Tells whether a tunnel of this name claims to keep the stream secret."""
-    return _has_keys(tunnel) and not str(tunnel).endswith(":null")
-
-
-def is_command(tunnel: Scalar) -> bool:
-    """Tells whether the user's own command moves the guest, which may or may not encrypt."""
-    return str(tunnel).startswith("command:")
-
-
 def disk_tunnel(row: Row) -> Scalar:
     """Returns the tunnel of the disk's stream, or None if no disk moves."""
     return {"same": row.get("tunnel"), "none": "none"}.get(str(row.get("disk_tunnel")))
@@ -72,27 +61,23 @@ def disk_tunnel(row: Row) -> Scalar:
 
 def hides_disk(row: Row) -> bool:
     """Tells whether a disk crosses encrypted. QEMU's mirror decrypts `qemu-luks` as it reads."""
-    return encrypts(disk_tunnel(row)) or row.get("storage") == "dm-crypt"
-
-
-def _has_keys(tunnel: Scalar) -> bool:
-    return tunnel is not None and tunnel not in _KEYLESS_TUNNELS and not is_command(tunnel)
+    return tunnel_name(disk_tunnel(row)).encrypts or row.get("storage") == "dm-crypt"
 
 
 def _wire(row: Row) -> Proof | None:
     """Judges the memory stream. A path without a cipher is the control, and must show plaintext.
 
-    A command promises nothing, so its proof passes once the audit has decided either way.
+    A program of the user's promises nothing, so its proof passes once the audit has decided either way.
     """
-    seen, tunnel = row.get("plaintext_seen"), row.get("tunnel")
-    if tunnel is None:
+    seen, tunnel = row.get("plaintext_seen"), tunnel_name(row.get("tunnel"))
+    if not tunnel.transport:
         return None
     if seen is None:
         return _unknown(WIRE, row, "the wire was not audited", "audit_reason")
-    if is_command(tunnel):
+    if tunnel.is_users:
         sighting = "the command sent memory in the clear" if seen else "no plaintext showed"
         return Proof(WIRE, State.PASSED, f"{sighting}{_within(row, 'audit_bytes')}")
-    if encrypts(tunnel):
+    if tunnel.encrypts:
         if seen:
             return Proof(WIRE, State.FAILED, "the guest's memory crossed the wire in the clear")
         return Proof(WIRE, State.PASSED, f"no plaintext showed{_within(row, 'audit_bytes')}")
@@ -108,6 +93,9 @@ def _disk_wire(row: Row) -> Proof | None:
         return None
     if seen is None:
         return _unknown(DISK_WIRE, row, "the disk's stream was not audited", "audit_reason")
+    if tunnel_name(disk_tunnel(row)).is_users and not hides_disk(row):
+        sighting = "the disk crossed in the clear" if seen else "no plaintext of the disk showed"
+        return Proof(DISK_WIRE, State.PASSED, f"{sighting}{inspected}")
     if hides_disk(row):
         if seen:
             return Proof(DISK_WIRE, State.FAILED, "the guest's disk crossed the wire in the clear")
@@ -123,7 +111,7 @@ def _disk_wire(row: Row) -> Proof | None:
 def _wrong_key(row: Row) -> Proof | None:
     refused = row.get("stranger_refused")
     if refused is None:
-        if not _has_keys(row.get("tunnel")):
+        if not tunnel_name(row.get("tunnel")).has_keys:
             return None
         silence = "no attempt with a wrong key gave a clear answer"
         return _unknown(WRONG_KEY, row, silence, "wrong_key_reason", "audit_reason")
@@ -142,7 +130,7 @@ def _disk_cipher(row: Row) -> Proof | None:
 
 
 def _negotiated(name: str, row: Row, what: str, tunnel: Scalar, seen: Scalar) -> Proof | None:
-    if not (wanted := str(tunnel).partition(":")[2]) or is_command(tunnel):
+    if not (wanted := tunnel_name(tunnel).cipher):
         return None
     if not seen:
         return _unknown(name, row, "the cipher was not read from the connection")

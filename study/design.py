@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from secmig.records.columns import split_unit
 from secmig.records.factors import Cell, Scalar
 from secmig.records.run_folder import Design
+from secmig.records.tunnel import tunnel_name
 from secmig.study.study import Study
 
 #: The keys that may change without making it another study.
@@ -51,9 +52,7 @@ def departures(earlier: Design, now: Design, study: Study) -> list[str]:
             found.append(f"host {name} is of another type")
         else:
             found += [f"host {name}: {each}" for each in _changed(before, after, study.hosts[name])]
-    used = {
-        str(cell.get("tunnel")).partition(":")[2] for cell in earlier.cells if cell.get("guest")
-    }
+    used = {tunnel_name(cell.get("tunnel")).suffix for cell in earlier.cells if cell.get("guest")}
     for name in sorted(used & now.commands.keys()):
         if earlier.commands.get(name) != now.commands[name]:
             found.append(f"the command {name} has changed")

@@ -18,6 +18,7 @@ from secmig.hosts.scratch import scratch_folder
 from secmig.hosts.ssh import SshHost
 from secmig.hypervisors.contract import USERFAULTFD_FIX
 from secmig.records.errors import SecmigError, UnsupportedError
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import show_size
 from secmig.study import acceleration, preflight
 from secmig.study.cpus import unlike_cpus
@@ -189,8 +190,8 @@ def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
     lost = []
     if any(host.name in cell.needs.captures_on for cell in cells):
         lost.append("the wire proof (`plaintext_seen`)")
-    tunnels = (str(cell.levels.get("tunnel")) for cell in cells if cell.hosts[-1] == host.name)
-    if any(tunnel.startswith("tls:") for tunnel in tunnels):
+    tunnels = (cell.levels.get("tunnel") for cell in cells if cell.hosts[-1] == host.name)
+    if any(tunnel_name(tunnel).transport == "tls" for tunnel in tunnels):
         lost.append("the cipher of `tls:` (`cipher_seen`)")
     if lost:
         yield capture_check(host, " and ".join(lost))

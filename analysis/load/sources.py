@@ -14,9 +14,10 @@ from secmig.analysis.load import archives, audits, frames, settings, sheet, upgr
 from secmig.analysis.load.frames import Row, among, numbers
 from secmig.records import columns
 from secmig.records.errors import InputError, located
-from secmig.records.proofs import EARLIER, WIRE, State, is_command, proofs
+from secmig.records.proofs import EARLIER, WIRE, State, proofs
 from secmig.records.run_folder import Manifest, Provenance, RunFolder
 from secmig.records.trial import Series, Trial
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import MIB, show_size
 
 MOST_RUN_BYTES = 512 * MIB
@@ -194,8 +195,9 @@ def _latest_rows(attempts: list[Trial], run: str) -> Iterator[Row]:
         failed = {
             each.name for row in earlier for each in proofs(row) if each.state is State.FAILED
         }
-        # A command's wire proof passes on plaintext too, and a retry must not hide that either.
+        # The wire proof of a user's program passes on plaintext, which a retry must not hide.
+        users = tunnel_name(latest.get("tunnel")).is_users
         leaked = any(row.get("plaintext_seen") for row in earlier)
-        if leaked and is_command(latest.get("tunnel")) and not latest.get("plaintext_seen"):
+        if leaked and users and not latest.get("plaintext_seen"):
             failed.add(WIRE)
         yield latest | {EARLIER: ", ".join(sorted(failed))} if failed else latest

@@ -19,8 +19,9 @@ from secmig.analysis.stats.levels import UNLIMITED
 from secmig.analysis.stats.noise import MOST_REPEATS
 from secmig.analysis.stats.trust import trust
 from secmig.records.factors import Scalar
-from secmig.records.proofs import State, is_command
+from secmig.records.proofs import State
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 
 
 def as_row(each: Comparison) -> dict[str, Scalar]:
@@ -103,7 +104,7 @@ def warnings(
     for levels_of_side, own in Cells(judged, [contrast.by]):
         level, proved = levels_of_side[contrast.by], evidence.worst(evidence.evidence_of(own))
         # A ratio between commands is the cost of encryption only if the level encrypts.
-        doubtful = is_command(level) and level != contrast.baseline
+        doubtful = tunnel_name(level).is_users and level != contrast.baseline
         exposure = proved.memory if doubtful and proved.memory is not Exposure.ENCRYPTED else None
         name = labels.phrase(contrast.by, level)
         sides.append((name, trust(sources, own), proved.named(State.FAILED), exposure))

@@ -36,7 +36,8 @@ from secmig.analysis.stats.costs import NEVER_POOLED
 from secmig.analysis.stats.derived import WINDOWS
 from secmig.analysis.stats.levels import DOWNTIME, ENDS, RATE, TIME, UNLIMITED, UNTUNED, WRITE_RATE
 from secmig.records.factors import Scalar
-from secmig.records.proofs import MEMORY, WRITES, is_command
+from secmig.records.proofs import MEMORY, WRITES
+from secmig.records.tunnel import tunnel_name
 
 VARIANTS = ("tunnel", *UNTUNED, "storage", "disk_tunnel")
 
@@ -147,7 +148,7 @@ def tunnel_ratios(
     trials: pd.DataFrame, metrics: Sequence[str], apart: Sequence[str] = NEVER_POOLED
 ) -> list[Comparison]:
     """secmig's own tunnels have one baseline, and the operator's commands another."""
-    own = holds(trials, ["tunnel"], lambda cell: is_command(cell["tunnel"]))
+    own = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
     command = costs.baseline_of(trials, "tunnel", commands=True)
     of_commands = ratios(trials[own], "tunnel", metrics, apart, command) if command else []
     return ratios(trials[~own], "tunnel", metrics, apart) + of_commands

@@ -29,7 +29,8 @@ from secmig.analysis.stats.claims import repeated
 from secmig.analysis.stats.costs import Cost
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.trust import trust
-from secmig.records.proofs import State, is_command
+from secmig.records.proofs import State
+from secmig.records.tunnel import tunnel_name
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
     doubted = trials.loc[evidence.holding(trials, state)].filter(["tunnel"])
     broken = {name: where(trials, outcome=name) for name in ("failed", "unsupported")}
     reasons = Counter(frames.column(pd.concat(broken.values()), "reason").dropna())
-    own_tunnels = [not is_command(each) for each in levels_of(trials, "tunnel") if each]
+    own_tunnels = [not tunnel_name(each).is_command for each in levels_of(trials, "tunnel") if each]
     leaks = where(trials.filter(["tunnel", "plaintext_seen"]), plaintext_seen=True)
     return sentences(
         "remarks",
@@ -104,7 +105,7 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
         broken={name: len(own) for name, own in broken.items() if len(own)},
         reason=min(reasons, key=lambda reason: (-reasons[reason], reason), default=None),
         trust=trust(sources, trials, metrics),
-        leaking=[name for name in levels_of(leaks, "tunnel") if is_command(name)],
+        leaking=[name for name in levels_of(leaks, "tunnel") if tunnel_name(name).is_users],
         unfair=flagged(trials, "storage", "dm-crypt")[flagged(trials, "emulated", True)].any(),
         private=any(own_tunnels) and "plaintext_seen" in trials,
     )

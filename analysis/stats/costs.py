@@ -27,7 +27,7 @@ from secmig.analysis.stats.levels import PLAIN, UNTUNED
 from secmig.analysis.stats.pairing import pair
 from secmig.analysis.stats.ratios import Ratio, ratio
 from secmig.records.factors import Scalar
-from secmig.records.proofs import is_command
+from secmig.records.tunnel import tunnel_name
 
 #: A tunnel's cost differs so much across these that its mean over them would say nothing.
 NEVER_POOLED = (
@@ -82,7 +82,9 @@ def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar
     levels = [level for level in levels_of(completed, by) if level is not None]
     if by == "tunnel" and commands:
         hidden = levels_of(completed[~flagged(completed, "plaintext_seen", True)], by)
-        levels = [level for level in levels if is_command(level) and level not in hidden]
+        levels = [
+            level for level in levels if tunnel_name(level).is_command and level not in hidden
+        ]
     elif by in ("tunnel", "storage"):
         levels = [level for level in levels if level in (*PLAIN, "plain")]
     return next(iter(levels), None)
@@ -101,7 +103,7 @@ def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cos
         sides = {name: where(condition, **{by: name}) for name in baselines.values()}
         untuned = {name: side[~tuned(side)] for name, side in sides.items()}
         for levels, ours in Cells(condition, [*groups.factors, by]):
-            if (baseline := baselines[is_command(levels[by])]) is None:
+            if (baseline := baselines[tunnel_name(levels[by]).is_command]) is None:
                 results.append(None)
                 continue
             if levels[by] == baseline and (untuned[baseline].empty or not tuned(ours).any()):

@@ -14,6 +14,7 @@ from secmig.analysis.stats.cells import MEASURED, Cells, Flags, flagged, values
 from secmig.records.policy import Policy
 from secmig.records.proofs import DISK_WIRE, MEMORY, WIRE, Proof, State, proofs
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 
 #: The column that `judged` adds. Its suffix keeps it from being taken for a factor.
 _EVIDENCE = "evidence_seen"
@@ -156,7 +157,7 @@ def _weak(row: Row) -> bool:
     version, cipher, exchange = (
         str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
     )
-    in_ssh = version.startswith("SSH") or str(row.get("tunnel")).startswith("ssh:")
+    in_ssh = version.startswith("SSH") or tunnel_name(row.get("tunnel")).transport == "ssh"
     return bool(
         row.get("weakness_seen")
         or Policy.DEFAULT.version_weakness(version)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from secmig.records import policy
 from secmig.records.factors import Scalar
-from secmig.records.proofs import is_command
+from secmig.records.tunnel import tunnel_name
 
 Levels = Mapping[str, Scalar]
 
@@ -39,7 +39,7 @@ def rank(level: Scalar) -> tuple[int, float, str]:
         return 2, -1, level
     if level in _BASELINES:
         return 2, _BASELINES.index(level), level
-    return 4 if ":3des" in level else 3, 0, level
+    return 4 if tunnel_name(level).cipher == "3des-cbc" else 3, 0, level
 
 
 def with_limits(cell: Levels) -> dict[str, Scalar]:
@@ -47,7 +47,7 @@ def with_limits(cell: Levels) -> dict[str, Scalar]:
     moves = cell.get("kind") in (None, "migration", "convergence", "throughput")
     applies = {
         # A command runs on the operator's own network, whose speed secmig does not know.
-        "link_mbit_s": moves and not is_command(cell.get("tunnel")),
+        "link_mbit_s": moves and not tunnel_name(cell.get("tunnel")).is_command,
         "dirty_rate_bytes_per_s": cell.get("workload", "memory-write") == "memory-write",
     }
     return {
@@ -68,8 +68,7 @@ def tuning(cell: Levels) -> list[str]:
 
 def unfit(cell: Levels) -> bool:
     """Tells whether the tunnel's cipher or the algorithm is unfit for new use."""
-    tunnel, bits = cell.get("tunnel"), cell.get("key_bits")
-    cipher = "" if is_command(tunnel) else str(tunnel).partition(":")[2]
+    cipher, bits = tunnel_name(cell.get("tunnel")).cipher or "", cell.get("key_bits")
     algorithm = "rsa" if cell.get("phase") == "setup" else str(cell.get("algorithm"))
     key_bits = int(bits) if isinstance(bits, int | float) else None
     return policy.unfit(cipher) or policy.unfit(algorithm, key_bits)

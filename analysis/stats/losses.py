@@ -27,8 +27,9 @@ from secmig.analysis.stats.evidence import Exposure, TrialEvidence
 from secmig.analysis.stats.pairing import Pairing, pair
 from secmig.records.columns import FACTORS, describe
 from secmig.records.factors import Scalar
-from secmig.records.proofs import WIRE, State, is_command, proofs
+from secmig.records.proofs import WIRE, State, proofs
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 
 #: A cell fails if the share of its trials that complete falls below this part of the baseline's.
 _KEPT_SHARE = 0.6
@@ -227,8 +228,8 @@ def _proofs(ours: _Side, theirs: _Side, cell: Row, by: str) -> Iterator[Loss]:
         yield Loss(Lost.NEVER_PROVED, ", ".join(never), fails=False)
     if by == "tunnel" or before.memory is Exposure.PLAINTEXT:
         return
-    # A command's wire proof passes on plaintext too, so what it found is compared here.
-    if now.memory is Exposure.PLAINTEXT and is_command(cell.get("tunnel")):
+    # The wire proof of a user's program passes on plaintext too, so its finding is compared here.
+    if now.memory is Exposure.PLAINTEXT and tunnel_name(cell.get("tunnel")).is_users:
         yield Loss(Lost.ENCRYPTION, WIRE)
     elif (before.memory, now.memory) == (Exposure.ENCRYPTED, Exposure.WEAK):
         yield Loss(Lost.STRENGTH, WIRE)

@@ -40,7 +40,7 @@ from secmig.analysis.stats.pairing import pair
 from secmig.analysis.stats.ratios import between
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar
-from secmig.records.proofs import is_command
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import GIB, MIB
 
 _Measure = Callable[[pd.DataFrame, str], ClaimResult]
@@ -72,7 +72,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
         numbers(trials, "working_set_bytes").to_numpy(),
     )
     scans = flagged(trials, "workload", "memory-write", "memory-read")
-    own = holds(trials, ["tunnel"], lambda cell: is_command(cell["tunnel"]))
+    own = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
     return {
         "memory_bytes": flagged(trials, "memory_bytes", GIB),
         "link_mbit_s": flagged(trials, "link_mbit_s", 1000),

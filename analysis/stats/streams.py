@@ -11,6 +11,7 @@ from secmig.analysis.stats.bottleneck import carrying
 from secmig.analysis.stats.cells import ATTEMPTED, Cells, flagged, holds, values
 from secmig.analysis.stats.levels import RATE
 from secmig.records.qemu_limits import REKEY_BYTES
+from secmig.records.tunnel import tunnel_name
 
 #: More channels help only if they add more than this share to the rate.
 GAIN = 0.1
@@ -70,8 +71,7 @@ def long_streams(trials: pd.DataFrame) -> pd.DataFrame:
 
 def _changes_key(cell: Row) -> bool:
     """Compression packs many pages into a record, but post-copy's pages are not compressed."""
-    tunnel = str(cell["tunnel"])
+    tunnel = tunnel_name(cell["tunnel"])
     uncompressed = cell["compression"] in (None, "none") or cell["mode"] == "postcopy"
-    return (
-        tunnel.startswith("tls:") and "gcm" in str(cell["cipher_seen"] or tunnel) and uncompressed
-    )
+    gcm = "gcm" in str(cell["cipher_seen"] or tunnel.cipher)
+    return tunnel.transport == "tls" and gcm and uncompressed

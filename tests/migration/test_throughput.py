@@ -197,7 +197,7 @@ def test_a_warning_at_the_start_is_not_quoted_as_a_cause(move, monkeypatch):
     around(monkeypatch, GuestlessMove, "start", after=lambda it: it._ends[1].process.end())
     row = move(link="200Mbit")
     assert (row.outcome, "deprecated" in row.reason) == ("failed", False)
-    assert "QEMU" in row.reason or "died" in row.reason
+    assert row.reason.startswith("the migration broke off")
 
 
 @lab

@@ -1,8 +1,7 @@
 import pytest
 
-from secmig.records.proofs import State, encrypts, proofs
-from secmig.tunnels.contract import CIPHERS
-from secmig.tunnels.table import TRANSPORTS, tunnel
+from secmig.records.proofs import State, proofs
+from secmig.records.tunnel import tunnel_name
 
 SOUND = {
     "kind": "migration",
@@ -90,13 +89,25 @@ def test_a_benchmark_proves_its_own_result(verified, state):
     assert (proof.name, proof.state) == ("result", state)
 
 
-def test_the_names_of_tunnels_say_which_encrypt():
-    for name, transport in TRANSPORTS.items():
-        for each in [f"{name}:{cipher}" for cipher in CIPHERS] if transport.encrypts else [name]:
-            assert encrypts(each) == tunnel(each).hides, each
+@pytest.mark.parametrize(
+    ("level", "cipher", "has_keys", "encrypts"),
+    [
+        (None, None, False, False),
+        ("relay", None, False, False),
+        ("stunnel:null", "null", True, False),
+        ("ipsec:null", "null", True, False),
+        ("tls:default", "default", True, True),
+        ("wireguard", "chacha20-poly1305", True, True),
+        ("custom:aes256-gcm", None, False, False),
+        ("command:3des-cbc", None, False, False),
+    ],
+)
+def test_what_the_name_of_a_tunnel_promises(level, cipher, has_keys, encrypts):
+    name = tunnel_name(level)
+    assert (name.cipher, name.has_keys, name.encrypts) == (cipher, has_keys, encrypts)
 
 
-@pytest.mark.parametrize("name", ["command:plain", "command:tls", "command:null"])
+@pytest.mark.parametrize("name", ["command:plain", "command:tls", "command:null", "custom:tls"])
 @pytest.mark.parametrize(
     ("seen", "cipher", "state", "detail"),
     [
@@ -110,4 +121,4 @@ def test_what_a_command_shows_on_the_wire_is_a_finding(name, seen, cipher, state
     row = SOUND | PLAIN | {"tunnel": name, "plaintext_seen": seen, "cipher_seen": cipher}
     wire, memory = proofs(row)
     assert (wire.name, wire.state, wire.detail, memory.name) == ("wire", state, detail, "memory")
-    assert not encrypts(name)
+    assert not tunnel_name(name).encrypts

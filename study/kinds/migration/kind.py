@@ -13,6 +13,7 @@ from secmig.migration.result import Audit
 from secmig.migration.trial import migrate
 from secmig.records.factors import Cell, Factor
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 from secmig.study.kinds import builds, guests
 from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, estimates, factors, refusals
@@ -42,7 +43,7 @@ class MigrationKind(Kind):
         return cell
 
     def of_cell(self, cell: Cell) -> Kind:
-        users_own = cell.get("guest") or cell.text("tunnel").startswith(factors.COMMAND)
+        users_own = cell.get("guest") or tunnel_name(cell["tunnel"]).is_command
         return OwnVmKind() if users_own else self
 
     def settle(self, cell: Cell, study: Study) -> Cell:

@@ -13,9 +13,9 @@ from secmig.migration.description import Windows
 from secmig.migration.outcome import Findings
 from secmig.records.errors import InputError, SecmigError, UnsupportedError
 from secmig.records.factors import Cell, Factor, nearest
+from secmig.records.tunnel import tunnel_name
 from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
 from secmig.study.kinds.migration import cells, factors
-from secmig.study.kinds.migration.factors import COMMAND
 from secmig.study.kinds.typed import with_levels
 from secmig.study.rig import Rig
 from secmig.study.study import Study
@@ -28,7 +28,7 @@ _KEPT = ("guest", "tunnel", "route", "workload")
 
 def commands_of(cell: Cell, study: Study) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The command that moves the VM along its route, and the one that brings it back."""
-    words = study.commands[cell.text("tunnel").removeprefix(COMMAND)]
+    words = study.commands[tunnel_name(cell["tunnel"]).suffix]
 
     def between(source: str, destination: str) -> tuple[str, ...]:
         names = {"from": source, "to": destination}
@@ -104,12 +104,12 @@ class OwnVmKind(Kind):
             raise InputError(
                 f"{tunnel} moves a VM of yours: name it with `guest`, in a migration study"
             )
-        if not tunnel.startswith(COMMAND):
+        if not tunnel_name(tunnel).is_command:
             raise InputError(
                 f"secmig moves {guest} only by a command of yours, and not through {tunnel!r}: "
                 'set tunnel = "command:NAME", with NAME under [commands]'
             )
-        if (name := tunnel.removeprefix(COMMAND)) not in study.commands:
+        if (name := tunnel_name(tunnel).suffix) not in study.commands:
             known = nearest(name, study.commands) if study.commands else "there is no such table"
             raise InputError(f"{name!r} is not under [commands]; {known}")
         if owned := [host for host in self.host_names(cell) if study.hosts[host].owned]:
