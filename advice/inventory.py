@@ -71,8 +71,8 @@ class ListedRow(NamedTuple):
     dirty_rate: float | None
 
 
-def read(path: Path) -> tuple[list[ListedRow], list[str], list[str]]:
-    """Returns the running VMs' rows, the warnings, and `VmList.not_understood`."""
+def read(path: Path) -> tuple[list[ListedRow], list[str], list[str], list[str]]:
+    """Returns the running VMs' rows, and `VmList`'s `stopped`, `warnings` and `not_understood`."""
     table = tables.read(path, _NAMES, "VM", summaries=())
     columns, unknown = _columns(table)
     blank = [None] * len(table.lines)
@@ -108,7 +108,7 @@ def read(path: Path) -> tuple[list[ListedRow], list[str], list[str]]:
         strict=True,
     ):
         if _OFF & {squash(power or ""), squash(status or "")} or str(template).lower() == "true":
-            off.append(str(row.vm))
+            off.append(row)
         elif _is_total(row, "host" in columns):
             warnings.append(
                 f"{path}, line {row.line}: left out {row.vm or row.host!r}, as not a VM"
@@ -117,10 +117,12 @@ def read(path: Path) -> tuple[list[ListedRow], list[str], list[str]]:
             no_disks = str(row.local_disks).lower() in (*tables.BLANK, "0", "no", "false")
             rows.append(row._replace(local_disks=None) if no_disks else row)
     if off:
-        warnings.append(f"{path}: left out the VMs that are off, or templates: {', '.join(off)}")
+        names = ", ".join(str(row.vm) for row in off)
+        warnings.append(f"{path}: left out the VMs that are off, or templates: {names}")
+    stopped = [name.lower() for row in off for name in (row.vm, row.id) if name]
     hosts = TableColumn("host", "host", None, [row.host or "" for row in rows])
     replace(table, lines=[row.line for row in rows]).refuse_gaps(hosts)
-    return rows, warnings, doubtful
+    return rows, stopped, warnings, doubtful
 
 
 def _may_matter(column: TableColumn, inventory: bool) -> bool:

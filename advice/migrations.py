@@ -76,10 +76,12 @@ def migrations(sources: Sources) -> pd.DataFrame:
         numbers(trials, "downtime_round_trip_ms")
     )
     started = column(trials, "started").astype(str)
+    route = column(trials, "route").astype("string").fillna(column(trials, "host").astype("string"))
     table = pd.DataFrame(
         {
             "configuration": _configurations(trials),
             "vm": column(trials, "vm").astype(object).map(str, na_action="ignore"),
+            "source": route.str.split("->").str[0].fillna(""),
             "started": pd.to_datetime(started, format="ISO8601", utc=True, errors="coerce"),
             "audit": among(trials, "record_source", RecordSource.AUDIT),
             "completed": among(trials, "outcome", Outcome.COMPLETED),

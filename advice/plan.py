@@ -14,14 +14,14 @@ from secmig.advice.migrations import Evidence, history
 from secmig.advice.prediction import Forecast, Prediction, Predictor
 from secmig.advice.question import MOST_LIMIT_MS, Question
 from secmig.advice.safety import TunnelRecord
-from secmig.advice.vm import Vm
+from secmig.advice.vm import PastMigration, Vm
 from secmig.advice.vm_list import VmList
 from secmig.analysis.load.frames import rows
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.stats.levels import PLAIN
 from secmig.platforms.steps import PrintedSteps, printed
 
-#: No verdict is bettered at the price of one of these.
+#: A better verdict never justifies a candidate that adds one of these.
 _RISKS = (Drawback.CBC, Drawback.REKEYS)
 
 
@@ -68,8 +68,8 @@ class DrainPlan:
     hosts: Sequence[HostPlan]
     #: The latest audit among the sources found plaintext or weak encryption.
     audit_failed: bool
-    #: The logged VMs that are not in the list, and whose last migration did not finish.
-    unlisted_unfinished: Sequence[str]
+    #: The last migration of each logged VM that is not in the list, if it did not finish.
+    unlisted: Sequence[PastMigration]
     #: What the drain is planned with, under the settings that are printed. It is the operator's
     #: own tunnel, as it is today, if nothing can be recommended.
     chosen: Candidate | None = None
@@ -107,10 +107,27 @@ class DrainPlan:
         contradicted = self.audit_failed and configuration.evidence is Evidence.MOVES
         return not (contradicted or self.tunnels[configuration.tunnel].unexplained_failures())
 
+    @property
+    def unlisted_unfinished(self) -> list[str]:
+        return [past.vm for past in self.unlisted]
+
+    @cached_property
+    def hosts_with_unlisted(self) -> set[str | None]:
+        """An unlisted VM may still run on its source or, if that is not listed, on any host."""
+        if not self.vm_list.hardest.name:
+            return set()
+        listed, hosts = self.vm_list.by_host, set[str | None]()
+        for past in self.unlisted:
+            sources = [host for host in listed if host and _short(host) == _short(past.source)]
+            hosts.update(sources or listed)
+        return hosts
+
     def verdict(self, host: HostPlan | None = None) -> Verdict:
         """Returns one host's verdict, or the worst of all."""
-        worst = max(own.verdict(self.question) for own in ([host] if host else self.hosts))
-        return worst if self.is_supported else max(worst, Verdict.UNDECIDED)
+        if host is None:
+            return max(map(self.verdict, self.hosts))
+        supported = self.is_supported and host.host not in self.hosts_with_unlisted
+        return max(host.verdict(self.question), Verdict.GO if supported else Verdict.UNDECIDED)
 
     @cached_property
     def hosts_by_urgency(self) -> list[HostPlan]:
@@ -163,8 +180,9 @@ def make_plan(
     latest = rows(sources.trials.loc[audits.sort_values("started", na_position="first").index[-1:]])
     failed = any(row.get("plaintext_seen") or row.get("weakness_seen") for row in latest)
     hosts = [HostPlan(host, dict.fromkeys(vms), False) for host, vms in vm_list.by_host.items()]
-    last = (past[-1] for name, past in history(table).items() if name not in vm_list.by_logged_name)
-    unlisted = [past.vm for past in last if not past.completed]
+    listed = {*vm_list.by_logged_name, *vm_list.stopped}
+    last = (past[-1] for name, past in history(table).items() if name not in listed)
+    unlisted = [past for past in last if not past.completed]
     plan = DrainPlan(question, vm_list, candidates, tunnels, hosts, failed, unlisted)
     in_use = [own for own in candidates if own.fit.configuration.evidence is Evidence.MOVES]
     allowed = choice.allowed(candidates)
@@ -188,20 +206,21 @@ def make_plan(
 def _best_drain(
     candidates: Sequence[Candidate], vm_list: VmList, question: Question
 ) -> tuple[Candidate, Predictor, list[HostPlan]]:
-    """Takes the preferred candidate, unless auto-converge or a faster one gets a better verdict.
+    """Takes the preferred candidate, unless auto-converge or another one gets a better verdict.
 
-    A busier list would be given those, and a calmer list must not get a worse answer.
+    Which one is preferred depends on the dirtying. Trying them all, even a slower one with a
+    shorter switchover, keeps VMs that dirty less from getting a worse verdict.
     """
     first = choice.preferred(candidates)
-    faster = [
+    others = [
         own
         for own in sorted(candidates, key=lambda own: (*own.drawbacks.values(), own.cost))
-        if own.rate > first.rate
+        if own is not first
         if all(own.drawbacks[risk] <= first.drawbacks[risk] for risk in _RISKS)
     ]
     tunings = (
         (own, predictor)
-        for own in (first, *faster)
+        for own in (first, *others)
         for predictor in choice.tunings(own, vm_list.vms, question)
     )
     best, predictor = next(tunings)
@@ -241,6 +260,10 @@ def _host_plans(
         unknown = any(vm.unsized_disks or not vm.dirtying for vm in vms) or untimed_disk
         complete = not unknown and host not in vm_list.unreached
         yield HostPlan(host, {**predictions, **unscheduled}, complete, schedule)
+
+
+def _short(host: str) -> str:
+    return host.partition(".")[0].strip().casefold()
 
 
 def _unencrypted(predictor: Predictor, candidates: Sequence[Candidate]) -> Predictor | None:

@@ -22,6 +22,8 @@ class PastMigration(NamedTuple):
     #: Its place in time among all the logged migrations.
     order: int
     vm: str
+    #: The host that it was to leave, or "" if the record names none.
+    source: str
     #: The tunnel with its tuning, as `Configuration.name` spells it.
     name: str
     completed: bool

@@ -36,6 +36,8 @@ class VmList:
     by_logged_name: Mapping[str, Vm] = field(default_factory=dict)
     #: The headings and lone cells that were left out, and that could make a drain longer.
     not_understood: Sequence[str] = ()
+    #: The names and ids, in lower case, of the VMs that the list shows to be off.
+    stopped: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if not any(vm.dirtying for vm in self.vms):
@@ -85,7 +87,7 @@ def of_history(history: History, typed: TypedDirtying | None, any_unnamed: bool)
 
 def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
     """`typed` serves the VMs that have no dirtying of their own."""
-    rows, warnings, not_understood = inventory.read(path)
+    rows, stopped, warnings, not_understood = inventory.read(path)
     groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
     unreached: dict[str | None, str] = {}
     #: A host keeps its first spelling, whatever the case, and with or without its domain.
@@ -117,7 +119,7 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
         warnings += (f"{place}: {doubt}" for doubt in _doubts(first))
         if spellings.setdefault(str(key).casefold(), key) != key:
             warnings.append(f"{place}: it differs from another only in case, and counts apart")
-    return VmList(vms, unreached, warnings, by_logged_name, not_understood)
+    return VmList(vms, unreached, warnings, by_logged_name, not_understood, stopped)
 
 
 def _doubts(row: ListedRow) -> Iterator[str]:

@@ -123,6 +123,40 @@ def test_an_unfinished_vm_that_the_list_lacks_is_named(ask):
     assert any("bigdb" in text for text in ask(*rows, vms=[LIST, "a,1GiB,0"])["warnings"])
 
 
+@pytest.mark.parametrize(
+    ("columns", "listed", "fits"),
+    [
+        ({}, [], [None, None]),
+        ({"host": "Node1.example.com"}, [], [None, True]),
+        ({"route": "node2->node1"}, [], [True, None]),
+        ({"route": "10.0.0.1->10.0.0.2"}, [], [None, None]),
+        ({}, ["node1,off,BigDB,,"], [True, True]),
+        ({"outcome": "completed"}, [], [True, True]),
+    ],
+)
+def test_an_unfinished_vm_that_the_list_lacks_blocks_its_host(ask, columns, listed, fits):
+    rows = logged(), logged("bigdb", outcome="timed-out") | columns
+    vms = [f"host,status,{LIST}", "node1,on,a,1GiB,0", "node2,on,b,1GiB,0", *listed]
+    found = ask(*rows, vms=vms, window="1h")
+    by_host = {host["host"]: host["fits"] for host in found["drain"]["hosts"]}
+    assert [by_host["node1"], by_host["node2"]] == fits
+    assert found["answer"].startswith("GO") == all(fits)
+    assert ("bigdb" in found["answer"]) == (None in fits)
+
+
+def test_an_unfinished_vm_does_not_block_one_that_is_typed(ask):
+    assert ask(logged(), logged("db", outcome="timed-out"), window="1h")["drain"]["fits"] is True
+
+
+@pytest.mark.parametrize("dirty_rate", ["10MiB/s", "unlimited"])
+def test_a_calm_vm_gets_the_slower_tunnel_that_a_busy_one_does(ask, trial, dirty_rate):
+    """The fast tunnel's switchover alone is longer than the pause that was asked for."""
+    rows = trial(TLS, 500, downtime_observed_ms=720), trial("tls:chacha20-poly1305", 400)
+    found = ask(*rows, dirty_rate=dirty_rate, working_set="180MiB", downtime="600ms", window="1h")
+    assert found["drain"]["fits"] is True
+    assert found["recommended"]["tunnel"] == "tls:chacha20-poly1305"
+
+
 def test_a_disk_with_no_size_is_undecided_and_is_copied(advise):
     found = advise(f"ceiling.csv --vms disks-nosize.csv {WINDOW} --for libvirt")
     assert (found["drain"]["fits"], found["drain"]["total_time_s"]["high"]) == (None, None)
