@@ -1,12 +1,9 @@
-"""Stores the record of an audit or a check, and loads the templates of their pages."""
+"""Stores the record of an audit or a check."""
 
 import tempfile
 from datetime import datetime
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
-from secmig import records
 from secmig.records.errors import InputError
 from secmig.records.files import store_new
 from secmig.records.trial import Record
@@ -27,13 +24,3 @@ def store_record(record: Record, kind: str, started: datetime, folder: Path) -> 
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{kind}-{started:%Y%m%d-%H%M%S}.json"
     return store_new(path, record.model_dump_json(indent=2) + "\n")
-
-
-def page_templates(folder: Path) -> Environment:
-    return Environment(
-        loader=FileSystemLoader([folder, *records.__path__]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )

@@ -8,7 +8,7 @@ import typer
 
 from secmig.cli.analyse import AsJson, SourcePaths, TimeUnit
 from secmig.cli.check import PolicyOption
-from secmig.cli.terminal import say, warn
+from secmig.cli.terminal import say, show, warn
 from secmig.records.errors import InputError
 from secmig.records.files import store
 from secmig.records.policy import Policy
@@ -60,15 +60,15 @@ def advise(
     from secmig.advice import migrations, question, vm_list
     from secmig.advice.drain import Verdict
     from secmig.advice.plan import make_plan
-    from secmig.advice.present import document, text
+    from secmig.advice.present import document, tables
     from secmig.analysis.load.sources import read
+    from secmig.records.display.pages import page_path
 
     asked = question.read_question(link, downtime, platform, policy, window)
     typed = question.read_dirtying(dirty_rate, working_set)
     if vms and memory is not None:
         raise InputError("--vms takes the place of --memory")
-    if out and out.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out {out} must end in .html")
+    out = out and page_path(out, "drain.html")
     loaded = read(sources, time_unit)
     table = migrations.migrations(loaded)
     history = migrations.history(table)
@@ -98,7 +98,10 @@ def advise(
         }
         store(out, as_page(plan, [(name, str(value)) for name, value in inputs.items() if value]))
         say(f"Page: {out}")
-    sys.stdout.write(f"{document.as_json(plan)}\n" if as_json else text.as_text(plan))
+    if as_json:
+        print(document.as_json(plan))
+    else:
+        show(tables.for_terminal(plan))
     if window and plan.verdict() is not Verdict.GO:
         raise typer.Exit(1)
 

@@ -6,18 +6,19 @@ Each imports its analysis when it runs, because `secmig --help` has no time for 
 import json
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from secmig.cli.terminal import say, warn
+from secmig.cli.terminal import say, show, warn
+from secmig.records.display.blocks import Paragraph, TextTable
 from secmig.records.errors import InputError
 
 if TYPE_CHECKING:
     from secmig.analysis.load.sources import Sources
-    from secmig.analysis.present.blocks import ReportTable
 
 
 class Format(StrEnum):
@@ -32,7 +33,7 @@ TimeUnit = Annotated[
     str | None,
     typer.Option(metavar="UNIT", help="The unit of CSV times that have none: ms, s, min."),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON in place of the table.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def export(
@@ -89,14 +90,12 @@ def conclude(folder: Path) -> "Sources":
 def _report(loaded: "Sources", out: Path) -> None:
     from secmig.analysis.present import files
     from secmig.analysis.present.report import compose
-    from secmig.cli import results_view
 
     composed = compose(loaded)
     try:
         page, kept = files.write(composed, out)
     finally:
-        results_view.show_report(composed)
-        sys.stdout.flush()
+        show(composed.terminal_summary())
     warn(kept)
     say(f"Report: {page}")
 
@@ -195,13 +194,12 @@ def _read(paths: list[Path], time_unit: str | None) -> "Sources":
 
 
 def _show(
-    tables: "list[ReportTable]",
+    tables: list[TextTable],
     rows: Iterable[Mapping[str, object]],
     loaded: "Sources",
     as_json: bool,
 ) -> None:
     from secmig.analysis.present import answers
-    from secmig.cli import results_view
 
     builds = answers.builds(loaded.trials)
     if as_json:
@@ -209,8 +207,9 @@ def _show(
         given = {key: note for key, note in notes.items() if note}
         print(json.dumps([{**row, **given} for row in rows], indent=2))
     else:
-        results_view.show_tables(tables, loaded.shortfall)
-        print("".join(f"{build}\n" for build in builds), end="")
+        unfinished = f", unfinished: {loaded.shortfall}" if loaded.shortfall else ""
+        titled = (replace(table, title=table.title + unfinished) for table in tables)
+        show([*titled, Paragraph(builds)])
 
 
 def split_names(options: list[str] | None) -> list[str]:

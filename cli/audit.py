@@ -1,24 +1,21 @@
 """`secmig audit`."""
 
 import shutil
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from secmig.cli.terminal import plain_console, say
+from secmig.cli.analyse import AsJson
+from secmig.cli.check import PolicyOption
+from secmig.cli.terminal import say, show
 from secmig.records.errors import InputError, located
 from secmig.records.policy import Policy
-
-if TYPE_CHECKING:
-    from secmig.records.audit import AuditRecord, TourRecord
 
 SshConfig = Annotated[
     Path | None,
     typer.Option(metavar="FILE", exists=True, dir_okay=False, help="In place of your own."),
 ]
-_MOST_STREAMS = 12
 
 
 def audit(
@@ -43,7 +40,7 @@ def audit(
     disk: Annotated[
         bool, typer.Option("--disk", help="The verdict covers its storage traffic too.")
     ] = False,
-    policy: Annotated[Policy, typer.Option(help="Which ciphers are weak.")] = Policy.DEFAULT,
+    policy: PolicyOption = Policy.DEFAULT,
     interface: Annotated[
         str | None, typer.Option(metavar="NAME", help="Watch this beside every network card.")
     ] = None,
@@ -51,7 +48,7 @@ def audit(
     out: Annotated[Path, typer.Option(metavar="DIR", help="For the page and its JSON.")] = Path(
         "results"
     ),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     wait: Annotated[
         str, typer.Option(metavar="TIME", help="For the move to begin, once the command returns.")
     ] = "30s",
@@ -61,7 +58,7 @@ def audit(
     from secmig.audit import filing, page
     from secmig.audit.auditor import AuditRequest, logged_in
     from secmig.audit.move import Waits
-    from secmig.records.audit import Secrecy, TourRecord
+    from secmig.records.audit import AuditRecord, Secrecy, TourRecord
     from secmig.records.units import time_s
     from secmig.study.host_tables import ssh_target
 
@@ -76,7 +73,7 @@ def audit(
     # A folder that cannot be written must show before the VM moves.
     filing.require_writable(out)
 
-    def file(record: "AuditRecord") -> None:
+    def store(record: AuditRecord) -> None:
         try:
             stored = page.write(record, out)
         except OSError:
@@ -90,15 +87,15 @@ def audit(
     result: AuditRecord | TourRecord
     with logged_in(request) as auditor:
         if tour:
-            result = auditor.tour(file)
+            result = auditor.tour(store)
         else:
-            file(result := auditor.audit(*hosts))
+            store(result := auditor.audit(*hosts))
     if as_json:
         print(result.model_dump_json(indent=2))
     elif isinstance(result, TourRecord):
-        _show_tour(result)
+        show(page.tour_for_terminal(result))
     else:
-        _show(result)
+        show(page.for_terminal(result))
     if result.verdict is not Secrecy.ENCRYPTED:
         raise typer.Exit(1)
 
@@ -119,44 +116,3 @@ def _require_runnable(command: list[str], on_tour: bool) -> None:
         raise InputError(f"there is no program {command[0]} on this machine")
     if on_tour and not any("{to}" in word or "{to_name}" in word for word in command):
         raise InputError("on a tour, the command must name its destination as {to} or {to_name}")
-
-
-def _print_table(headings: Sequence[str], rows: list[list[str]]) -> None:
-    from rich.table import Table
-
-    table = Table(*headings, box=None, pad_edge=False, padding=(0, 1, 0, 0))
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        table.add_row(*row)
-    plain_console().print(table)
-
-
-def _show(record: "AuditRecord") -> None:
-    from secmig.audit import page
-
-    if record.streams:
-        rows = [page.stream_cells(stream) for stream in record.streams[:_MOST_STREAMS]]
-        # The key exchange would not fit in 80 columns, and is on the page.
-        headings, *rows = ([*row[:5], row[6]] for row in (page.STREAM_HEADINGS, *rows))
-        _print_table(headings, rows)
-    if (more := len(record.streams) - _MOST_STREAMS) > 0:
-        print(f"The JSON lists {more} smaller streams too.")
-    print("", *(f"{name}: {fact}" for name, fact in page.facts(record).items()), sep="\n")
-    print(f"\nVerdict: {record.verdict}. {page.HEADLINES[record.verdict]}: {record.reason}.")
-    if record.fix:
-        print(f"What to do: {record.fix}")
-
-
-def _show_tour(tour: "TourRecord") -> None:
-    rows = [[each.source.host, each.destination.host, each.verdict] for each in tour.moves]
-    _print_table(("From", "To", "Verdict"), rows)
-    for move in tour.moves:
-        if move.fix:
-            print(f"\nTo {move.destination.host}: {move.reason}.\nWhat to do: {move.fix}")
-    if any(move.storage_in_clear for move in tour.moves):
-        print("\nStorage traffic is in the clear: markers crossed as the VM wrote them.")
-    if tour.stopped:
-        print(f"\nThe tour stopped: {tour.stopped}.")
-    where = f"on {tour.vm_on}" if tour.vm_on else "on neither host of its last move"
-    print(f"\nVerdict: {tour.verdict}. The VM was last seen {where}.")

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from secmig.cli.terminal import say, warn
+from secmig.cli.analyse import AsJson
+from secmig.cli.terminal import say, show, warn
 from secmig.records.errors import InputError, located
 from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
@@ -49,7 +50,7 @@ def check(
     out: Annotated[
         Path, typer.Option(metavar="DIR", readable=False, help="For the page and its JSON.")
     ] = Path("results"),
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     metrics: Annotated[
         Path | None,
         typer.Option(metavar="FILE", dir_okay=False, help="For Prometheus's textfile collector."),
@@ -64,7 +65,7 @@ def check(
 ) -> None:
     """Check that every host requires sound encryption. `fail` and `unknown` exit 1."""
     from secmig.audit import filing, pack
-    from secmig.audit.check import fleet, history, targets
+    from secmig.audit.check import fleet, history, summary, targets
     from secmig.records.units import time_s
 
     with _metrics_file(metrics) as exported:
@@ -87,7 +88,7 @@ def check(
     if as_json:
         print(record.model_dump_json(indent=2))
     else:
-        _show(record)
+        show(summary.for_terminal(record))
     warn(f"--since skipped a record: {problem}" for problem in record.skipped)
     if stage is not RolloutStage.REQUIRED:
         say(f"The stage `{stage}` is {'complete' if is_ready else 'NOT complete'}.")
@@ -130,41 +131,3 @@ def rollout(
     nova = platform is RolloutPlatform.NOVA
     wanted = {"native": True, "daemons": nova, "nova": nova, "policy": policy}
     print(printed("libvirt/rollout.txt", **wanted).text.rstrip())
-
-
-def _cell(status: str | None) -> str:
-    """Puts a fault in capitals, so that it stands out in a log too."""
-    return status if status == "pass" else (status or "-").upper()
-
-
-def _show(record: "CheckRecord") -> None:
-    from secmig.audit.check import summary
-    from secmig.records.check import Rule
-
-    rows = [
-        ["", "", *(rule.split("-", 1)[0] for rule in Rule)],
-        ["Host", "Platform", *(rule.split("-", 1)[1] for rule in Rule)],
-    ]
-    for host in record.hosts:
-        statuses = (_cell(status) for status in summary.statuses(host))
-        rows.append([host.host, host.platform or "-", *statuses])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(" ".join(map(str.ljust, row, widths)).rstrip())
-    # The terminal wraps the long lines, so that a fix can be copied whole.
-    for fault in summary.faults(record.hosts):
-        rules = "every rule" if len(fault.rules) == len(Rule) else ", ".join(fault.rules)
-        print(f"\n{fault.status.upper()} {rules} on {', '.join(fault.hosts)}")
-        print(f"  {fault.detail}")
-        if fault.unknown_rules:
-            print(f"  This leaves unknown: {', '.join(fault.unknown_rules)}.")
-        print(f"  Fix: {fault.fix}")
-    if record.since:
-        print(f"\nChanges since {record.since:%F %R} UTC: {len(record.changes) or 'none'}")
-    for change in record.changes:
-        before, after = change.before or "none", change.after or "none"
-        print(f"  {change.host}: {change.what}: {before} -> {after}")
-    if certificates := summary.certificates(record.hosts):
-        first = certificates[0].certificate
-        print(f"\nCertificates: {len(certificates)}, the first to expire on {first.not_after:%F}.")
-    print(f"\nVerdict: {record.verdict}, under the {record.policy} policy.")

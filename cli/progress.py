@@ -9,7 +9,7 @@ from secmig.analysis.present import labels
 from secmig.analysis.stats.costs import HEADLINES
 from secmig.analysis.stats.levels import DOWNTIME, with_limits
 from secmig.cli.plan_view import varying
-from secmig.cli.terminal import plain_console
+from secmig.records.display.terminal import plain_console
 from secmig.records.trial import Trial
 from secmig.records.units import show_duration
 from secmig.study.plan import Plan
@@ -32,7 +32,7 @@ def showing_progress(plan: Plan, schedule: TrialSchedule) -> Iterator[Callable[[
             cell = labels.label(with_limits({**trial.factors, "kind": trial.kind}), factors)
             outcome = ", ".join([trial.outcome, *_figures(trial)])
             reason = f": {trial.reason}" if trial.reason else ""
-            console.print(f"[{state}] {cell or trial.kind}: {outcome}{reason}", soft_wrap=True)
+            console.print(f"[{state}] {cell or trial.kind}: {outcome}{reason}")
 
         yield show
 

@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from secmig.analysis.present.labels import count
 from secmig.analysis.stats import cells, evidence, questions
 from secmig.analysis.stats.evidence import Exposure
 from secmig.analysis.stats.questions import Standing
+from secmig.records.display.text import count
 from secmig.records.proofs import State
 from secmig.records.run_folder import RunFolder
 from secmig.records.trial import Outcome, Trial

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from secmig.cli.analyse import split_names, tolerance_pct
-from secmig.cli.terminal import say
+from secmig.cli.analyse import AsJson, split_names, tolerance_pct
+from secmig.cli.terminal import say, show
 from secmig.records.errors import InputError, SecmigError
 
 if TYPE_CHECKING:
@@ -72,17 +72,17 @@ def plan(
     budget: Budget = None,
     changes: Changes = None,
     shard: Shard = "1/1",
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
     hosts: Hosts = None,
 ) -> None:
     """List a study's cells, the unsupported ones and the expected time. Starts nothing."""
-    from secmig.cli.plan_view import plan_as_json, plan_warnings, print_plan
+    from secmig.cli.plan_view import plan_as_json, plan_blocks, plan_warnings
 
     planned = load_plan(study, repeats, shard, hosts, changes, precision, budget)
     if as_json:
         print(json.dumps(plan_as_json(planned), indent=2))
     else:
-        print_plan(planned)
+        show(plan_blocks(planned))
     say(*plan_warnings(planned))
 
 

@@ -6,16 +6,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, AwareDatetime, Field, computed_field
 
+from secmig.records.display.text import printable
 from secmig.records.policy import Policy
 from secmig.records.trial import Record
 
 #: Format 1 has no `format`, `skipped` or `is_new`.
 FORMAT = 2
-
-
-def printable(text: str) -> str:
-    """Replaces control characters, so that a host's text cannot steer a terminal or add a line."""
-    return "".join(letter if letter.isprintable() else "\ufffd" for letter in text)
 
 
 HostText = Annotated[str, AfterValidator(printable)]

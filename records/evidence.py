@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from secmig.records import audit, check
 from secmig.records.audit import AuditRecord, TourRecord
-from secmig.records.check import CheckRecord, Rule, printable
+from secmig.records.check import CheckRecord, Rule
+from secmig.records.display.text import printable
 from secmig.records.errors import InputError
 from secmig.records.units import MIB
 

@@ -1,1 +1,1 @@
-"""Words a plan for the terminal, for JSON and for a page."""
+"""Presents a drain plan in the terminal, as JSON and as a page."""

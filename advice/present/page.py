@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from matplotlib.ticker import MaxNLocator
 
 from secmig.advice.plan import DrainPlan
 from secmig.advice.present import summary, tables, wording
+from secmig.records.display import pages
 
 _MOST_TIMELINES, _MOST_ROWS = 50, 2000
 
@@ -24,14 +24,9 @@ def as_page(plan: DrainPlan, asked: Sequence[tuple[str, str]]) -> str:
     axis_s = 1.02 * max(longest_s, window_s if window_s and window_s < 3 * longest_s else 0) or 1
     unit, unit_s = ("s", 1) if axis_s < 300 else ("min", 60) if axis_s < 18000 else ("h", 3600)
     ticks = MaxNLocator(8, steps=[1, 2, 5, 10]).tick_values(0, axis_s / unit_s)
-    templates = Environment(
-        loader=ChoiceLoader([PackageLoader(name, "") for name in (__package__, "secmig.records")]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return templates.get_template("drain.html").render(
+    return pages.render(
+        __package__,
+        "drain.html",
         plan=plan,
         summary=summary,
         tables=tables,

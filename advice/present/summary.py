@@ -13,9 +13,9 @@ from secmig.advice.present import wording
 from secmig.advice.present.wording import REKEY_SIZE, duration, limit
 from secmig.advice.remedies import can_add_channels
 from secmig.advice.safety import Objection
-from secmig.analysis.present.labels import count, listing
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.platforms.table import PLATFORMS
+from secmig.records.display.text import count, listing
 from secmig.records.qemu_limits import ZLIB_0
 from secmig.records.units import show_size
 
@@ -38,7 +38,7 @@ def answer(plan: DrainPlan) -> str:
         if question.pause_ms:
             bounds += f" with pauses of at most {limit(question.pause_ms)}"
         first = (
-            f"{wording.VERDICTS[overall].upper()}: {alike:,} of {count(len(hosts), 'host')} "
+            f"{wording.VERDICTS[overall].text.upper()}: {alike:,} of {count(len(hosts), 'host')} "
             f"{_WILL_DRAIN[overall]} within {bounds}."
         )
         high_s = max(host.total_time_s(host.schedule).high or math.inf for host in hosts)

@@ -1,39 +1,53 @@
-"""Lays out the tables that the terminal and the page share. The first row holds the headings."""
+"""Lays out a plan as blocks, for the terminal and the page."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from secmig.advice.drain import Schedule
 from secmig.advice.plan import DrainPlan, HostPlan
 from secmig.advice.prediction import Prediction
-from secmig.advice.present import wording
+from secmig.advice.present import summary, wording
 from secmig.advice.present.wording import duration, pause, ranged
-from secmig.advice.vm import Vm
 from secmig.analysis.stats.levels import PLAIN
+from secmig.records.display.blocks import Block, Code, Entry, Number, Paragraph, Rows, TextTable
+from secmig.records.display.text import count
 from secmig.records.units import show_size
 
-Rows = list[Sequence[str]]
 _WORST_FIRST = ("no", "unknown", "forced", "undecided", "throttled", "likely", "yes")
+_TERMINAL_ROWS, _TERMINAL_NOTES = 100, 20
 
 
-def cost(plan: DrainPlan) -> Rows:
-    """Answers what encryption adds, on the slowest host."""
+def for_terminal(plan: DrainPlan) -> Iterator[Block | None]:
+    """Includes the warnings, so that advice that is redirected to a file keeps them."""
+    yield Paragraph([summary.answer(plan)], strong=True)
+    yield cost(plan)
+    yield hosts(plan, _TERMINAL_ROWS) if plan.is_drain else None
+    yield attention(plan, _TERMINAL_NOTES)
+    yield vms(plan, _TERMINAL_ROWS) if plan.is_drain else None
+    yield from choice(plan, _TERMINAL_NOTES)
+    yield settings(plan)
+
+
+def cost(plan: DrainPlan) -> TextTable | None:
+    """Compares the slowest host's drain with and without encryption."""
     host = plan.hosts_by_urgency[0]
     if not (plan.chosen and host.schedule):
-        return []
+        return None
     name = wording.name(plan.chosen.predictor)
-    ways: dict[str, Schedule | None] = {f"With {name}": host.schedule}
+    schedules: dict[str, Schedule | None] = {f"With {name}": host.schedule}
     if name not in PLAIN:
-        ways["Without encryption"] = host.plain_schedule
-    rows: Rows = [(host.host or "", "Drain" if plan.is_drain else "Time", "Longest pause")]
-    for heading, schedule in ways.items():
+        schedules["Without encryption"] = host.plain_schedule
+    rows: Rows = []
+    for heading, schedule in schedules.items():
         if not schedule:
-            rows.append((heading, "not measured", "not measured"))
+            rows.append([heading, "not measured", "not measured"])
         else:
             pause_ms = host.longest_pause_ms(schedule)
-            paused = ranged(pause_ms, pause) if pause_ms.low is not None else ""
-            rows.append((heading, ranged(host.total_time_s(schedule)), paused))
-    return rows
+            paused: Entry = ranged(pause_ms, pause) if pause_ms.low is not None else ""
+            rows.append([heading, ranged(host.total_time_s(schedule)), paused])
+    return _table(
+        "", [host.host or "", "Drain" if plan.is_drain else "Time", "Longest pause"], rows
+    )
 
 
 def hosts_in_order(plan: DrainPlan) -> list[HostPlan]:
@@ -42,72 +56,100 @@ def hosts_in_order(plan: DrainPlan) -> list[HostPlan]:
     return sorted(plan.hosts_by_urgency, key=plan.verdict, reverse=True)
 
 
-def hosts(plan: DrainPlan, most: int) -> Rows:
-    rows: Rows = [("Host", "Window", "VMs", "At once", "Drain", "Unencrypted", "Limited by")]
+def hosts(plan: DrainPlan, most: int) -> TextTable:
+    rows: Rows = []
     for host in hosts_in_order(plan)[:most]:
         schedule, plain_s = host.schedule, host.total_time_s(host.plain_schedule).value
-        time = ranged(host.total_time_s(schedule)) if schedule or host.never_ending else "unknown"
-        if host.never_ending and schedule and len(schedule.queue) == len(host.vms):
-            time += f"; {duration(schedule.total_time_s.value or 0)} with the sure limits"
+        time = ranged(host.total_time_s(schedule))
+        assisted = host.never_ending and schedule and len(schedule.queue) == len(host.vms)
+        assisted_s = schedule.total_time_s.value if schedule and assisted else None
         rows.append(
-            (
+            [
                 host.host or "(unnamed)",
                 wording.VERDICTS[plan.verdict(host)] if plan.question.window_s else "",
-                f"{len(host.vms):,}",
-                str(schedule.concurrent) if schedule else "",
-                time,
-                duration(plain_s) if plain_s else "",
+                Number(f"{len(host.vms):,}"),
+                Number(str(schedule.concurrent)) if schedule else "",
+                time if schedule or host.never_ending else "unknown",
+                Number(duration(assisted_s)) if assisted_s else "",
+                Number(duration(plain_s)) if plain_s else "",
                 wording.BOTTLENECKS[schedule.bottleneck] if schedule else "",
-            )
+            ]
         )
-    return _without_empty_columns(rows)
+    columns = ["Host", "Window", "VMs", "At once", "Drain", "With the sure limits", "Unencrypted"]
+    return _table("Hosts", [*columns, "Limited by"], rows, len(plan.hosts))
 
 
-def attention(plan: DrainPlan) -> list[tuple[Vm, str, list[str]]]:
-    """Returns each VM that has notes, and whether it finishes, with the worst first."""
+def attention(plan: DrainPlan, most: int) -> Paragraph:
+    """Lists what each VM needs, with the VM that is least likely to finish first."""
     noted = [
         (vm, wording.finishes(prediction), notes)
         for vm, prediction in plan.vms.items()
         if (notes := [*wording.needs(vm, plan), *wording.disagreements(vm, plan)])
     ]
-    return sorted(noted, key=lambda entry: _WORST_FIRST.index(entry[1]))
+    if noted and not plan.is_drain:
+        return _bullets("What it needs", noted[0][2], most)
+    lines = [
+        f"{' on '.join(filter(None, (vm.name, vm.host))) or 'The VM'} "
+        f"(finishes: {finishes}). {' '.join(notes)}"
+        for vm, finishes, notes in sorted(noted, key=lambda entry: _WORST_FIRST.index(entry[1]))
+    ]
+    return _bullets("VMs that need attention", lines, most)
 
 
-def vms(plan: DrainPlan, most: int) -> Rows:
-    """Lists each host's VMs in the order in which they start."""
-    rows: Rows = [("Host", "VM", "Data", "Finishes", "Time", "Pause", "Past moves")]
+def vms(plan: DrainPlan, most: int) -> TextTable:
+    rows: Rows = []
     for vm in islice((vm for host in hosts_in_order(plan) for vm in host.vms), most):
-        data = show_size(vm.data_bytes) if vm.data_bytes else ""
-        if vm.local_disk_bytes:
-            data += f" + {show_size(vm.local_disk_bytes)} of disk"
-        cells = _predicted(plan.vms[vm])
-        rows.append((vm.host or "", vm.name or "the VM", data, *cells, wording.past_times(vm)))
-    return _without_empty_columns(rows)
+        disk = f"+ {show_size(vm.local_disk_bytes)} of disk" if vm.local_disk_bytes else ""
+        data = Number(show_size(vm.data_bytes) if vm.data_bytes else "", disk)
+        figures = [data, *_predicted(plan.vms[vm]), Number(wording.past_times(vm))]
+        rows.append([vm.name or "the VM", vm.host or "", *figures])
+    columns = ["VM", "Host", "Data", "Finishes", "Time", "Pause", "Past moves"]
+    return _table("VMs, in the order in which they start", columns, rows, len(plan.vms))
 
 
-def candidates(plan: DrainPlan) -> Rows:
-    rows: Rows = [("Tunnel", "Rate", "Finishes", "Time", "Pause", "Rests on", "Not allowed")]
-    rows += (
-        (
+def choice(plan: DrainPlan, most: int) -> Iterator[Block]:
+    """Yields each tunnel's prediction, the recommendation with its reasons, and the warnings."""
+    rows: Rows = [
+        [
             wording.label(candidate, plan),
-            f"{show_size(round(candidate.rate))}/s",
+            Number(f"{show_size(round(candidate.rate))}/s"),
             *_predicted(candidate.prediction),
             wording.EVIDENCE[candidate.fit.configuration.evidence],
             wording.exclusion(candidate.safety.exclusion) or "",
-        )
+        ]
         for candidate in plan.shown_candidates
-    )
-    return _without_empty_columns(rows)
+    ]
+    vm = plan.vm_list.hardest
+    subject = f"{vm.name}, the hardest VM to move" if vm.name else "the VM"
+    title = f"Predicted for {subject}, alone, with {show_size(vm.data_bytes)} of data"
+    columns = ["Tunnel", "Rate", "Finishes", "Time", "Pause", "Rests on", "Not allowed"]
+    yield _table(title, columns, rows)
+    yield Paragraph([summary.recommendation(plan)], strong=True)
+    yield _bullets("", list(summary.reasons(plan)), most)
+    yield _bullets("Before you rely on it", summary.warnings(plan), most)
 
 
-def _predicted(prediction: Prediction | None) -> Iterable[str]:
+def settings(plan: DrainPlan) -> Code | None:
+    steps = plan.steps()
+    return Code(steps.text, "Settings and commands") if steps else None
+
+
+def _predicted(prediction: Prediction | None) -> list[Entry]:
     if not prediction:
-        return wording.finishes(None), "", ""
+        return [wording.finishes(None), "", ""]
     pause_ms = prediction.downtime_ms.value
-    paused = "" if pause_ms is None else pause(pause_ms)
-    return wording.finishes(prediction), ranged(prediction.total_time_s), paused
+    paused: Entry = "" if pause_ms is None else Number(pause(pause_ms))
+    return [wording.finishes(prediction), ranged(prediction.total_time_s), paused]
 
 
-def _without_empty_columns(rows: Rows) -> Rows:
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    return list(zip(*columns, strict=True))
+def _bullets(title: str, lines: Sequence[str], most: int) -> Paragraph:
+    more = [f"--json has {len(lines) - most:,} more."] if len(lines) > most else []
+    return Paragraph([*lines[:most], *more], title, bullets=True)
+
+
+def _table(title: str, columns: Sequence[str], rows: Rows, total: int = 0) -> TextTable:
+    """Leaves out empty columns. `total` is the number of rows before they were cut short."""
+    used = [at for at in range(len(columns)) if any(str(row[at]) for row in rows)]
+    notes = [f"--json has {count(total - len(rows), 'more row')}."] if total > len(rows) else []
+    shown = [[row[at] for at in used] for row in rows]
+    return TextTable([columns[at] for at in used], {"": shown}, title, notes)

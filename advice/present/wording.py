@@ -1,4 +1,4 @@
-"""Words the advice's figures and codes, alike for every output."""
+"""Formats the advice's numbers and codes, for every kind of output."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -14,7 +14,8 @@ from secmig.advice.prediction import Forecast, Prediction, Predictor
 from secmig.advice.remedies import find_remedies
 from secmig.advice.safety import Exclusion, Failures, Objection
 from secmig.advice.vm import Vm
-from secmig.analysis.present.labels import count
+from secmig.records.display.blocks import Badge, Number, Tone
+from secmig.records.display.text import count
 from secmig.records.policy import MEANINGS, Weakness
 from secmig.records.qemu_limits import REKEY_BYTES
 from secmig.records.units import show_duration, show_size
@@ -47,7 +48,11 @@ DRAWBACKS = {
     Drawback.SLOWER: "is slower",
     Drawback.NO_SIMPLER: "is about as quick, but no simpler or stronger",
 }
-VERDICTS = {Verdict.GO: "go", Verdict.UNDECIDED: "undecided", Verdict.NO_GO: "no-go"}
+VERDICTS = {
+    Verdict.GO: Badge("go", Tone.GOOD),
+    Verdict.UNDECIDED: Badge("undecided", Tone.DOUBTFUL),
+    Verdict.NO_GO: Badge("no-go", Tone.BAD),
+}
 _OBJECTIONS = {
     Objection.UNKNOWN_TUNNEL: "its tunnel is unknown: name it with `secmig import --tunnel`",
     Objection.NOT_ENCRYPTED: "not encrypted",
@@ -71,15 +76,15 @@ def pause(milliseconds: float) -> str:
 
 
 def limit(milliseconds: float) -> str:
-    """Gives a downtime limit exactly, since a rounded one might not do."""
+    """Formats a downtime limit exactly, since a VM might not converge at a rounded one."""
     return f"{milliseconds:g} ms" if milliseconds < 1000 else f"{milliseconds / 1000:g} s"
 
 
-def ranged(forecast: Forecast, show: Callable[[float], str] = duration) -> str:
+def ranged(forecast: Forecast, show: Callable[[float], str] = duration) -> Number:
     if forecast.value is None or forecast.low is None:
-        return "never"
+        return Number("never")
     high = "or more" if forecast.high is None else f"to {show(forecast.high)}"
-    return f"{show(forecast.value)} ({show(forecast.low)} {high})"
+    return Number(show(forecast.value), f"({show(forecast.low)} {high})")
 
 
 def name(predictor: Predictor) -> str:

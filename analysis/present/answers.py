@@ -6,7 +6,7 @@ import pandas as pd
 
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import comparisons, labels, tables
-from secmig.analysis.present.blocks import Badge, Conclusion, Entry, Rows, Tone, number, table_of
+from secmig.analysis.present.blocks import Conclusion, number, table_of
 from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import questions
@@ -14,6 +14,8 @@ from secmig.analysis.stats.cells import Cells, levels_of, where
 from secmig.analysis.stats.gate import GateStatus
 from secmig.analysis.stats.intervals import LARGE, Estimate
 from secmig.analysis.stats.questions import Answer, CellQuestion, Standing
+from secmig.records.display.blocks import Badge, Entry, Rows, Tone
+from secmig.records.display.text import listing
 from secmig.records.run_folder import Goal
 from secmig.records.units import show_duration
 
@@ -29,7 +31,7 @@ def builds(trials: pd.DataFrame) -> list[str]:
 def versions(trials: pd.DataFrame) -> str:
     """Names the builds briefly, for a figure that is shown without its page."""
     full = (str(version) for version in levels_of(trials, "qemu_version") if version)
-    listed = labels.listing((re.sub(r" \(.*?\)", "", version) for version in full), 2)
+    listed = listing((re.sub(r" \(.*?\)", "", version) for version in full), 2)
     return listed and f"QEMU {listed}"
 
 

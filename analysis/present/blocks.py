@@ -1,59 +1,31 @@
-"""Defines the blocks of a report, which the terminal, Markdown and HTML all render."""
+"""The structure of a report, and the titles of its tables and charts."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from enum import StrEnum
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import pandas as pd
 
 from secmig.analysis.present import labels
-from secmig.analysis.present.labels import NOTHING, WORDING
+from secmig.analysis.present.labels import WORDING
 from secmig.analysis.stats.cells import MEASURED, ended, flagged
+from secmig.records.display.blocks import (
+    Block,
+    Chart,
+    Entry,
+    Number,
+    Paragraph,
+    Rows,
+    TextTable,
+    Title,
+)
+from secmig.records.display.text import NOTHING, listing
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-#: The terminal and Markdown show this many rows of a table. The page shows them all.
-MOST_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Number:
-    """A table cell that aligns right. A line may break only between its value and its spread."""
-
-    value: str
-    #: An interval, a margin or a deviation.
-    spread: str = ""
-    #: What the first table's legend must say about this cell.
-    legend: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.value} {self.spread}".strip()
-
-
-class Tone(StrEnum):
-    GOOD = "good"
-    BAD = "bad"
-    DOUBTFUL = "doubtful"
-    NEUTRAL = "neutral"
-
-
-@dataclass(frozen=True)
-class Badge:
-    """A table cell that holds a verdict, which the page colours by its tone."""
-
-    text: str
-    tone: Tone
-    legend: str = ""
-
-    def __str__(self) -> str:
-        return self.text
-
-
-Entry = str | Number | Badge
-Rows = list[list[Entry]]
+#: The terminal names the open questions in one line if there are more than this.
+_MOST_OPEN = 12
+Exhibit = TextTable | Chart
+#: The tables and charts of each section, by its title. One with nothing to show is None or empty.
+Sections = dict[str, Sequence[Exhibit | None]]
 
 
 def number(value: float | None, digits: int = 3, at_least: bool = False) -> Entry:
@@ -65,59 +37,11 @@ def number(value: float | None, digits: int = 3, at_least: bool = False) -> Entr
 
 
 @dataclass(frozen=True)
-class ReportTable:
-    #: The table's key in wording.toml.
-    name: str
-    title: str
-    columns: Sequence[str]
-    #: The rows under each heading. A table without headings has one group, named "".
-    groups: dict[str, Rows]
-    notes: Sequence[str] = ()
-
-    def __len__(self) -> int:
-        return sum(map(len, self.groups.values()))
-
-    @property
-    def rows(self) -> Rows:
-        return [row for rows in self.groups.values() for row in rows]
-
-    @property
-    def numeric(self) -> list[bool]:
-        columns = zip(self.columns, *self.rows, strict=True)
-        return [any(isinstance(entry, Number) for entry in column) for column in columns]
-
-    def shortened(self) -> "ReportTable":
-        if len(self) <= MOST_ROWS:
-            return self
-        groups, left = {}, MOST_ROWS
-        for heading, rows in self.groups.items():
-            if left > 0:
-                groups[heading] = rows[:left]
-                left -= len(rows)
-        more = WORDING["more_rows"].format(labels.count(len(self) - MOST_ROWS, "more row"))
-        return replace(self, groups=groups, notes=[more, *self.notes])
-
-
-@dataclass(frozen=True)
-class Chart:
-    #: The stem of the figure's files, so never a user's text.
-    name: str
-    title: str
-    caption: str
-    draw: Callable[["Figure"], None]
-
-
-Block = ReportTable | Chart
-#: The blocks of each section, by its title. A block with nothing to show is None or empty.
-Sections = dict[str, Sequence[Block | None]]
-
-
-@dataclass(frozen=True)
 class Part:
-    """Holds everything about one kind of study. The table, remarks and chart come first."""
+    """The results of one kind of study. Its table, remarks and chart go in the summary."""
 
     title: str
-    table: ReportTable
+    table: TextTable
     chart: Chart | None
     sections: Sections
     remarks: Sequence[str] = ()
@@ -128,7 +52,7 @@ class Conclusion:
     """What a run has decided about its gate or its precision."""
 
     lines: Sequence[str]
-    table: ReportTable
+    table: TextTable
     #: On a page, its table stands before the results, and not after them.
     leads: bool
 
@@ -144,19 +68,61 @@ class Report:
     builds: list[str]
     conclusions: list[Conclusion]
     #: The findings of each paper that the trials set out to reproduce. They come first.
-    findings: list[ReportTable]
+    findings: list[TextTable]
     parts: list[Part]
     closing: Sections
-    commands: list[str] = field(default_factory=list)
+    #: The commands that repeat the runs.
+    commands: list[str]
     #: The builds and any warning, for the title of every figure, which may be shown alone.
-    stamp: str = ""
+    stamp: str
 
     @property
-    def blocks(self) -> list[Block]:
+    def sections(self) -> Sections:
+        """Returns the sections that have something to show, by their titles on the page."""
+        sections = {
+            f"{part.title}: {title}" if len(self.parts) > 1 else title: blocks
+            for part in self.parts
+            for title, blocks in part.sections.items()
+        }
+        return {title: blocks for title, blocks in (sections | self.closing).items() if any(blocks)}
+
+    @property
+    def blocks(self) -> list[Exhibit]:
         first = [block for part in self.parts for block in (part.table, part.chart)]
-        groups = [*(part.sections for part in self.parts), self.closing]
-        rest = [block for sections in groups for blocks in sections.values() for block in blocks]
+        rest = [block for blocks in self.sections.values() for block in blocks]
         return [block for block in (*self.findings, *first, *rest) if block]
+
+    def _title_of(self, part: Part) -> str:
+        return part.title if self.findings or len(self.parts) > 1 else ""
+
+    def summary(self) -> Iterable[Block | None]:
+        """Yields the top of the page, which is also the Markdown."""
+        subtitle = " · ".join([*self.descriptions, self.tally])
+        yield Title(self.title, subtitle, self.badges, self.builds)
+        for conclusion in self.conclusions:
+            yield Paragraph(conclusion.lines, strong=True)
+            yield conclusion.table if conclusion.leads else None
+        yield from self.findings
+        for part in self.parts:
+            yield Paragraph([" ".join(part.remarks)], self._title_of(part))
+            yield replace(part.table, title="", name="overview")
+            yield part.chart
+        yield from (conclusion.table for conclusion in self.conclusions if not conclusion.leads)
+
+    def terminal_summary(self) -> Iterable[Block]:
+        """Yields the conclusions last, where they stay on the screen."""
+        yield Title(self.title, self.tally, self.badges, self.builds)
+        yield from self.findings
+        for part in self.parts:
+            yield replace(part.table.shortened(), title=self._title_of(part))
+            yield Paragraph(part.remarks, wrapped=True)
+        for conclusion in self.conclusions:
+            if conclusion.leads or len(conclusion.table) <= _MOST_OPEN:
+                yield conclusion.table.shortened()
+            else:
+                names = listing((str(row[0]) for row in conclusion.table.rows), 3, "; ")
+                yield Paragraph([f"{conclusion.table.title}: {names}, in the report."])
+            yield Paragraph(conclusion.lines)
 
 
 def worded(name: str, trials: pd.DataFrame | None = None, **facts: object) -> tuple[str, str]:
@@ -177,6 +143,6 @@ def table_of(
     trials: pd.DataFrame | None = None,
     footnotes: Iterable[str] = (),
     **facts: object,
-) -> ReportTable:
+) -> TextTable:
     title, note = worded(name, trials, **facts)
-    return ReportTable(name, title, columns, groups, [*filter(None, [note]), *footnotes])
+    return TextTable(columns, groups, title, [*filter(None, [note]), *footnotes], name)

@@ -8,18 +8,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, overview, sweeps, tables
-from secmig.analysis.present.blocks import (
-    Entry,
-    Number,
-    Part,
-    ReportTable,
-    Rows,
-    Sections,
-    number,
-    table_of,
-)
+from secmig.analysis.present.blocks import Part, Sections, number, table_of
 from secmig.analysis.present.figures import Mark, Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.labels import WORDING, figure, label
 from secmig.analysis.present.migrations import VARIANTS, tunnel_ratios
 from secmig.analysis.stats import streams
 from secmig.analysis.stats.cells import (
@@ -36,6 +27,8 @@ from secmig.analysis.stats.cells import (
 from secmig.analysis.stats.costs import never_pooled
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import ENDS, RATE, TIME
+from secmig.records.display.blocks import Entry, Number, Rows, TextTable
+from secmig.records.display.text import NOTHING
 from secmig.records.trial import Series
 from secmig.records.units import MIB
 
@@ -75,7 +68,7 @@ def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part
     return Part("Throughput with no guest", table, by_channels or chart, sections)
 
 
-def _knees(trials: pd.DataFrame) -> ReportTable:
+def _knees(trials: pd.DataFrame) -> TextTable:
     apart = [name for name in naming(trials) if name not in _INNER]
     groups: dict[str, Rows] = {}
     for levels, own in Cells(trials, [*apart, "tunnel"]):
@@ -87,7 +80,7 @@ def _knees(trials: pd.DataFrame) -> ReportTable:
     return table_of("knees", WORDING["columns"]["knees"], groups)
 
 
-def _long_streams(trials: pd.DataFrame) -> ReportTable | None:
+def _long_streams(trials: pd.DataFrame) -> TextTable | None:
     if (long := streams.long_streams(trials)).empty:
         return None
     columns: dict[str, tables.Column] = {
@@ -142,7 +135,7 @@ def _brackets(cells: Cells) -> Iterable[Entry]:
             yield Number(figure(low), f"to {figure(high)}")
 
 
-def _steps(sources: Sources, trials: pd.DataFrame) -> ReportTable:
+def _steps(sources: Sources, trials: pd.DataFrame) -> TextTable:
     completed, shown = only(trials, COMPLETED), ("dirty_rate_bytes_per_s", "outcome")
     cells = Cells(completed, naming(completed) or ["tunnel"])
     groups: dict[str, Rows] = {}

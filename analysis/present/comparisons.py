@@ -7,8 +7,8 @@ import pandas as pd
 
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import labels, models, tables
-from secmig.analysis.present.blocks import Number, ReportTable, Rows, number, worded
-from secmig.analysis.present.labels import NOTHING, WORDING
+from secmig.analysis.present.blocks import number, worded
+from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import evidence, intervals
 from secmig.analysis.stats.cells import STOPPED, Cells, ended, flagged, naming
@@ -18,6 +18,8 @@ from secmig.analysis.stats.gate import GateTest, Ruling
 from secmig.analysis.stats.levels import UNLIMITED
 from secmig.analysis.stats.noise import MOST_REPEATS
 from secmig.analysis.stats.trust import trust
+from secmig.records.display.blocks import Captioned, Number, Rows, TextTable
+from secmig.records.display.text import NOTHING
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State
 from secmig.records.trial import Outcome
@@ -58,14 +60,14 @@ def as_row(each: Comparison) -> dict[str, Scalar]:
     }
 
 
-def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[ReportTable]:
+def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[TextTable]:
     rows: dict[str, Rows] = {}
     for each in comparisons:
         ratio, scale = each.ratio, labels.scale(each.ratio.metric)
         sides = (pd.Series(side / scale) for side in (ratio.ours, ratio.theirs))
         rows.setdefault(ratio.metric, []).append(
             [
-                f"{tables.subject(each)}\n  {tables.reading(ratio)}",
+                Captioned(tables.subject(each), tables.reading(ratio)),
                 number(ratio.pairs),
                 tables.interval(ratio.estimate, ".3f"),
                 NOTHING if ratio.of_means is None else Number(f"{ratio.of_means:.3f}"),
@@ -73,14 +75,14 @@ def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[R
                 number(ratio.correlation, 2),
             ]
         )
-    results: list[ReportTable] = []
+    results: list[TextTable] = []
     for metric, own in rows.items():
         by, baseline = comparisons[0].by, comparisons[0].baseline
         facts = {"metric": labels.title(metric), "baseline": labels.phrase(by, baseline)}
         title, note = worded("comparison", trials, **facts)
         columns = [labels.heading(by), *WORDING["columns"]["comparison"]]
         notes = [note, *tables.footnotes(comparisons)] if len(results) == len(rows) - 1 else []
-        results.append(ReportTable("comparison", title, columns, {"": own}, notes))
+        results.append(TextTable(columns, {"": own}, title, notes))
     return results
 
 

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from secmig.analysis.present import labels
-from secmig.analysis.present.blocks import Chart, worded
+from secmig.analysis.present.blocks import worded
 from secmig.analysis.stats.cells import (
     BOUNDED,
     COMPLETED,
@@ -31,6 +31,8 @@ from secmig.analysis.stats.cells import (
     values,
 )
 from secmig.analysis.stats.intervals import Estimate
+from secmig.records.display.blocks import Chart
+from secmig.records.display.text import listing
 from secmig.records.factors import Scalar
 
 INK = "#1f2933"
@@ -214,7 +216,7 @@ def of_metrics(
     panels = {labels.title(metric): _marks(cells, metric, pooled, palette) for metric in metrics}
     one_unit = len({*map(labels.unit, metrics)}) == 1 and bool(labels.unit(metrics[0]))
     chart = dots(name, trials, panels, palette, shared=one_unit)
-    settings = labels.listing(labels.heading(factor).lower() for factor in pooled)
+    settings = listing(labels.heading(factor).lower() for factor in pooled)
     caption = labels.WORDING["range_over" if pooled else "range"].format(settings)
     if ended(trials, STOPPED).any():
         caption += " " + labels.WORDING["only_finished"]

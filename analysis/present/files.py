@@ -5,7 +5,6 @@ import io
 import os
 import warnings
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,9 +12,10 @@ from urllib.parse import quote
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from secmig.analysis.present.blocks import Chart, Report
+from secmig.analysis.present.blocks import Report
 from secmig.analysis.present.labels import WORDING
-from secmig.analysis.present.wording import render
+from secmig.records.display import pages
+from secmig.records.display.blocks import Chart, Code
 from secmig.records.errors import InputError
 from secmig.records.files import store
 
@@ -35,29 +35,26 @@ def write(report: Report, out: Path) -> tuple[Path, list[str]]:
 
     `out` is the page, or a folder that gets a report.html.
     """
-    page = out / "report.html" if out.is_dir() else out
-    if page.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"{page} must end in .html; the Markdown and the figures go beside it")
+    page = pages.page_path(out, "report.html")
     if page != out and not _replaceable(page):
         raise InputError(f"{page} is not a report of secmig's: name the page with --out")
     folder = page.with_name(f"{page.stem}-figures")
     contents: dict[Path, bytes] = {}
-    images = {}
+    embedded, linked = {}, {}
     for chart in (block for block in report.blocks if isinstance(block, Chart)):
         png, svg = drawn(chart, ("png", "svg"), report.stamp)
         contents |= {folder / f"{chart.name}.png": png, folder / f"{chart.name}.svg": svg}
-        images[chart.name] = base64.b64encode(svg).decode()
-    facts = {
-        "report": report,
-        "images": images,
-        "folder": quote(folder.name),
-        "signature": SIGNATURE,
-    }
-    contents[page.with_suffix(".md")] = render("summary.md", **facts).encode()
-    style = (files("secmig.records") / "page.css").read_text("utf-8")
+        embedded[chart.name] = f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+        linked[chart.name] = quote(f"{folder.name}/{chart.name}.png")
+    repeat = Code("\n".join(report.commands), "To repeat the run") if report.commands else None
+    doubts = [block for block in report.blocks if block.name == "doubts"]
+    summary = [*report.summary(), *doubts, repeat]
+    markdown = pages.render(__package__, "blocks.md", blocks=summary, images=linked)
+    contents[page.with_suffix(".md")] = f"<!-- {SIGNATURE} -->\n{markdown.rstrip()}\n".encode()
+    values = {"report": report, "repeat": repeat, "images": embedded, "signature": SIGNATURE}
     try:
         kept = [path for path in contents if not _replaceable(path)]
-        store(page, render("page.html", style=style, **facts))
+        store(page, pages.render(__package__, "templates/report.html", **values))
         for path in contents.keys() - kept:
             store(path, contents[path])
         for path in folder.glob("*.[sp][vn]g"):
@@ -77,8 +74,8 @@ def drawn(chart: Chart, formats: Sequence[str], stamp: str = "") -> list[bytes]:
         figure = Figure(layout="constrained")
         chart.draw(figure)
         figure.suptitle(f"{chart.title}, {stamp}" if stamp else chart.title, x=0.01, ha="left")
-        for each in formats:
-            figure.savefig(image := io.BytesIO(), format=each, dpi=110, metadata=signed[each])
+        for suffix in formats:
+            figure.savefig(image := io.BytesIO(), format=suffix, dpi=110, metadata=signed[suffix])
             figure.set_layout_engine("none")
             results.append(image.getvalue())
     return results

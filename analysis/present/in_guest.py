@@ -9,17 +9,9 @@ import pandas as pd
 
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, models, overview, sweeps, tables
-from secmig.analysis.present.blocks import (
-    Block,
-    Part,
-    ReportTable,
-    Rows,
-    Sections,
-    number,
-    table_of,
-)
+from secmig.analysis.present.blocks import Exhibit, Part, Sections, number, table_of
 from secmig.analysis.present.figures import Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, label
+from secmig.analysis.present.labels import WORDING, label
 from secmig.analysis.present.migrations import ratios
 from secmig.analysis.stats import factorial, intervals
 from secmig.analysis.stats.cells import (
@@ -38,6 +30,8 @@ from secmig.analysis.stats.cells import (
 from secmig.analysis.stats.comparison import metrics_in
 from secmig.analysis.stats.scaling import doubling
 from secmig.records.columns import FACTORS, METRICS
+from secmig.records.display.blocks import Rows, TextTable
+from secmig.records.display.text import NOTHING, listing
 from secmig.records.errors import InputError
 
 TIMES = ("encrypt_time_s", "decrypt_time_s")
@@ -96,7 +90,7 @@ def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     )
 
 
-def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Block | None:
+def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Exhibit | None:
     """Gives each algorithm a row, at the setting that has most levels of the swept factor."""
     conditions = []
     for _, own in Cells(trials[~np.isnan(values(trials, swept))], ["algorithm"]):
@@ -110,15 +104,14 @@ def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Block | None:
     return sweeps.chart(f"cipher-by-{swept}", conditions, swept, measured(trials, _WORK), palette)
 
 
-def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Block]:
-    for count, (levels, own) in enumerate(
-        islice(Cells(trials, ["algorithm"]), _MOST_ALGORITHMS), 1
-    ):
+def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Exhibit]:
+    algorithms = islice(Cells(trials, ["algorithm"]), _MOST_ALGORITHMS)
+    for count, (levels, own) in enumerate(algorithms, 1):
         if chart := figures.of_metrics("cipher-cells", own, _WORK, palette, _DOUBLED):
             yield replace(chart, name=f"cipher-{count}", title=f"{label(levels)}: {chart.title}")
 
 
-def _algorithms(trials: pd.DataFrame) -> ReportTable:
+def _algorithms(trials: pd.DataFrame) -> TextTable:
     """Gives the means over each algorithm's cells, and how encryption and decryption correlate."""
     cells = Cells(trials, varying(trials))
     means = trials.take(cells.firsts).filter(["algorithm", "hypervisor"])
@@ -135,17 +128,17 @@ def _algorithms(trials: pd.DataFrame) -> ReportTable:
     return table_of("algorithms", columns, {"": rows}, trials)
 
 
-def _correlations(trials: pd.DataFrame) -> ReportTable:
+def _correlations(trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
     for each in ratios(trials, "hypervisor", _WORK, ["algorithm"]):
         if len(each.ratio.cells) > 1 and each.ratio.correlation is not None:
             heading = f"{labels.heading(each.ratio.metric)} with that of {each.baseline}"
             row = [tables.subject(each), number(each.ratio.correlation)]
-            groups.setdefault(labels.printable(heading), []).append(row)
+            groups.setdefault(heading, []).append(row)
     return table_of("correlations", ["", "r"], groups, trials)
 
 
-def _doubling(trials: pd.DataFrame) -> ReportTable:
+def _doubling(trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
     for levels, own in Cells(trials, ["algorithm", "hypervisor"]):
         for metric in measured(own, _WORK):
@@ -182,7 +175,7 @@ def rpc(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     return Part("A secured service", *overview.first_screen(trials, layout, palette), sections)
 
 
-def _effects(trials: pd.DataFrame, plot: str | None) -> list[Block]:
+def _effects(trials: pd.DataFrame, plot: str | None) -> list[Exhibit]:
     """Fits log10 of each time, and draws the residuals of the overall time as `plot`."""
     factors = factorial.crossed_factors(trials, _DESIGN)
     try:
@@ -192,7 +185,7 @@ def _effects(trials: pd.DataFrame, plot: str | None) -> list[Block]:
             if np.nanmin(values(trials, metric)) > 0
         }
     except InputError as error:
-        return [table_of("no-effects", ["Reason"], {"": [[labels.printable(error)]]})]
+        return [table_of("no-effects", ["Reason"], {"": [[str(error)]]})]
     if not fitted:
         return []
     groups = {labels.heading(name): models.table(own).rows for name, own in fitted.items()}
@@ -220,7 +213,7 @@ def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
         for heading, rows in table.groups.items():
             # A row lacks its cost where only one hypervisor ran.
             padded = [row if len(row) == 5 else [*row[:2], NOTHING, *row[2:]] for row in rows]
-            groups[labels.listing([labels.title(metric), heading])] = padded
+            groups[listing([labels.title(metric), heading])] = padded
         metrics = [name for name in METRICS["platform"] if name.startswith(benchmark)]
         principal[metric] = table.notes
         sections[WORDING["benchmarks"][benchmark]] = [

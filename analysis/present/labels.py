@@ -1,4 +1,4 @@
-"""Spells columns, levels and figures for a reader. A plan uses this too, so it needs no pandas."""
+"""Formats columns, levels and numbers. `secmig plan` uses it too, so it imports no pandas."""
 
 import math
 import re
@@ -8,10 +8,10 @@ from importlib.resources import files
 
 from secmig.analysis.stats.levels import ORDINARY, UNLIMITED, Levels, unfit
 from secmig.records.columns import Value, describe
+from secmig.records.display.text import NOTHING, count, printable
 from secmig.records.factors import Scalar
 from secmig.records.units import MIB, show_size
 
-NOTHING = "–"
 WORDING = tomllib.loads((files(__package__) / "templates/wording.toml").read_text("utf-8"))
 
 _UNITS = {"bytes": "MiB", "bytes_per_s": "MiB/s", "mbit_s": "Mbit/s", "per_s": "1/s", "pct": "%"}
@@ -33,22 +33,8 @@ def figure(value: float | None, digits: int = 3) -> str:
     return f"{value:,.{max(decimals, 0)}f}" if decimals < 9 else f"{value:.1e}"
 
 
-def count(size: int, noun: str) -> str:
-    return f"{size:,} {noun}{'' if size == 1 else 's'}"
-
-
-def listing(items: Iterable[str], most: int = 4, separator: str = ", ") -> str:
-    named = list(dict.fromkeys(filter(None, items)))
-    more = f" and {len(named) - most:,} more" if len(named) > most else ""
-    return separator.join(named[:most]) + more
-
-
-def printable(text: object) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in str(text))
-
-
 def footnotes(cells: Iterable[Levels]) -> list[str]:
-    """Returns what a reader must be told wherever these cells are named."""
+    """Returns the footnotes that these cells need, such as the mark of an unfit cipher."""
     cells, notes = list(cells), []
     if any(map(unfit, cells)):
         notes.append(WORDING["footnotes"]["unfit"])
@@ -69,13 +55,13 @@ def level(factor: str, value: Scalar) -> str:
 
 
 def phrase(factor: str, value: Scalar) -> str:
-    """Spells a level so that it can stand without its factor's name above it."""
+    """Formats a level so that it is clear without a column heading."""
     if named := WORDING["levels"].get(factor, {}).get(str(value).lower()):
         return str(named)
     if factor in WORDING["counted"] and isinstance(value, int | float):
         return count(int(value), WORDING["counted"][factor])
     column = describe(factor)
-    # Only a declared column has levels that are known to speak for themselves.
+    # A level of an undeclared column may mean nothing without the column's name.
     bare = column.meaning and column.value in (Value.WORD, Value.NAME)
     pattern = "{}" if bare else factor.removesuffix(f"_{column.unit}").replace("_", " ") + " {}"
     text = str(WORDING["phrases"].get(factor, pattern)).replace("{}", level(factor, value))
@@ -83,11 +69,11 @@ def phrase(factor: str, value: Scalar) -> str:
 
 
 def label(cell: Levels, factors: Sequence[str] | None = None) -> str:
-    """Names a cell by the factors that apply to it, and by an ordinary level only if it must."""
+    """Names a cell by its levels. Default levels are left out unless there are no others."""
     names = [name for name in (cell if factors is None else factors) if name in cell]
     shown = [name for name in names if cell[name] is not None]
-    telling = [name for name in shown if (name, cell[name]) not in _DEFAULT_LEVELS] or shown
-    parts = {name: phrase(name, cell[name]) for name in telling}
+    distinctive = [name for name in shown if (name, cell[name]) not in _DEFAULT_LEVELS] or shown
+    parts = {name: phrase(name, cell[name]) for name in distinctive}
     if "key_bits" in parts and unfit(cell) and not unfit({**cell, "key_bits": None}):
         parts["key_bits"] += "†"
     return ", ".join(parts.values())

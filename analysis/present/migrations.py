@@ -9,9 +9,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, overview, proofs, sweeps, tables, timelines
-from secmig.analysis.present.blocks import Block, Entry, Part, ReportTable, Sections, number
+from secmig.analysis.present.blocks import Exhibit, Part, Sections, number
 from secmig.analysis.present.figures import Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, title
+from secmig.analysis.present.labels import WORDING, title
 from secmig.analysis.stats import bottleneck, costs
 from secmig.analysis.stats.cells import (
     ATTEMPTED,
@@ -35,6 +35,8 @@ from secmig.analysis.stats.comparison import Comparison, Contrast, compare
 from secmig.analysis.stats.costs import NEVER_POOLED
 from secmig.analysis.stats.derived import WINDOWS
 from secmig.analysis.stats.levels import DOWNTIME, ENDS, RATE, TIME, UNLIMITED, UNTUNED, WRITE_RATE
+from secmig.records.display.blocks import Entry, TextTable
+from secmig.records.display.text import NOTHING
 from secmig.records.factors import Scalar
 from secmig.records.proofs import MEMORY, WRITES
 from secmig.records.tunnel import tunnel_name
@@ -65,13 +67,13 @@ def part(sources: Sources, everything: pd.DataFrame, palette: Palette) -> Part:
     trials = everything[~faulted(everything)]
     usual = trials[ordinary(trials)]
 
-    def dots(name: str, metrics: Sequence[str]) -> Block | None:
+    def dots(name: str, metrics: Sequence[str]) -> Exhibit | None:
         return figures.of_metrics(name, trials, metrics, palette, _ROWS)
 
-    def means(name: str, metrics: Sequence[str]) -> Block | None:
+    def means(name: str, metrics: Sequence[str]) -> Exhibit | None:
         return tables.of_means(name, trials, _INNER, metrics)
 
-    def swept(name: str, metric: str) -> Block | None:
+    def swept(name: str, metric: str) -> Exhibit | None:
         return sweeps.by_condition(
             f"{name}-by-working-set", trials, "working_set_bytes", metric, palette
         )
@@ -158,7 +160,7 @@ def _against(others: pd.DataFrame, varied: Sequence[str], metric: str) -> tables
     return lambda cells: map(tables.multiple, costs.against(cells, others, varied, metric))
 
 
-def _bottlenecks(trials: pd.DataFrame) -> ReportTable | None:
+def _bottlenecks(trials: pd.DataFrame) -> TextTable | None:
     if not measured(trials, [*_CPU, RATE]):
         return None
     columns = {title(metric): tables.mean_of_all(metric) for metric in measured(trials, _CPU)}
@@ -168,7 +170,7 @@ def _bottlenecks(trials: pd.DataFrame) -> ReportTable | None:
     return tables.of_cells("bottlenecks", trials, _INNER, columns | {"Bottleneck": tables.limits()})
 
 
-def _disks(trials: pd.DataFrame) -> list[Block | None]:
+def _disks(trials: pd.DataFrame) -> list[Exhibit | None]:
     if (moved := trials[with_disk(trials)]).empty:
         return []
     usual, metrics = trials[ordinary(trials)], [TIME, "host_cpu_s", "guest_cpu_s"]
@@ -209,7 +211,7 @@ def _service_doubts(cells: Cells) -> Iterable[str]:
         yield ", ".join(due) or NOTHING
 
 
-def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[Block | None]:
+def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[Exhibit | None]:
     served = only(trials[flagged(trials, "workload", "redis", "postgres")], ATTEMPTED)
     if served.empty:
         return []
@@ -223,7 +225,7 @@ def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[
     return [table, timelines.latency(sources, served, palette)]
 
 
-def _tuning(trials: pd.DataFrame) -> list[Block | None]:
+def _tuning(trials: pd.DataFrame) -> list[Exhibit | None]:
     own, untuned = only(trials[tuned(trials)], MEASURED), trials[~tuned(trials)]
     columns = {
         f"{labels.heading(metric)} ÷ untuned": _against(untuned, [*UNTUNED], metric)
@@ -239,7 +241,7 @@ def _tuning(trials: pd.DataFrame) -> list[Block | None]:
     ]
 
 
-def _drain(sources: Sources, trials: pd.DataFrame) -> list[Block | None]:
+def _drain(sources: Sources, trials: pd.DataFrame) -> list[Exhibit | None]:
     if (several := only(trials[several_guests(trials)], MEASURED)).empty:
         return []
     single = trials[~several_guests(trials)]
@@ -255,7 +257,7 @@ def _drain(sources: Sources, trials: pd.DataFrame) -> list[Block | None]:
         if (series := sources.series(row))
         for place, own in enumerate(series.guests, 1)
     )
-    blocks: list[Block | None] = [
+    blocks: list[Exhibit | None] = [
         tables.of_groups("drain", several, names[1:], ["tunnel"], columns)
     ]
     if not guests.empty:
@@ -271,7 +273,7 @@ def _fates(cells: Cells) -> Iterable[str]:
         yield ", ".join(f"{WORDING['fates'].get(each, each)} {n}/{len(fates)}" for each, n in tally)
 
 
-def _faults(trials: pd.DataFrame) -> ReportTable | None:
+def _faults(trials: pd.DataFrame) -> TextTable | None:
     columns = {"Guest": _fates, "Memory checked": proofs.state(MEMORY)}
     columns[title(DOWNTIME)] = tables.averaged(DOWNTIME)
     columns["÷ uncut"] = _against(trials[~faulted(trials)], ["fault"], DOWNTIME)

@@ -6,12 +6,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from secmig.analysis.present import labels, tables
-from secmig.analysis.present.blocks import Chart, Entry, Number, ReportTable, Rows, number, worded
-from secmig.analysis.present.labels import NOTHING, figure
+from secmig.analysis.present.blocks import number, worded
+from secmig.analysis.present.labels import figure
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats.factorial import Model, Term
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import UNLIMITED
+from secmig.records.display.blocks import Chart, Entry, Number, Rows, TextTable
+from secmig.records.display.text import NOTHING, printable
 from secmig.records.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,15 +43,13 @@ def warnings(model: Model) -> list[str]:
     return sentences("model_warnings", model=model)
 
 
-def table(model: Model, response: str | None = None) -> ReportTable:
+def table(model: Model, response: str | None = None) -> TextTable:
     rows: Rows = []
     spec = ".3f" if model.log else ".4g"
     for term in model.terms:
         share = NOTHING if term.variation_pct is None else Number(f"{term.variation_pct:.2f}")
         verdict = {True: "yes", False: "no", None: ""}[term.significant]
-        rows.append(
-            [labels.printable(term.name), tables.interval(term.effect, spec), share, verdict]
-        )
+        rows.append([term.name, tables.interval(term.effect, spec), share, verdict])
         for key, estimate in ({} if term.effect else term.by_level).items():
             names = ", ".join(map(labels.level, term.factors, key))
             rows.append([f"· {names}", tables.interval(estimate, spec), "", ""])
@@ -62,7 +62,7 @@ def table(model: Model, response: str | None = None) -> ReportTable:
     effect = f"Effect [{100 * model.confidence:g}% interval]" if model.repeated else "Effect"
     title = worded("effects", model.trials, response=response or _response(model))[0]
     columns = ["Term", effect, "Variation (%)", "Significant"]
-    return ReportTable("effects", title, columns, {"": rows}, note)
+    return TextTable(columns, {"": rows}, title, note, "effects")
 
 
 def residuals(name: str, model: Model) -> Chart:
@@ -86,4 +86,4 @@ def residuals(name: str, model: Model) -> Chart:
 
 
 def _response(model: Model) -> str:
-    return labels.printable(f"log10 {model.response}" if model.log else model.response)
+    return printable(f"log10 {model.response}" if model.log else model.response)

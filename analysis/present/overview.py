@@ -9,9 +9,9 @@ import pandas as pd
 from secmig.analysis.load import frames
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels, proofs, tables
-from secmig.analysis.present.blocks import Chart, Entry, ReportTable, number
+from secmig.analysis.present.blocks import number
 from secmig.analysis.present.figures import Mark, Palette
-from secmig.analysis.present.labels import NOTHING, WORDING, label
+from secmig.analysis.present.labels import WORDING, label
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import costs, evidence
 from secmig.analysis.stats.cells import (
@@ -29,6 +29,8 @@ from secmig.analysis.stats.claims import repeated
 from secmig.analysis.stats.costs import Cost
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.trust import trust
+from secmig.records.display.blocks import Badge, Chart, Entry, Number, TextTable
+from secmig.records.display.text import NOTHING, listing
 from secmig.records.proofs import State
 from secmig.records.tunnel import tunnel_name
 
@@ -52,7 +54,7 @@ class Layout:
 
 def first_screen(
     trials: pd.DataFrame, layout: Layout, palette: Palette
-) -> tuple[ReportTable, Chart | None]:
+) -> tuple[TextTable, Chart | None]:
     names = varying(trials)
     apart = [name for name in layout.apart if name in names or name in ("mode", "algorithm")]
     candidates = dict.fromkeys([*layout.named, layout.by])
@@ -69,10 +71,10 @@ def first_screen(
     table = tables.of_groups("overview", trials, apart, named, columns)
     ran = only(trials, MEASURED)
     pooled = [labels.heading(name).lower() for name in splitting(ran, groups.factors, naming(ran))]
-    entries = (entry for row in table.rows for entry in row if not isinstance(entry, str))
+    entries = (entry for row in table.rows for entry in row if isinstance(entry, Number | Badge))
     notes = sorted({entry.legend for entry in entries} - {""})
     if pooled:
-        notes.append(WORDING["pooled"].format(labels.listing(pooled, 6)))
+        notes.append(WORDING["pooled"].format(listing(pooled, 6)))
     marks = [
         _mark(
             label(levels, [n for n in groups.factors if n != palette.factor]), levels, cost, palette

@@ -5,20 +5,13 @@ from collections.abc import Iterable
 import pandas as pd
 
 from secmig.analysis.present import labels, tables
-from secmig.analysis.present.blocks import (
-    Badge,
-    Entry,
-    Number,
-    ReportTable,
-    Rows,
-    Tone,
-    number,
-    table_of,
-)
-from secmig.analysis.present.labels import NOTHING, WORDING
+from secmig.analysis.present.blocks import number, table_of
+from secmig.analysis.present.labels import WORDING
 from secmig.analysis.stats import evidence
 from secmig.analysis.stats.cells import ATTEMPTED, Cells, naming, only, values, varying, with_disk
 from secmig.analysis.stats.evidence import Exposure, Proved
+from secmig.records.display.blocks import Badge, Entry, Number, Rows, TextTable, Tone
+from secmig.records.display.text import NOTHING
 from secmig.records.proofs import CIPHER, DISK, DISK_CIPHER, MEMORY, RESULT, WRONG_KEY, State
 from secmig.records.units import show_size
 
@@ -55,18 +48,18 @@ def state(name: str) -> tables.Column:
     )
 
 
-def section(trials: pd.DataFrame) -> list[ReportTable | None]:
+def section(trials: pd.DataFrame) -> list[TextTable | None]:
     attempted = only(trials, ATTEMPTED)
     return [_doubts(trials), _paths(attempted), _disks(attempted), _coverage(attempted)]
 
 
-def _doubts(trials: pd.DataFrame) -> ReportTable:
+def _doubts(trials: pd.DataFrame) -> TextTable:
     names = naming(trials)
     groups: dict[str, Rows] = {
         WORDING["states"][each]: [
             [
                 doubt.proof.name,
-                labels.printable(doubt.proof.detail),
+                doubt.proof.detail,
                 tables.named_cells(trials.loc[doubt.trials, names], names),
                 number(int(doubt.trials.sum())),
             ]
@@ -97,7 +90,7 @@ def _exposure(stream: str) -> tables.Column:
     return lambda cells: (getattr(each, stream) or NOTHING for each in evidence.proved(cells))
 
 
-def _paths(trials: pd.DataFrame) -> ReportTable | None:
+def _paths(trials: pd.DataFrame) -> TextTable | None:
     if not {"plaintext_seen", "cipher_seen", "stranger_refused"} & {*trials.columns}:
         return None
     columns = {"Memory on the wire": _exposure("memory"), "Wrong key": state(WRONG_KEY)}
@@ -108,7 +101,7 @@ def _paths(trials: pd.DataFrame) -> ReportTable | None:
     return tables.of_groups("paths", trials, outer, ["tunnel"], columns | _inspected(""))
 
 
-def _disks(trials: pd.DataFrame) -> ReportTable | None:
+def _disks(trials: pd.DataFrame) -> TextTable | None:
     if (moved := trials[with_disk(trials)]).empty:
         return None
     columns = {"Memory": _exposure("memory"), "Disk": _exposure("disk")}
@@ -117,7 +110,7 @@ def _disks(trials: pd.DataFrame) -> ReportTable | None:
     return tables.of_groups("disk-paths", moved, ["storage"], ["tunnel", "disk_tunnel"], columns)
 
 
-def _coverage(trials: pd.DataFrame) -> ReportTable:
+def _coverage(trials: pd.DataFrame) -> TextTable:
     rows: Rows = []
     for name in (MEMORY, DISK):
         if (each := evidence.coverage(trials, name)).passed or each.failed:

@@ -19,19 +19,9 @@ from secmig.analysis.present import (
     repeat,
     tables,
 )
-from secmig.analysis.present.blocks import (
-    Badge,
-    Entry,
-    Part,
-    Report,
-    ReportTable,
-    Rows,
-    Sections,
-    Tone,
-    table_of,
-)
+from secmig.analysis.present.blocks import Part, Report, Sections, table_of
 from secmig.analysis.present.figures import Palette
-from secmig.analysis.present.labels import NOTHING, WORDING
+from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import claims, evidence, trust
 from secmig.analysis.stats.cells import ATTEMPTED, flagged, levels_of, only, prepared
@@ -41,6 +31,8 @@ from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.levels import RATE, TIME, WRITE_RATE
 from secmig.analysis.stats.papers import PAPERS
 from secmig.records.columns import METRICS
+from secmig.records.display.blocks import Badge, Entry, Rows, TextTable, Tone
+from secmig.records.display.text import NOTHING, count, listing, printable
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State
 from secmig.records.run_folder import Provenance
@@ -94,7 +86,7 @@ def compose(sources: Sources) -> Report:
     }
     leading, closing = _findings(kinds, {run.manifest.study for run in sources.runs})
     return Report(
-        title=labels.printable(labels.listing(names, 3)),
+        title=printable(listing(names, 3)),
         descriptions=[text for text in descriptions if text and len(descriptions) <= 2],
         tally=sentences("tally", size=len(trials), outcomes=outcomes)[0],
         badges=[text for text, due in badges.items() if due],
@@ -104,13 +96,13 @@ def compose(sources: Sources) -> Report:
         parts=parts,
         closing={"Published findings": closing, "Provenance": _provenance(sources, kinds)},
         commands=list(dict.fromkeys(map(repeat.command, sources.runs))),
-        stamp=labels.listing([answers.versions(trials), stamp]),
+        stamp=listing([answers.versions(trials), stamp]),
     )
 
 
 def _findings(
     kinds: dict[Scalar, pd.DataFrame], studies: set[str]
-) -> tuple[list[ReportTable], list[ReportTable]]:
+) -> tuple[list[TextTable], list[TextTable]]:
     """Returns the tables that lead the report, and those of the other papers of these kinds.
 
     A paper leads if its own study ran, or if the trials test most of its findings.
@@ -156,7 +148,7 @@ def _finding(paper: Paper, claim: Claim, result: ClaimResult) -> list[Entry]:
     return [*row, Badge(result.verdict.value, _TONES.get(result.verdict, Tone.NEUTRAL))]
 
 
-def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[ReportTable]:
+def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[TextTable]:
     runs: Rows = [_run(run) for run in sources.runs]
     runs += [[sheet.name, "a file", NOTHING, NOTHING, NOTHING] for sheet in sources.sheets]
     hosts: dict[str, Rows] = {}
@@ -167,7 +159,7 @@ def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[Rep
         str(kind or ""): [
             [
                 labels.heading(name),
-                labels.listing(
+                listing(
                     (labels.level(name, each) for each in levels_of(own, name) if each is not None),
                     12,
                 ),
@@ -192,7 +184,7 @@ def _host(host: Provenance) -> list[Entry]:
     versions = (f"{program} {version}" for program, version in host.versions.items())
     return [
         f"{host.host} ({host.type})",
-        f"{host.cpu}, {labels.count(host.cores, 'core')}, {show_size(host.memory_bytes)}",
+        f"{host.cpu}, {count(host.cores, 'core')}, {show_size(host.memory_bytes)}",
         ", ".join(sentences("host_limits", limits=host.limits)) or NOTHING,
         ", ".join([f"Linux {host.kernel}", *versions]),
     ]

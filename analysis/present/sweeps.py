@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from secmig.analysis.load.frames import Row
 from secmig.analysis.present import figures, labels
-from secmig.analysis.present.blocks import Chart, worded
+from secmig.analysis.present.blocks import worded
 from secmig.analysis.present.figures import INK, Palette
 from secmig.analysis.stats.cells import (
     MEASURED,
@@ -28,6 +28,7 @@ from secmig.analysis.stats.cells import (
     only,
     values,
 )
+from secmig.records.display.blocks import Chart
 from secmig.records.units import GIB, KIB, MIB
 
 _MOST_PANELS = 12

@@ -9,8 +9,8 @@ import pandas as pd
 
 from secmig.analysis.load import frames
 from secmig.analysis.present import labels
-from secmig.analysis.present.blocks import Entry, Number, ReportTable, Rows, number, table_of
-from secmig.analysis.present.labels import NOTHING, WORDING, figure, label
+from secmig.analysis.present.blocks import number, table_of
+from secmig.analysis.present.labels import WORDING, figure, label
 from secmig.analysis.stats import bottleneck, intervals
 from secmig.analysis.stats.cells import (
     BOUNDED,
@@ -30,6 +30,8 @@ from secmig.analysis.stats.claims import repeated
 from secmig.analysis.stats.comparison import Comparison
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.ratios import Ratio
+from secmig.records.display.blocks import Entry, Number, Rows, TextTable
+from secmig.records.display.text import NOTHING, listing
 from secmig.records.trial import Outcome
 
 #: A column gives an entry for each cell.
@@ -42,7 +44,7 @@ def of_groups(
     outer: Sequence[str],
     inner: Sequence[str],
     columns: Mapping[str, Column],
-) -> ReportTable:
+) -> TextTable:
     """Gives a row to each level of `inner`, under a heading for each level of `outer`."""
     cells = Cells(trials, [*outer, *inner])
     groups: dict[str, Rows] = {}
@@ -50,7 +52,7 @@ def of_groups(
     for levels, *row in texts:
         heading = label(levels, outer)
         if "disk_bytes" in outer and "tunnel" in levels and levels["disk_bytes"] is None:
-            heading = labels.listing([heading, labels.phrase("disk_bytes", None)])
+            heading = listing([heading, labels.phrase("disk_bytes", None)])
         groups.setdefault(heading, []).append([label(levels, inner) or "all", *row])
     first = labels.heading(inner[0]) if inner and inner[0] in ("tunnel", "algorithm") else ""
     return table_of(name, [first, *columns], groups, trials, labels.footnotes(cells.levels))
@@ -58,7 +60,7 @@ def of_groups(
 
 def of_cells(
     name: str, trials: pd.DataFrame, inner: Sequence[str], columns: Mapping[str, Column]
-) -> ReportTable | None:
+) -> TextTable | None:
     """Gives a row to each cell, named by the `inner` factors, under headings of the others."""
     if trials.empty or not columns:
         return None
@@ -71,7 +73,7 @@ def of_cells(
 
 def of_means(
     name: str, trials: pd.DataFrame, inner: Sequence[str], metrics: Sequence[str]
-) -> ReportTable | None:
+) -> TextTable | None:
     columns = means(trials, metrics)
     return of_cells(name, only(trials, MEASURED), inner, columns) if columns else None
 
@@ -134,7 +136,7 @@ def distinct(name: str) -> Column:
     def texts(cells: Cells) -> Iterable[str]:
         for own in cells.split(frames.column(cells.trials, name).astype(object)):
             shown = sorted(labels.level(name, each) for each in {*own} if not pd.isna(each))
-            yield labels.listing(shown) or NOTHING
+            yield listing(shown) or NOTHING
 
     return texts
 
@@ -207,7 +209,7 @@ def footnotes(comparisons: Sequence[Comparison]) -> list[str]:
     return labels.footnotes(each.per | {each.by: each.level} for each in comparisons)
 
 
-def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame) -> ReportTable:
+def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
     for each in comparisons:
         ratio, baseline = each.ratio, labels.phrase(each.by, each.baseline)
@@ -219,10 +221,10 @@ def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame
 
 
 def named_cells(trials: pd.DataFrame, names: Sequence[str]) -> str:
-    return labels.listing(map(label, Cells(trials, names).levels), 3, "; ") or "all"
+    return listing(map(label, Cells(trials, names).levels), 3, "; ") or "all"
 
 
-def troubles(trials: pd.DataFrame) -> ReportTable:
+def troubles(trials: pd.DataFrame) -> TextTable:
     """Gives a row to each kind of reason: reasons that differ only in their figures are one."""
     names = naming(trials)
     noted = ~ended(trials, COMPLETED) | frames.column(trials, "reason").notna().to_numpy()
@@ -240,6 +242,6 @@ def troubles(trials: pd.DataFrame) -> ReportTable:
 
 def every_cell(
     trials: pd.DataFrame, inner: Sequence[str], metrics: Sequence[str]
-) -> ReportTable | None:
+) -> TextTable | None:
     columns = means(trials, metrics) | {WORDING["unfinished"]: unfinished}
     return of_cells("cells", trials, inner, columns)

@@ -14,10 +14,12 @@ from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels
-from secmig.analysis.present.blocks import Chart, worded
+from secmig.analysis.present.blocks import worded
 from secmig.analysis.present.figures import INK, Palette
 from secmig.analysis.stats.cells import MEASURED, Cells, flagged, naming, only, values
 from secmig.analysis.stats.levels import TIME
+from secmig.records.display.blocks import Chart
+from secmig.records.display.text import printable
 from secmig.records.trial import Series
 from secmig.records.units import MIB
 
@@ -133,7 +135,7 @@ def _rounds(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None
 
 
 def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
-    unit = labels.printable(row.get("workload_unit") or "units")
+    unit = printable(row.get("workload_unit") or "units")
     unit, scale = ("MiB", MIB) if unit == "bytes" else (unit, 1)
     name = "Progress"
     if unit == "MiB" and row.get("workload") in _NETPERF:

@@ -13,8 +13,8 @@ from secmig.records.check import (
     Rule,
     RuleFinding,
     RuleStatus,
-    printable,
 )
+from secmig.records.display.text import printable
 from secmig.records.errors import InputError
 from secmig.records.evidence import CLOCK_SKEW, host_identity, open_record
 

@@ -1,17 +1,21 @@
-"""A check arranged for reading: what several hosts share is listed once."""
+"""Summarizes a check, for the terminal and the pack. What several hosts share is listed once."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from secmig.audit.page import badge
 from secmig.records.check import (
     CertificateRecord,
+    CheckRecord,
     CipherOffer,
     HostCheck,
     Rule,
     RuleFinding,
     RuleStatus,
 )
+from secmig.records.display.blocks import Badge, Block, Entry, Paragraph, TextTable
+from secmig.records.display.text import NOTHING
 
 
 @dataclass
@@ -32,23 +36,58 @@ class SharedCertificate:
     hosts: list[str] = field(default_factory=list)
 
 
-def statuses(host: HostCheck) -> list[RuleStatus | None]:
-    """Gives a status for each rule, or None where the rule does not apply."""
-    by_rule = {finding.rule: finding.status for finding in host.findings}
-    return [by_rule.get(rule) for rule in Rule]
+def for_terminal(record: CheckRecord) -> Iterator[Block]:
+    yield rule_table(record.hosts)
+    for fault in faults(record.hosts):
+        lines = [f"  {fault.detail}"]
+        if fault.unknown_rules:
+            lines.append(f"  This leaves unknown: {', '.join(fault.unknown_rules)}.")
+        title = f"{fault.status.upper()} {rule_names(fault.rules)} on {', '.join(fault.hosts)}"
+        yield Paragraph([*lines, f"  Fix: {fault.fix}"], title)
+    if record.since:
+        changes = [
+            f"  {change.host}: {change.what}: {change.before or 'none'} -> {change.after or 'none'}"
+            for change in record.changes
+        ]
+        heading = f"Changes since {record.since:%F %R} UTC: {len(changes) or 'none'}"
+        yield Paragraph([heading, *changes])
+    if shared := certificates(record.hosts):
+        first = shared[0].certificate.not_after
+        yield Paragraph([f"Certificates: {len(shared)}, the first to expire on {first:%F}."])
+    yield Paragraph([f"Verdict: {record.verdict}, under the {record.policy} policy."])
+
+
+def rule_table(hosts: Iterable[HostCheck]) -> TextTable:
+    """Gives each host's status under each rule. A fault is in capitals, to stand out in a log."""
+    rows: list[list[Entry]] = []
+    for host in hosts:
+        cells: dict[Rule, Entry] = dict.fromkeys(Rule, NOTHING)
+        for finding in host.findings:
+            text = finding.status if finding.status is RuleStatus.PASS else finding.status.upper()
+            cells[finding.rule] = Badge(text, badge(finding.status).tone)
+        rows.append([host.host, host.platform or NOTHING, *cells.values()])
+    return TextTable(
+        ["Host", "Platform", *(rule.replace("-", " ", 1) for rule in Rule)], {"": rows}
+    )
+
+
+def rule_names(rules: list[str]) -> str:
+    return "every rule" if len(rules) == len(Rule) else ", ".join(rules)
 
 
 def faults(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
     """Lists each distinct fault once, with the worst first."""
-    seen = [(host, each) for host in hosts for each in host.observations]
+    seen = [(host, finding) for host in hosts for finding in host.observations]
     seen.sort(key=lambda pair: -list(RuleStatus).index(pair[1].status))
-    return _shared((host, each) for host, each in seen if each.status is not RuleStatus.PASS)
+    return _shared(
+        (host, finding) for host, finding in seen if finding.status is not RuleStatus.PASS
+    )
 
 
 def passes(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
     """Lists what was seen for the rules that passed as a whole, in the order of the rules."""
-    seen = ((host, each) for host in hosts for each in host.findings)
-    shared = _shared((host, each) for host, each in seen if each.status is RuleStatus.PASS)
+    seen = ((host, finding) for host in hosts for finding in host.findings)
+    shared = _shared((host, finding) for host, finding in seen if finding.status is RuleStatus.PASS)
     return sorted(shared, key=lambda entry: list(Rule).index(Rule(entry.rules[0])))
 
 
@@ -78,7 +117,7 @@ def offers(hosts: Iterable[HostCheck]) -> list[tuple[CipherOffer, list[str]]]:
     for host in hosts:
         for offer in host.ciphers:
             names[offer.model_dump_json()].append(host.host)
-    return [(CipherOffer.model_validate_json(offer), each) for offer, each in names.items()]
+    return [(CipherOffer.model_validate_json(offer), hosts) for offer, hosts in names.items()]
 
 
 def _add(items: list[str], item: str) -> None:

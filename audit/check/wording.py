@@ -1,4 +1,4 @@
-"""Words an observation, from the `findings.toml` here and from that of each platform."""
+"""Turns an observation into a finding's text, from `findings.toml` here and in each platform."""
 
 import re
 import shlex
@@ -12,6 +12,7 @@ import jinja2
 from secmig import platforms
 from secmig.platforms.reading.settings import Observation
 from secmig.records.check import RuleFinding
+from secmig.records.display import pages
 from secmig.records.policy import MEANINGS
 
 _LONGEST_TEXT = 300
@@ -62,7 +63,7 @@ def _sudoers(command: Sequence[str]) -> str:
 
 @cache
 def _template(text: str) -> jinja2.Template:
-    environment = jinja2.Environment(undefined=jinja2.StrictUndefined)
+    environment = pages.environment(__package__)
     environment.filters |= {
         "series": series,
         "quote": shlex.quote,

@@ -8,10 +8,12 @@ from pathlib import Path
 from markupsafe import Markup, escape
 
 from secmig.audit.check import summary
-from secmig.audit.filing import page_templates, store_record
+from secmig.audit.filing import store_record
 from secmig.audit.pack import coverage, filed, headline
-from secmig.records.audit import StreamRecord
-from secmig.records.check import CheckRecord, Rule, printable
+from secmig.audit.page import badge
+from secmig.records.audit import AuditRecord
+from secmig.records.check import CheckRecord
+from secmig.records.display import pages
 from secmig.records.files import store
 
 _CREDENTIALS = {
@@ -34,9 +36,9 @@ def write(
     period = coverage.EvidencePeriod(datetime.now(UTC), max_age or timedelta.max)
     hosts = coverage.of_hosts(files, period)
     findings = headline.findings(files, hosts, period)
-    templates = page_templates(Path(__file__).parent)
-    templates.filters |= {"with_code": _with_code, "stream_line": _stream_line, "text": _text}
-    html = templates.get_template("pack.html").render(
+    html = pages.render(
+        __package__,
+        "pack.html",
         period=period,
         max_age=max_age,
         version=version("secmig"),
@@ -47,23 +49,25 @@ def write(
         earlier=headline.earlier_checks(files, hosts),
         moves=files.moves,
         began=filed.began,
-        rules=list(Rule),
+        verdict_badge=badge,
+        with_code=_with_code,
+        stream_lines=_stream_lines,
         summary=summary,
     )
     store(page, html)
     return hosts, findings
 
 
-def _text(path: Path) -> str:
-    return printable(str(path))
-
-
 def _with_code(text: str) -> Markup:
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
 
 
-def _stream_line(stream: StreamRecord) -> str:
-    protocol = None if (stream.version or "").startswith(stream.protocol) else stream.protocol
-    credential = _CREDENTIALS.get(stream.sender_credential or "")
-    parts = (protocol, stream.version, stream.cipher, stream.mac, stream.key_exchange, credential)
-    return ", ".join(filter(None, parts))
+def _stream_lines(move: AuditRecord) -> list[str]:
+    """Describes each distinct way in which the move's bulk streams were encrypted."""
+    lines = []
+    for stream in (stream for stream in move.streams if stream.bulk):
+        protocol = None if (stream.version or "").startswith(stream.protocol) else stream.protocol
+        credential = _CREDENTIALS.get(stream.sender_credential or "")
+        parts = (protocol, stream.version, stream.cipher, stream.mac, stream.key_exchange)
+        lines.append(", ".join(filter(None, (*parts, credential))))
+    return list(dict.fromkeys(lines))

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from secmig.audit.check.summary import rule_names
 from secmig.audit.pack.coverage import EvidencePeriod, HostCoverage
 from secmig.audit.pack.filed import PackFiles
 from secmig.records.audit import Secrecy
-from secmig.records.check import HostCheck, Rule, RuleStatus, printable
+from secmig.records.check import HostCheck, Rule, RuleStatus
+from secmig.records.display.text import listing, printable
 from secmig.records.evidence import host_identity
 
 MOST_PLACES = 6
@@ -25,12 +27,7 @@ _Occurrence = tuple[str, str, str]
 class HeadlineFinding:
     status: str
     what: str
-    places: Sequence[str]
-
-    @property
-    def where(self) -> str:
-        more = len(self.places) - MOST_PLACES
-        return ", ".join(self.places[:MOST_PLACES]) + (f" and {more} more" if more > 0 else "")
+    where: str
 
 
 def findings(
@@ -40,7 +37,7 @@ def findings(
     occurrences = (*_of_moves(files), *_of_checks(files, hosts, period), *_of_files(files, period))
     for status, what, place in occurrences:
         places.setdefault((status, what), {})[printable(place)] = None
-    lines = (HeadlineFinding(*kind, list(where)) for kind, where in places.items())
+    lines = (HeadlineFinding(*kind, listing(where, MOST_PLACES)) for kind, where in places.items())
     return sorted(lines, key=lambda line: _WORST_FIRST.index(line.status))
 
 
@@ -80,11 +77,11 @@ def _of_checks(
             for seen in (seen for seen in host.observations if seen.status is not RuleStatus.PASS):
                 names.setdefault((seen.status, seen.rule), {})[host_identity(host.host)] = None
         # Rules that have one status on the same hosts share a line.
-        rules = defaultdict(list)
+        rules: dict[tuple[RuleStatus, tuple[str, ...]], list[str]] = defaultdict(list)
         for (status, rule), hosts_of_rule in names.items():
             rules[status, tuple(hosts_of_rule)].append(rule)
         for (status, where), shared in rules.items():
-            what = f"{'every rule' if len(shared) == len(Rule) else ', '.join(shared)} in {title}"
+            what = f"{rule_names(shared)} in {title}"
             yield from ((status, what, name) for name in where)
     for host in current:
         if any(entry.not_after < period.now for entry in host.certificates):

@@ -13,9 +13,9 @@ from reference.operations import SSH, TLS, move, search
 
 from secmig.analysis.load.sources import read
 from secmig.analysis.present import export, files
-from secmig.analysis.present.blocks import Number, ReportTable
 from secmig.analysis.present.report import compose
 from secmig.records import columns
+from secmig.records.display.blocks import Number, TextTable
 from secmig.records.trial import Outcome, Series
 from secmig.records.units import GIB, MIB
 
@@ -41,7 +41,7 @@ def as_text(table):
 
 def block(report, name):
     named = next(each for each in report.blocks if each.name == name)
-    return as_text(named) if isinstance(named, ReportTable) else named
+    return as_text(named) if isinstance(named, TextTable) else named
 
 
 def overview(report):
@@ -49,7 +49,7 @@ def overview(report):
 
 
 def tables(report):
-    shown = (each for each in report.blocks if isinstance(each, ReportTable))
+    shown = (each for each in report.blocks if isinstance(each, TextTable))
     return [each for each in shown if each.name not in ("sources", "hosts")]
 
 

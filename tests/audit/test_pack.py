@@ -199,7 +199,7 @@ def test_audits_of_the_last_release_open_and_stand_as_not_located(tmp_path):
     printed, page = report(tmp_path / "pack.html", FIXTURES / "audit-1")
     assert "Covered: 0 of 2" in printed
     assert page.count("did not locate the VM") == 2
-    assert 'class="verdict encrypted"' not in page
+    assert 'class="verdict good"' not in page
     assert not any(json.loads(file.read_text())["reason"] in page for file in FIRST_AUDITS)
 
 

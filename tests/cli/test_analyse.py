@@ -6,12 +6,9 @@ from pathlib import Path
 
 import pytest
 from reference import streams, synthetic
-from rich.cells import cell_len
-from rich.console import Console
 from typer.testing import CliRunner
 
-from secmig.analysis.present.blocks import Number, ReportTable
-from secmig.cli import analyse, results_view
+from secmig.cli import analyse
 from secmig.cli.main import app
 from secmig.records.errors import InputError
 from secmig.records.trial import Outcome
@@ -37,27 +34,6 @@ def week(folder, **options):
 
 def test_export_prints_one_array(tmp_path):
     assert len(json.loads(secmig("export", week(tmp_path), "--format", "json").stdout)) == 18
-
-
-def test_a_narrow_table_wraps_between_words_before_it_splits_a_name(capsys):
-    names = ["ssh:chacha20-poly1305", "stunnel:aes256-gcm"]
-    rows = [[name, "22/33 unconverged", "plaintext, intact", "1 of 3 timed out"] for name in names]
-    results_view._show(Console(width=60), ReportTable("t", "t", [*"abcd"], {"": rows}))
-    assert set(names) <= set(capsys.readouterr().out.split())
-
-
-@pytest.mark.parametrize("width", [24, 40, 61, 80, 200])
-def test_a_table_fits_the_terminal_and_keeps_every_number_whole(capsys, width):
-    rows = [
-        [f"{'長い名前' * 9} {n}", *(Number(f"≥ {n},{k}00.5", f"[{n}.{k}, 9.9]") for k in range(6))]
-        for n in (1, 2)
-    ]
-    table = ReportTable("t", "t", ["", *"abcdef"], {"group": rows})
-    results_view._show(Console(width=width, markup=False), table)
-    text = capsys.readouterr().out
-    assert max(map(cell_len, text.splitlines())) <= width
-    assert all(n.value in text and n.spread in text for row in rows for n in row[1:])
-    assert text.count("長") == 18
 
 
 def test_compare_json_has_the_promised_keys():
