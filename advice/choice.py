@@ -20,12 +20,12 @@ from secmig.platforms.switchover import MigrationSettings
 from secmig.platforms.table import PLATFORMS
 from secmig.records.tunnel import tunnel_name
 
-#: Where the switchover leaves less of the pause than this, no limit can keep to that pause.
+#: If the pause less the switchover is below this, no downtime limit can meet the pause.
 _LEAST_USEFUL_LIMIT_MS = 10
 
 
 class Drawback(Enum):
-    """What counts against a configuration, gravest first."""
+    """What counts against a configuration, most serious first."""
 
     CBC = auto()
     REKEYS = auto()
@@ -46,7 +46,7 @@ class Candidate:
     predictor: Predictor
     prediction: Prediction
     safety: Safety
-    #: Some VM may send enough on its one channel for the crash on rekeying.
+    #: Whether a VM may send enough on a single channel to hit the crash on rekeying.
     may_rekey: bool
     #: The platforms that can be set to use it.
     platforms: Sequence[str]
@@ -83,7 +83,9 @@ def candidate(fit: Fit, record: TunnelRecord, vm_list: VmList, question: Questio
     fit = with_audited_pauses(fit, record.audits) if len(record.audits) else fit
     configuration, asked = fit.configuration, question.platform
     safety = record.judge(configuration, question.policy)
-    lacks = {name: _lack(own, fit, safety.cipher, vm_list) for name, own in PLATFORMS.items()}
+    lacks = {
+        name: _unsupported_part(own, fit, safety.cipher, vm_list) for name, own in PLATFORMS.items()
+    }
     if asked and lacks[asked.name] and not safety.exclusion and not configuration.is_command:
         safety = replace(safety, exclusion=Exclusion(Objection.NO_SETTING, lacks[asked.name]))
     logged = configuration.evidence is Evidence.MOVES
@@ -113,7 +115,7 @@ def candidate(fit: Fit, record: TunnelRecord, vm_list: VmList, question: Questio
 
 
 def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Keeps each safe tunnel's slowest route, among those that all took if there are any."""
+    """Returns each safe tunnel on its slowest route, preferring routes that all of them took."""
     by_choice: dict[object, list[Candidate]] = {}
     for own in candidates:
         if not own.safety.exclusion:
@@ -130,7 +132,7 @@ def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def preferred(candidates: Sequence[Candidate]) -> Candidate:
-    """Takes the fewest drawbacks, and then the simplest within a tie of the quickest."""
+    """Picks the fewest drawbacks, and then the simplest of those about as quick as the best."""
     fewest = min(list(own.drawbacks.values()) for own in candidates)
     candidates = [own for own in candidates if list(own.drawbacks.values()) == fewest]
     quickest = min(own.cost for own in candidates)
@@ -147,9 +149,9 @@ def preferred(candidates: Sequence[Candidate]) -> Candidate:
 
 
 def deciding_drawback(chosen: Candidate, rival: Candidate) -> Drawback:
-    graver = (name for name, count in rival.drawbacks.items() if count > chosen.drawbacks[name])
+    worse = (name for name, count in rival.drawbacks.items() if count > chosen.drawbacks[name])
     slower = Drawback.SLOWER if TIE * chosen.cost < rival.cost else Drawback.NO_SIMPLER
-    return next(graver, slower)
+    return next(worse, slower)
 
 
 def tunings(own: Candidate, vms: Sequence[Vm], question: Question) -> list[Predictor]:
@@ -172,7 +174,7 @@ def tunings(own: Candidate, vms: Sequence[Vm], question: Question) -> list[Predi
 
 
 def _limit_ms(fit: Fit, question: Question, platform: Platform | None, as_today: bool) -> int:
-    """Returns what the longest switchover leaves of the pause, or else the usual limit."""
+    """Returns the downtime limit: the pause less the longest switchover, or else the default."""
     usual_ms = platform.abilities.default_limit_ms if platform and as_today else QEMU_LIMIT_MS
     if question.pause_ms is None:
         used_ms = fit.migrations.limit_ms.median()
@@ -185,7 +187,9 @@ def _limit_ms(fit: Fit, question: Question, platform: Platform | None, as_today:
     return max(left_ms, platform.abilities.least_limit_ms if platform else 1)
 
 
-def _lack(platform: Platform, fit: Fit, cipher: str | None, vm_list: VmList) -> str | None:
+def _unsupported_part(
+    platform: Platform, fit: Fit, cipher: str | None, vm_list: VmList
+) -> str | None:
     """Returns the part of a configuration for which the platform has no setting."""
     configuration, abilities = fit.configuration, platform.abilities
     transport = tunnel_name(configuration.tunnel).transport

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 #: The curve is drawn from QEMU's least downtime limit to about a day.
 _SHORTEST_S, _LONGEST_S = 0.001, 1e5
-#: The time in which a set that is rewritten without limit is dirty again.
+#: At an unlimited dirty rate, the whole working set is dirty again after this long.
 _INSTANT_S = 1e-9
 
 Point = tuple[float, float]
@@ -87,10 +87,15 @@ def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
     for reading in sorted(readings, key=lambda reading: reading.window_s):
         by_window.setdefault(reading.window_s, []).append(reading)
     windows, groups = list(by_window), by_window.values()
-    likely = _possible(windows, [fmean(own.dirty_bytes for own in group) for group in groups])
+    likely = _made_consistent(
+        windows, [fmean(own.dirty_bytes for own in group) for group in groups]
+    )
     lows = [min(own.dirty_bytes - own.step_bytes for own in group) for group in groups]
     highs = [max(own.dirty_bytes + own.step_bytes for own in group) for group in groups]
-    least, most = _possible(windows, [max(low, 0) for low in lows]), _possible(windows, highs)
+    least, most = (
+        _made_consistent(windows, [max(low, 0) for low in lows]),
+        _made_consistent(windows, highs),
+    )
 
     first_s, last_s = windows[0], windows[-1]
     before = [first_s / factor for factor in reversed(_doublings(first_s / _SHORTEST_S))]
@@ -114,7 +119,7 @@ def _capped(points: Sequence[Point], most_bytes: float) -> Curve:
     return Curve.through(points)
 
 
-def _possible(windows: Sequence[float], sizes: Sequence[float]) -> list[Point]:
+def _made_consistent(windows: Sequence[float], sizes: Sequence[float]) -> list[Point]:
     """Raises readings until no longer window has fewer bytes, and no shorter one a lower rate."""
     rates = [size / at for at, size in zip(windows, accumulate(sizes, max), strict=True)]
     rates = list(accumulate(reversed(rates), max))[::-1]
@@ -125,7 +130,7 @@ def _doublings(reach: float) -> list[float]:
     return [2.0**index for index in range(1, math.ceil(math.log2(reach)) + 1)]
 
 
-def _growth(curve: Curve, from_s: float, to_s: float) -> float:
+def _exponent(curve: Curve, from_s: float, to_s: float) -> float:
     """Returns the power-law exponent: 1 if each write is to a new page, and 0 if none is."""
     if not curve(from_s) or from_s >= to_s:
         return 1
@@ -135,11 +140,11 @@ def _growth(curve: Curve, from_s: float, to_s: float) -> float:
 def _likely_before(points: Sequence[Point], times_s: Sequence[float]) -> list[Point]:
     """Extrapolates with the power-law exponent of the first two windows.
 
-    If the curve levels off soon after them, that exponent hides a corner, and is raised.
+    If the curve levels off soon after them, that exponent is too low, and is raised.
     """
     curve, (first_s, size), last_s = Curve.through(points), points[0], points[-1][0]
-    power = _growth(curve, first_s, min(2 * first_s, last_s))
-    if last_s >= 4 * first_s and (later := _growth(curve, 2 * first_s, 4 * first_s)) < power / 2:
+    power = _exponent(curve, first_s, min(2 * first_s, last_s))
+    if last_s >= 4 * first_s and (later := _exponent(curve, 2 * first_s, 4 * first_s)) < power / 2:
         power += power - later
     return [(at, size * (at / first_s) ** min(power, 1)) for at in times_s]
 
@@ -147,5 +152,5 @@ def _likely_before(points: Sequence[Point], times_s: Sequence[float]) -> list[Po
 def _likely_after(points: Sequence[Point], times_s: Sequence[float]) -> list[Point]:
     """Extrapolates with the power-law exponent of the last windows."""
     last_s, size = points[-1]
-    power = _growth(Curve.through(points), max(last_s / 4, points[0][0]), last_s)
+    power = _exponent(Curve.through(points), max(last_s / 4, points[0][0]), last_s)
     return [(at, size * (at / last_s) ** power) for at in times_s]

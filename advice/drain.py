@@ -15,7 +15,7 @@ from secmig.advice.vm import Vm
 
 #: Times this close are a tie, which goes to the simpler plan.
 TIE = 1.05
-#: More at once would load the hosts in ways that no trial shows.
+#: No trial measures the load of more concurrent migrations than this.
 _MOST_AT_ONCE = 8
 
 
@@ -88,7 +88,7 @@ class Scheduler:
         self._streams = Range(*(max(rates[case] / rate[case], 1) for case in Case))
 
     def schedule(self, queue: Sequence[QueuedVm], question: Question) -> Schedule:
-        """Starts the longest first, and the fewest at once that come within a tie of the quickest.
+        """Starts the longest first, at the lowest concurrency that is about as quick as the best.
 
         Before speed it prefers the better verdict, and then a worst case that is no worse than
         that of one at a time.
@@ -107,7 +107,7 @@ class Scheduler:
         return min(tried, key=lambda pair: pair[0])[1]
 
     def at_once(self, queue: Sequence[QueuedVm], count: int) -> Schedule:
-        """Predicts a drain in this order. A VM's worst case has company from start to end."""
+        """Predicts a drain in this order. In the worst case, a VM shares the link throughout."""
         shared = [self._shared(queue, case, count) for case in Case]
         timelines = [self._timeline(queue, shared[case], case, count) for case in Case]
         total_s = Forecast.of(_end_s(slots) for slots in timelines)
@@ -118,10 +118,10 @@ class Scheduler:
                 worst = worst._replace(total_s=min(worst.total_s, total_s.high))
             cases = likely, queued.prediction.cases[Case.BEST], worst
             planned.append(queued._replace(prediction=replace(queued.prediction, cases=cases)))
-        return Schedule(count, planned, slots, total_s, self._cause(queue, count, slots))
+        return Schedule(count, planned, slots, total_s, self._limited_by(queue, count, slots))
 
     def _likely_times_s(self, queue: Sequence[QueuedVm]) -> Iterator[tuple[int, float]]:
-        """Yields each number at once that throttles or forces no VM by slowing its stream."""
+        """Yields each concurrency's likely time, until sharing throttles a VM or stops helping."""
         previous_s = math.inf
         for count in range(1, min(len(queue), _MOST_AT_ONCE) + 1):
             shared, slowed = self._shared(queue, Case.LIKELY, count), count > self._streams.likely
@@ -176,7 +176,9 @@ class Scheduler:
                     del running[lane]
         return slots
 
-    def _cause(self, queue: Sequence[QueuedVm], count: int, slots: Sequence[Slot]) -> LimitedBy:
+    def _limited_by(
+        self, queue: Sequence[QueuedVm], count: int, slots: Sequence[Slot]
+    ) -> LimitedBy:
         """Returns what takes over half of the time, or else what limits the streams."""
         total_s = fixed_s = resent_s = 0.0
         for vm, predictor, prediction in queue:

@@ -33,13 +33,13 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
     scan = next(filter(None, (own.scan for own in fits)), None)
     logged = [own for own in fits if own.configuration.evidence is Evidence.MOVES]
     real = max(logged, key=lambda own: len(own.migrations), default=None)
-    twins = by_name[real.configuration.name, real.fixed_rounds] if real else []
+    same_tunnel = by_name[real.configuration.name, real.fixed_rounds] if real else []
     platform_s = None
     if platform:
         tried = (own.fixed_s for own in fits if own.configuration.driver == platform.name)
         platform_s = next(filter(None, tried), Range(*platform.abilities.usual_fixed_s))
     return [
-        _corrected(_filled_in(own, by_name, scan), real, twins, platform_s)
+        _corrected(_filled_in(own, by_name, scan), real, same_tunnel, platform_s)
         for alike in by_name.values()
         for own in alike
         if own.configuration.evidence is alike[0].configuration.evidence
@@ -79,11 +79,13 @@ def _filled_in(
     )
 
 
-def _corrected(own: Fit, real: Fit | None, twins: Sequence[Fit], platform_s: Range | None) -> Fit:
-    """Gives a trial the fixed time and pause of the operator's platform, and no better a rate.
+def _corrected(
+    own: Fit, real: Fit | None, same_tunnel: Sequence[Fit], platform_s: Range | None
+) -> Fit:
+    """Adjusts a trial's fit to the fixed time, pause and rate of the operator's migrations.
 
-    The `real` migrations fall short of `twins`, the trials of their own tunnel, by some factor,
-    which is applied to the other tunnels. Without twins, no channel outruns a real one.
+    Every rate is scaled by the ratio of the `real` migrations to trials of the `same_tunnel`.
+    Without such trials, the real rate of a channel is the upper limit.
     """
     configuration = own.configuration
     if configuration.evidence is Evidence.MOVES or configuration.is_command or own.fixed_rounds:
@@ -92,9 +94,11 @@ def _corrected(own: Fit, real: Fit | None, twins: Sequence[Fit], platform_s: Ran
         own = replace(own, fixed_s=platform_s or own.fixed_s)
     if not real:
         return own
-    tried = (twin for twin in twins if twin.configuration.evidence is configuration.evidence)
+    tried = (
+        other for other in same_tunnel if other.configuration.evidence is configuration.evidence
+    )
     per_channel = own.median_rate * real.configuration.channels / configuration.channels
-    reference_rate = next((twin.median_rate for twin in tried), per_channel)
+    reference_rate = next((other.median_rate for other in tried), per_channel)
     own = own.slowed(min(real.median_rate / reference_rate, 1))
     disk_share = min(real.disk_rate * real.configuration.channels / real.median_rate, 1)
     return replace(

@@ -16,10 +16,10 @@ from secmig.advice.migrations import Configuration, Evidence
 QEMU_LIMIT_MS = 300
 #: Widens the measured extremes, because a few migrations understate how much they vary.
 MARGIN = 0.10
-#: Two costs are told apart only by migrations that differ in one of them by this factor.
+#: The regression fits a term only if the migrations vary in it by this factor.
 _SPREAD = 1.5
-#: A disk's copy that is shorter than this shows its start more than its rate.
-_TELLING_COPY_S = 10
+#: A shorter disk copy is mostly start-up time, and gives no usable rate.
+_LEAST_COPY_S = 10
 
 
 class Case(IntEnum):
@@ -68,13 +68,13 @@ class Fit:
     fixed_s: Range | None
     scan: Range | None
     switchover_s: Range | None
-    #: The switchover rests on a pause that was timed from outside, and not on QEMU's own count.
+    #: Whether the switchover comes from a pause timed outside the guest, or only from QEMU.
     pause_seen: bool
-    #: Only durations and memory sizes were known, so the rate is of all of a VM's memory.
+    #: Whether only durations and memory sizes were known. The rate then includes zero pages.
     by_size: bool
-    #: The hypervisor stops the guest after a number of rounds, as Xen does.
+    #: Whether the hypervisor stops the guest after a number of rounds, as Xen does.
     fixed_rounds: bool
-    #: The switchover was borrowed from emulated trials.
+    #: Whether the switchover comes from emulated trials.
     pause_emulated: bool = False
 
     @property
@@ -123,8 +123,8 @@ def fit(configuration: Configuration, group: pd.DataFrame) -> Fit | None:
 def switchover_s(rows: pd.DataFrame) -> tuple[Range | None, bool]:
     """Returns the part of the pauses that the last round does not explain, and `Fit.pause_seen`.
 
-    Where the last round was not recorded, it likely used the whole limit. The worst case then
-    gives it none of a pause that was seen from outside.
+    If the last round was not recorded, it likely used the whole limit. The worst case then
+    counts all of an observed pause as switchover.
     """
     rows = rows[rows.completed & ~rows.postcopy]
     pause_s, limit_s = rows.outside_pause_s.fillna(rows.reported_pause_s), rows.limit_ms / 1000
@@ -145,10 +145,10 @@ def switchover_s(rows: pd.DataFrame) -> tuple[Range | None, bool]:
 def _without_timed_disks(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataFrame, float]:
     """Takes the disks' copies out of logged migrations, and returns the longest copy's rate too.
 
-    A thin disk seems to outrun the stream, and slow storage falls behind it.
+    A copy's rate differs from the stream's: higher for a thin disk, lower for slow storage.
     """
     timed = (group.disk_bytes > 0) & (group.disk_s < group.total_s) & (evidence is Evidence.MOVES)
-    copies = group[timed & (group.disk_s >= _TELLING_COPY_S)].nlargest(1, "disk_s")
+    copies = group[timed & (group.disk_s >= _LEAST_COPY_S)].nlargest(1, "disk_s")
     memory_only = group.assign(
         total_s=group.total_s - group.disk_s.where(timed, 0),
         disk_bytes=group.disk_bytes.mask(timed, 0),

@@ -30,7 +30,7 @@ _COLUMNS = [
 _HEADER = ["kind", "tunnel", "auto_converge", *_COLUMNS, "started", "record_source"]
 _FLAGS = {True: "true", False: "false", None: ""}
 _VALUES = attrgetter(*_COLUMNS)
-#: Both count characters. No line about a migration is longer, so the rest of a line is not read.
+#: In characters. No line about a migration is longer, so longer lines are cut.
 _BLOCK, _LONGEST_LINE = 1 << 20, 8192
 
 _PLAINTEXT = "went to a tcp: address, which is plaintext, so their tunnel is `none`"
@@ -60,13 +60,13 @@ class Import:
     def __enter__(self) -> "Import":
         self._rows = sqlite3.connect("")
         try:
-            self._rows.execute("CREATE TABLE rows (identity UNIQUE, start, outcome, notes, line)")
+            self._rows.execute("CREATE TABLE rows (id UNIQUE, start, outcome, tunnel, size, line)")
             for migration in self._read():
                 self._add(migration)
-            summary = "SELECT outcome, notes, count(*) FROM rows GROUP BY outcome, notes"
-            for outcome, notes, count in self._rows.execute(summary):
+            summary = "SELECT count(*), outcome, tunnel, size FROM rows GROUP BY 2, 3, 4"
+            for count, outcome, *notes in self._rows.execute(summary):
                 self.outcomes[outcome] += count
-                self._notes.update(dict.fromkeys(notes.splitlines(), count))
+                self._notes.update(dict.fromkeys(filter(None, notes), count))
         except sqlite3.Error as error:
             raise InputError(f"cannot keep the rows in the temporary folder: {error}") from None
         except (ValueError, OverflowError) as error:
@@ -113,25 +113,26 @@ class Import:
             yield from reader.finish()
 
     def _add(self, migration: LoggedMigration) -> None:
-        name, notes = self._typed_tunnel, []
+        name, transport_note, size_note = self._typed_tunnel, "", ""
         if migration.transport and migration.transport != tunnel_name(name).transport:
-            notes.append(_PLAINTEXT if migration.transport == "none" else _SSH)
+            transport_note = _PLAINTEXT if migration.transport == "none" else _SSH
             name = "none" if migration.transport == "none" else "ssh:default"
         if migration.outcome is Outcome.COMPLETED and not migration.memory_bytes:
-            notes.append(_NO_COUNTS + (_NOVA_COUNTS if migration.driver == "nova" else "") + _SIZES)
+            size_note = _NO_COUNTS + (_NOVA_COUNTS if migration.driver == "nova" else "") + _SIZES
         migration.vm = migration.vm and guard(migration.vm)
         migration.reason = migration.reason and guard(migration.reason)
         start = migration.start and migration.start.isoformat(timespec="seconds")
         throttled = _FLAGS[migration.auto_converge]
         cells = ["migration", name, throttled, *_VALUES(migration), start, RecordSource.LOG]
-        row = _identity(migration), start, migration.outcome, "\n".join(notes), _csv_line(cells)
+        notes = transport_note, size_note
+        row = _identity(migration), start, migration.outcome, *notes, _csv_line(cells)
         # An earlier copy of a log may hold the same migration without its end.
         conflict = "IGNORE" if migration.failure_code is FailureCode.END_NOT_LOGGED else "REPLACE"
-        self._rows.execute(f"INSERT OR {conflict} INTO rows VALUES (?, ?, ?, ?, ?)", row)
+        self._rows.execute(f"INSERT OR {conflict} INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
 
 
 def _identity(migration: LoggedMigration) -> str | None:
-    """Returns what tells a migration from every other, or None if its log shows nothing such."""
+    """Returns a key that is unique to a migration, or None if its log gives too little."""
     counts = migration.bytes_sent and (migration.total_time_s, migration.bytes_sent)
     mark = migration.uid or migration.start or counts
     return f"{migration.driver} {migration.vm} {mark}" if mark else None

@@ -1,4 +1,4 @@
-"""Carries a fitted rate over from the links on which it was measured to the operator's."""
+"""Scales a fitted rate from the links on which it was measured to the operator's link."""
 
 import math
 from enum import StrEnum
@@ -38,12 +38,12 @@ def throughput(fit: Fit, link_mbit_s: float) -> Throughput:
     """Takes the slowest result among the measured links that are at least as fast."""
     links = set(fit.migrations.link_mbit_s.tolist())
     usable = sorted(link for link in links if link >= link_mbit_s) or [max(links)]
-    results = [_carried(fit, measured, link_mbit_s) for measured in usable]
+    results = [_scaled(fit, measured, link_mbit_s) for measured in usable]
     rate = Range(*map(min, zip(*(result.rate for result in results), strict=True)))
     return min(results, key=lambda result: result.rate.likely)._replace(rate=rate)
 
 
-def _carried(fit: Fit, measured_mbit_s: float, link_mbit_s: float) -> Throughput:
+def _scaled(fit: Fit, measured_mbit_s: float, link_mbit_s: float) -> Throughput:
     wire, measured_wire = link_mbit_s * BYTES_PER_MBIT, measured_mbit_s * BYTES_PER_MBIT
     rates = fit.migrations.rate[fit.migrations.link_mbit_s == measured_mbit_s]
     filled = rates.median() / fit.compression_ratio >= _FULL * measured_wire

@@ -20,7 +20,7 @@ from secmig.records.units import PAGE_BYTES
 BYTES_PER_MBIT = 1e6 / 8
 #: Trials that share these, and their transport, have the same stream whatever drove them.
 _ALIKE = ("cipher_seen", "channels", "compression", "hypervisor", "route", "link_mbit_s", "mode")
-#: A trial that is slower than such a twin by more than this differs in more than its start.
+#: A larger difference in time between two such trials is not just start-up time.
 _LONGEST_START_S = 10
 
 
@@ -180,8 +180,8 @@ def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
     carrier = column(trials, "tunnel").astype(str).map(lambda level: tunnel_name(level).transport)
     alike = trials.filter(_ALIKE).assign(carrier=carrier).astype(str)
     direct = (sent / stream_s).where(~libvirt)
-    twin_s = sent / direct.groupby([alike[name] for name in alike]).transform("median")
-    stream_s = stream_s.fillna(twin_s.where(libvirt & (total_s - twin_s < _LONGEST_START_S)))
+    direct_s = sent / direct.groupby([alike[name] for name in alike]).transform("median")
+    stream_s = stream_s.fillna(direct_s.where(libvirt & (total_s - direct_s < _LONGEST_START_S)))
     # Both times include a disk's copy, and only a log tells that apart from the fixed time.
     has_disk = numbers(trials, "disk_bytes") > 0
     logged_s = numbers(trials, "platform_time_s") - numbers(trials, "disk_time_s").where(

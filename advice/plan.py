@@ -31,7 +31,7 @@ class HostPlan:
     #: Each VM's prediction for the drain as planned, in the order in which they start. It is None
     #: if the VM was not measured, or if no tunnel can be used.
     vms: Mapping[Vm, Prediction | None]
-    #: Every VM of the host was measured, and so was every disk that it must copy.
+    #: Whether every VM of the host was measured, and every disk that it must copy.
     complete: bool
     #: A VM that would never finish is scheduled with a downtime limit that makes it converge.
     schedule: Schedule | None = None
@@ -66,7 +66,7 @@ class DrainPlan:
     candidates: Sequence[Candidate]
     tunnels: Mapping[str, TunnelRecord]
     hosts: Sequence[HostPlan]
-    #: The latest audit among the sources found plaintext or weak encryption.
+    #: Whether the latest audit among the sources found plaintext or weak encryption.
     audit_failed: bool
     #: The last migration of each logged VM that is not in the list, if it did not finish.
     unlisted: Sequence[PastMigration]
@@ -192,7 +192,7 @@ def make_plan(
     best, predictor, hosts = _best_drain(usable, vm_list, question)
     if plain := _unencrypted(predictor, candidates):
         pairs = zip(hosts, _host_plans(vm_list.by_host, plain, vm_list, question), strict=True)
-        hosts = [replace(host, plain_schedule=twin.schedule) for host, twin in pairs]
+        hosts = [replace(host, plain_schedule=other.schedule) for host, other in pairs]
     rivals = (own for own in allowed if own is not best)
     rival = min(rivals, key=lambda own: (not own.prediction.converges, own.cost), default=None)
     return replace(
@@ -267,7 +267,7 @@ def _short(host: str) -> str:
 
 
 def _unencrypted(predictor: Predictor, candidates: Sequence[Candidate]) -> Predictor | None:
-    """Returns the same route without a cipher, set up as like the choice as was measured."""
+    """Returns the same route without a cipher, with the closest tuning that was measured."""
     chosen = predictor.fit.configuration
     plain = [
         own

@@ -62,7 +62,7 @@ class Simulation(NamedTuple):
 class Prediction:
     #: One for each `Case`, or None where the migration never ends.
     cases: tuple[Simulation | None, ...]
-    #: Whatever the VM may dirty within its readings, `converges` is the same.
+    #: Whether `converges` is the same at both bounds of the VM's dirtying.
     decided: bool
     pause_seen: bool
 
@@ -118,7 +118,7 @@ class Predictor:
 
     @cached_property
     def fixed_s(self) -> Range:
-        """A rate that hides the fixed time flatters a smaller VM, so the worst case adds one."""
+        """If logs omit the fixed time, small VMs would look too fast, so the worst case adds it."""
         if self.fit.fixed_s or self.fit.configuration.evidence is not Evidence.MOVES:
             return self.fit.fixed_s or Range(0, 0, 0)
         return Range(0, 0, min(_LONGEST_FIXED_S, float(self.fit.migrations.total_s.min())))
@@ -161,7 +161,7 @@ class Predictor:
         if vm.past:
             stream_s = max(stream_s, self._past_stream_s(vm, case) / share)
         if case is Case.WORST and not fit.fixed_rounds:
-            # QEMU may stop the guest as soon as the rest fits, however little of it is dirty.
+            # QEMU may stop the guest as soon as the rest fits, so the pause can reach the limit.
             last_round_s = max(last_round_s, min(max(limit_s, stream.limit_s), stream_s))
         return Simulation(
             self.fixed_s[case] + given.disk_s + stream_s,
@@ -216,7 +216,7 @@ class Predictor:
         return disk_bytes / rate[case] / min(self.fit.disk_rate / rate.likely, share)
 
     def _past_stream_s(self, vm: Vm, case: Case) -> float:
-        """Returns the time that a VM's completed migrations show its memory to need at least.
+        """Returns a lower bound on the stream's time, from the VM's completed migrations.
 
         Each shows how much data the VM held, and one through this tunnel how long that took.
         """

@@ -1,4 +1,4 @@
-"""Works out what would get a VM migrated, when the settings may not do so unaided."""
+"""Works out what would get a VM migrated, if it may not finish with the planned settings."""
 
 import math
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ _CHANNEL_SHARE = 0.8
 
 @dataclass(frozen=True, slots=True)
 class Remedies:
-    """None is a remedy that would not do, that gains nothing, or that cannot be set."""
+    """A remedy is None if it would not work, gains nothing, or cannot be set."""
 
     channels: int | None
     converging_limit_ms: int | None
@@ -56,7 +56,7 @@ def can_add_channels(predictor: Predictor) -> bool:
 
 
 def _limit_ms(vm: Vm, prediction: Prediction, predictor: Predictor) -> int | None:
-    """A longer limit never shortens a pause. It can only end a migration, or spare a throttle."""
+    """A longer limit never shortens a pause. It can only make it converge, or throttle less."""
     limit_ms = predictor.converging_limit_ms(vm)
     if not predictor.settings.downtime_limit_ms < limit_ms <= MOST_LIMIT_MS:
         return None

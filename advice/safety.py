@@ -9,6 +9,7 @@ import pandas as pd
 
 from secmig.advice.migrations import Configuration
 from secmig.analysis.load.frames import Row, among, column, rows, tunnel_failed
+from secmig.analysis.stats.evidence import seen_weakness
 from secmig.platforms.logs import UNKNOWN_TUNNEL
 from secmig.records import proofs
 from secmig.records.columns.imported import RecordSource
@@ -51,9 +52,9 @@ class Safety:
     #: The cipher that the tunnel names or, for `default` and a command, the worst that was seen.
     cipher: str | None
     exclusion: Exclusion | None
-    #: The wire was watched, and showed no plaintext.
+    #: Whether an audit captured its traffic and found no plaintext.
     audited: bool
-    #: The cause, for each proof that no trial of this configuration passed or failed.
+    #: Why each proof is unknown, if no trial of this configuration passed or failed it.
     unknown_proofs: Mapping[str, str]
 
 
@@ -63,7 +64,9 @@ class TunnelRecord:
     def __init__(self, trials: pd.DataFrame, attempts: pd.DataFrame, audits: pd.DataFrame) -> None:
         tunnel = attempts.configuration.iloc[0].tunnel
         seen = dict(zip(audits.index, rows(trials.loc[audits.index]), strict=True))
-        self.audits = audits.loc[[index for index, row in seen.items() if _saw(row, tunnel)]]
+        self.audits = audits.loc[
+            [index for index, row in seen.items() if _is_audit_of(row, tunnel)]
+        ]
         self._audit_rows = [seen[index] for index in self.audits.index]
         self._rows: dict[str, list[Row]] = {}
         own = trials.loc[attempts.index].dropna(axis=1, how="all")
@@ -98,12 +101,12 @@ class TunnelRecord:
         if channels > 1:
             keys = failed.sent_bytes / REKEY_BYTES
             failed = failed[~((keys > 0.5) & ((keys - keys.round()).abs() < 0.05))]
-        return _beyond(0 if failed.in_study.any() else _TOLERATED_SHARE, failed, attempts)
+        return _too_many(0 if failed.in_study.any() else _TOLERATED_SHARE, failed, attempts)
 
     def unexplained_failures(self) -> Failures | None:
         """Returns the logged failures of unknown cause, if they are too many to overlook."""
         failed = self._attempts[self._attempts.unexplained]
-        return _beyond(_TOLERATED_SHARE, failed, self._attempts)
+        return _too_many(_TOLERATED_SHARE, failed, self._attempts)
 
     def judge(self, configuration: Configuration, policy: Policy) -> Safety:
         own = self._rows[configuration.name] + self._audit_rows
@@ -115,7 +118,7 @@ class TunnelRecord:
             policy.cipher_weakness(name, tunnel.transport == "ssh") for name in sorted(ciphers)
         ]
         weaknesses += [
-            _seen_weakness(row, policy) for row in own if tunnel_name(row.get("tunnel")).is_users
+            seen_weakness(row, policy) for row in own if tunnel_name(row.get("tunnel")).is_users
         ]
         clear = any(row.get("plaintext_seen") for row in own)
         unwatched = any(
@@ -134,7 +137,7 @@ class TunnelRecord:
             exclusion = Exclusion(Objection.FAILED_MIGRATIONS, failures)
         elif command and unwatched:
             exclusion = Exclusion(Objection.NOT_SHOWN_ENCRYPTED)
-        # IPsec does not show its cipher, and the audit found that it encrypts all the same.
+        # IPsec does not show its cipher, but the audit still found it encrypted.
         elif not ciphers and (not command or policy is Policy.FIPS):
             exclusion = Exclusion(Objection.CIPHER_UNSEEN)
         judged = {proof for row in own for proof in proofs.proofs(row)}
@@ -150,29 +153,14 @@ def preference(cipher: str | None) -> int:
     return PREFERRED.index(cipher) if cipher in PREFERRED else len(PREFERRED)
 
 
-def _saw(audit: Row, tunnel: str) -> bool:
+def _is_audit_of(audit: Row, tunnel: str) -> bool:
     """Tells whether an audit's largest stream had this tunnel's protocol and cipher."""
     transport = str(audit.get("protocol_seen"))[:3].lower()
     names = (f"{transport}:{audit.get('cipher_seen')}", f"{transport}:default", UNKNOWN_TUNNEL)
     return tunnel in names
 
 
-def _beyond(share: float, failed: pd.DataFrame, attempts: pd.DataFrame) -> Failures | None:
+def _too_many(share: float, failed: pd.DataFrame, attempts: pd.DataFrame) -> Failures | None:
     if len(failed) <= share * len(attempts):
         return None
-    reason = str(failed.reason.astype(str).mode()[0])
-    return Failures(len(failed), len(attempts), reason.partition(";")[0][:200])
-
-
-def _seen_weakness(row: Row, policy: Policy) -> Weakness | None:
-    """Judges the handshake of the operator's own command, for which secmig sets nothing."""
-    version, cipher, exchange = (
-        str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
-    )
-    if seen := row.get("weakness_seen"):
-        return next((known for known in Weakness if known == seen), Weakness.UNLISTED_CIPHER)
-    return (
-        policy.version_weakness(version)
-        or (policy.cipher_weakness(cipher, version.startswith("SSH")) if cipher else None)
-        or (policy.exchange_weakness(exchange) if exchange else None)
-    )
+    return Failures(len(failed), len(attempts), str(failed.reason.astype(str).mode()[0])[:200])

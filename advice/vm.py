@@ -19,7 +19,7 @@ _IN_PAGES = re.compile(r"(?i)(.+?)\s*pages\s*(?:/|per)\s*s(?:ec(?:ond)?)?")
 class PastMigration(NamedTuple):
     """One logged migration of a named VM. A figure that its record lacks is zero."""
 
-    #: Its place in time among all the logged migrations.
+    #: Its index among all the logged migrations, oldest first.
     order: int
     vm: str
     #: The host that it was to leave, or "" if the record names none.
@@ -37,7 +37,7 @@ class PastMigration(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Vm:
-    """Two VMs with the same figures are still two, so a VM is a key by its identity."""
+    """VMs compare by identity, since two different VMs can have the same figures."""
 
     name: str | None
     host: str | None = None

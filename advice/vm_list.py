@@ -1,4 +1,4 @@
-"""Makes VMs of the rows of a list, and refuses rows that contradict each other."""
+"""Turns the rows of a VM list into VMs, and refuses rows that contradict each other."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ History = Mapping[str, Sequence[PastMigration]]
 
 #: A sampled reading may exceed the VM's memory by this factor before it is taken for a mistake.
 _SAMPLING = 1.1
-#: No VM's memory, or the part in use, is less. Such a figure is in some larger unit.
+#: A smaller figure for memory, or for the part in use, must be in the wrong unit.
 _LEAST_BYTES = 2 * MIB
 #: A figure above zero and below this is possible, but more likely to be in the wrong unit.
 _DOUBTFUL = {"memory": 64 * MIB, "working_set": 64 * KIB, "local_disk": MIB, "dirty_rate": 4 * KIB}
@@ -86,7 +86,7 @@ def of_history(history: History, typed: TypedDirtying | None, any_unnamed: bool)
 
 
 def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
-    """`typed` serves the VMs that have no dirtying of their own."""
+    """`typed` is the dirtying of each VM for which the list gives none."""
     rows, stopped, warnings, not_understood = inventory.read(path)
     groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
     unreached: dict[str | None, str] = {}
@@ -116,13 +116,13 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
         with located(place):
             vms.append(raised_to_past(_vm([first, *own[1:]], past, typed)))
         by_logged_name |= dict.fromkeys(names, vms[-1])
-        warnings += (f"{place}: {doubt}" for doubt in _doubts(first))
+        warnings += (f"{place}: {doubt}" for doubt in _warnings(first))
         if spellings.setdefault(str(key).casefold(), key) != key:
             warnings.append(f"{place}: it differs from another only in case, and counts apart")
     return VmList(vms, unreached, warnings, by_logged_name, not_understood, stopped)
 
 
-def _doubts(row: ListedRow) -> Iterator[str]:
+def _warnings(row: ListedRow) -> Iterator[str]:
     for name, least in _DOUBTFUL.items():
         if 0 < (value := getattr(row, name) or 0) < least:
             yield f"{name} is only {show_size(value)}. Check its unit"

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from statistics import median as sample_median
 
-from scipy.special import bdtr, betaincinv
+from scipy.stats import binomtest, quantile_test
 
 from secmig.analysis.stats import intervals
-
-_TAIL = (1 - intervals.CONFIDENCE) / 2
 
 
 class Status(StrEnum):
@@ -106,17 +104,14 @@ def paired_ratio(levels: Sequence[float], baselines: Sequence[float]) -> Interva
 
 def median(samples: Sequence[float]) -> Interval:
     """Bounded by order statistics, which assume no distribution and need six samples."""
-    ordered, size = sorted(samples), len(samples)
-    rank = sum(bdtr(below, size, 0.5) <= _TAIL for below in range(size))
-    bounds = (ordered[rank - 1], ordered[-rank]) if rank else ()
-    return Interval(sample_median(ordered), *bounds)
+    low, high = quantile_test(samples).confidence_interval(intervals.CONFIDENCE)
+    bounds = () if math.isnan(low) else (low, high)
+    return Interval(sample_median(samples), *bounds)
 
 
 def share(hits: int, size: int) -> Interval:
     """With the Clopper-Pearson interval."""
-    low = float(betaincinv(hits, size - hits + 1, _TAIL)) if hits else 0
-    high = float(betaincinv(hits + 1, size - hits, 1 - _TAIL)) if hits < size else 1
-    return Interval(hits / size, low, high)
+    return Interval(hits / size, *binomtest(hits, size).proportion_ci(intervals.CONFIDENCE))
 
 
 def interleaved(repeats: int, *sides: Callable[[], float]) -> list[list[float]]:

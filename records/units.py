@@ -1,4 +1,4 @@
-"""Defines the one grammar of quantities, for options, study files, cells and headings.
+"""Parses quantities, for options, study files, cells and headings.
 
 A `unit` is one that ends a column's name, such as `ms` or `mbit_s`. A `spelling` is what someone
 wrote after a number, such as `GiB` or `Gb/s`. Bytes are binary and bits are decimal.
@@ -71,13 +71,13 @@ _COMPOUND = re.compile(
 )
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _OTHER = {".": ",", ",": "."}
-#: The spellings of which people write thousands, so that 1.000 of them in a cell is ambiguous.
+#: Small units, in which `1.000` in a cell could mean a thousand.
 _SMALL = re.compile(r"(?i)(?!min|m$)[kmbuµn].*")
 
 
 @dataclass(frozen=True)
 class Notation:
-    """Says what the mark in a number like 1,234 means. A mark in neither field is ambiguous."""
+    """What the mark in a number like 1,234 means. A mark in neither field is ambiguous."""
 
     decimal: str = ""
     grouping: str = ""

@@ -44,12 +44,12 @@ def test_intervals_agree_with_scipy():
     found = targets.paired_ratio(ours, theirs)
     logs = stats.ttest_rel([*map(math.log, ours)], [*map(math.log, theirs)]).confidence_interval()
     assert (found.low, found.high) == pytest.approx([*map(math.exp, logs)])
-    for hits in (0, 9, 13):
+    for hits, bounds in {0: (0, 0.2471), 9: (0.3857, 0.9091), 13: (0.7529, 1)}.items():
         found = targets.share(hits, 13)
-        assert (found.low, found.high) == pytest.approx(stats.binomtest(hits, 13).proportion_ci())
-    for size in (6, 8, 9, 20):
+        assert (found.low, found.high) == pytest.approx(bounds, abs=1e-4)
+    for size, bounds in {6: (0, 5), 8: (0, 7), 9: (1, 7), 20: (5, 14)}.items():
         found = targets.median(range(size))
-        assert (found.low, found.high) == stats.quantile_test(range(size)).confidence_interval()
+        assert (found.low, found.high) == bounds
 
 
 def test_sides_take_turns_to_go_first():

@@ -1,4 +1,4 @@
-"""Unpacks the records of a packed run folder, which may come from anybody."""
+"""Unpacks the records of a packed run folder, which is untrusted input."""
 
 import lzma
 import shutil
@@ -74,7 +74,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
     with tarfile.open(path, tarinfo=_BoundedHeader) as archive:
         for member in archive:
             yield member.name, member.size, archive.extractfile(member) if member.isreg() else None
-        # tarfile stops at a damaged header in silence. Only the end has a compressor's checksum.
+        # tarfile stops silently at a damaged header. Only the end has a compressor's checksum.
         if archive.fileobj and archive.fileobj.read(1024 * KIB).strip(b"\0"):
             raise tarfile.ReadError
 

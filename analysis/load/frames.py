@@ -64,7 +64,7 @@ def _foreign(text: str) -> dict[str, Column]:
 
 
 def factors(frame: pd.DataFrame) -> list[str]:
-    """Returns every factor but `run`, which tells apart the repeats of a cell and not cells."""
+    """Returns every factor but `run`, since the repeats of one cell can span runs."""
     names = [name for name in columns.FACTORS if name in frame and name != "run"]
     others = [name for name in frame.columns if name not in columns.FACTORS]
     return names + [name for name in others if describe(frame, name).role is Role.FACTOR]

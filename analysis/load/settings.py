@@ -1,4 +1,4 @@
-"""Tells a setting from a metric, where only the unit in a CSV file's heading suggests a metric."""
+"""Finds the CSV columns that look like metrics by their unit, but are settings by their values."""
 
 from collections.abc import Mapping
 from dataclasses import replace

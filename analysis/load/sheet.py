@@ -33,7 +33,7 @@ _TIMES = ("s", "ms")
 def read(
     path: Path, run: str, time_unit: str | None
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
-    """Returns the trials, the heading of each column that only seems a metric, and the warnings.
+    """Returns the trials, the headings of the columns guessed to be metrics, and the warnings.
 
     `run` names the trials of a file without that column.
     """
@@ -100,7 +100,7 @@ def _identify(column: TableColumn) -> tuple[str, str | None]:
 
 
 def _declared_unit(name: str) -> str:
-    """Returns "" for a count. The name of `bytes_sent` does not end in its unit."""
+    """Returns "" for a count, such as `pages_sent`."""
     return unit if (unit := describe(name).unit) in columns.UNITS else ""
 
 
@@ -109,9 +109,9 @@ def _values(
 ) -> Sequence[Scalar]:
     filled = {cell.lower() for cell in column.cells} - {*BLANK}
     if describe(name).value is Value.FLAG or (filled and filled <= {"true", "false"}):
-        return _each(table, column, _flag)
+        return table.parsed(column, _flag)
     if unit is None:
-        return _each(table, column, _text_parser(name))
+        return table.parsed(column, _text_parser(name))
     bare = time_unit if unit in _TIMES else "%" if unit == "pct" else None
     if unit in _TIMES:
         _check_times(table, column, filled, bare)
@@ -140,15 +140,6 @@ def _check_times(table: Table, column: TableColumn, filled: set[str], bare: str 
                 f"{table.path}, line {unitless[0]}, column {column.heading}: {unitless[1]!r} has "
                 "no unit: give --time-unit, such as s or min"
             )
-
-
-def _each(table: Table, column: TableColumn, parse: Callable[[str], Scalar]) -> list[Scalar]:
-    parsed: dict[str, Scalar] = {"": None}
-    for line, cell in zip(table.lines, column.cells, strict=True):
-        if cell not in parsed:
-            with located(f"{table.path}, line {line}, column {column.heading}"):
-                parsed[cell] = parse(cell)
-    return [parsed[cell] for cell in column.cells]
 
 
 def _text_parser(name: str) -> Callable[[str], Scalar]:

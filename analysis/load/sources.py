@@ -36,7 +36,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Sources:
-    #: The latest attempt at each trial. `earlier_failed_proofs` keeps what others failed.
+    #: The latest attempt at each trial. Proofs that failed before are in `earlier_failed_proofs`.
     trials: pd.DataFrame
     runs: list[Run]
     #: The CSV files and audits.
@@ -56,7 +56,7 @@ class Sources:
         return "; ".join(f"{held:,} of {planned:,} trials" for _, held, planned in self.short)
 
     def series(self, row: Row) -> Series | None:
-        """A row of a CSV file may share a folder's `run`, and yet name no trial."""
+        """Returns a trial's time series, or None if no run folder has it."""
         folders = [run.folder for run in self.runs if run.manifest.run == row["run"]]
         attempt = int(row.get("attempt") or 1)
         stored = (folder.series(str(row.get("trial")), attempt) for folder in folders)
@@ -176,7 +176,7 @@ def _read_folder(path: Path) -> tuple[pd.DataFrame, Run]:
     hosts = folder.provenance()
     planned = manifest.trials or 0
     if manifest.shard[1] == 1:
-        # Format 1 has no design, so only the cells that it began are known.
+        # Format 1 stored no design, so only the cells that were started are known.
         begun = {str(name).rpartition("-")[0] for name in trials.get("trial", ())} - {""}
         design = folder.design()
         planned = max(planned, len(design.cells if design else begun) * manifest.repeats)

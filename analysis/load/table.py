@@ -3,11 +3,12 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from pathlib import Path
+from typing import TypeVar
 
 from secmig.analysis.load.formulas import unguard
 from secmig.records import units
@@ -33,6 +34,7 @@ _END = "\uffff"
 _SPLIT_PREFIX = re.compile(r"(?i)(?<![^\W_])([kmgt]i?)[\s_](?=b(?:its?|ytes?|ps)?(?![^\W_]))")
 _CLOCK_HEADING = re.compile(r"(?i)[\s_(\[]+(h+[:_])?m+[:_]s+[)\]]?$")
 
+T = TypeVar("T")
 #: The line on which a row starts, and its cells.
 Record = tuple[int, list[str]]
 
@@ -70,7 +72,7 @@ class Table:
 
     @cached_property
     def notation(self) -> units.Notation:
-        """Versions, names and addresses say nothing of how the file writes numbers."""
+        """How the file writes numbers. Columns of versions, names and addresses are ignored."""
         figures = (
             cell
             for column in self.columns
@@ -95,17 +97,23 @@ class Table:
         """
         bare = column.spelling or bare
         known: dict[str, float | None] = {**dict.fromkeys(BLANK), **(words or {})}
-        values: dict[str, float | None] = {}
-        for line, cell in zip(self.lines, column.cells, strict=True):
-            if cell in values:
-                continue
+
+        def parse(cell: str) -> float | None:
             if cell.lower() in known:
-                values[cell] = known[cell.lower()]
-                continue
+                return known[cell.lower()]
             whole = counted or (bare == unit == "bytes" and not units.spelling_in(cell))
+            notation = units.COUNTED if whole else self.notation
+            return units.quantity(cell, unit, bare, notation, signed)
+
+        return self.parsed(column, parse)
+
+    def parsed(self, column: TableColumn, parse: Callable[[str], T]) -> list[T | None]:
+        """Parses each distinct cell once. An empty cell is null, and an error names its line."""
+        values: dict[str, T | None] = {"": None}
+        for line, cell in zip(self.lines, column.cells, strict=True):
             try:
-                notation = units.COUNTED if whole else self.notation
-                values[cell] = units.quantity(cell, unit, bare, notation, signed)
+                if cell not in values:
+                    values[cell] = parse(cell)
             except InputError as error:
                 place = f"{self.path}, line {line}, column {column.heading}"
                 raise InputError(f"{place}: {error}") from None

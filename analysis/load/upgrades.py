@@ -1,4 +1,4 @@
-"""Makes current records of old ones. No other code knows what an earlier release wrote."""
+"""Upgrades the records of earlier releases. No other code knows their formats."""
 
 import re
 from collections.abc import Sequence

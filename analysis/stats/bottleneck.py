@@ -1,4 +1,4 @@
-"""Finds what held a migration back, from how fully it used each resource."""
+"""Finds a migration's bottleneck, from how fully it used each resource."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -39,7 +39,7 @@ class Bottleneck:
     user: str | None = None
 
 
-def carrying(trials: pd.DataFrame) -> Floats:
+def page_channels(trials: pd.DataFrame) -> Floats:
     """Counts the channels that carry pages. In post-copy, QEMU sends them on the main one alone."""
     channels = numbers(trials, "channels").fillna(1)
     return np.where(flagged(trials, "mode", "postcopy"), 1, channels.to_numpy(float))
@@ -53,8 +53,8 @@ def share(cells: Cells, used: str, available: str = TIME) -> Floats:
 def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottleneck]:
     """`one_machine` is given for a migration with no guest, and tells whether its ends share one.
 
-    Ends that fill one machine hold each other back, however busy one of their threads is. The
-    load on a controller that holds neither end limits nothing.
+    If both ends saturate one machine, that is the bottleneck, however busy one thread is. The
+    load on a controller that runs neither end is ignored.
     """
     trials = cells.trials
     # Traffic competes where it leaves the source, or enters the destination, with the stream.
@@ -65,7 +65,7 @@ def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottlenec
     uses = {
         "link": share(cells, RATE, "link_mbit_s"),
         "traffic": np.where(cells.count(competes) > 0, np.nan_to_num(traffic), 0),
-        "threads": cells.most(guests * carrying(trials)),
+        "threads": cells.most(guests * page_channels(trials)),
         "saturated": cells.mean(flagged(trials, "machine_saturated", True).astype(float)),
         "busy_pct": cells.mean(values(trials, "machine_busy_pct", MEASURED)),
     }
@@ -104,7 +104,7 @@ def _bottleneck(use: dict[str, float], one_machine: bool | None) -> Bottleneck:
     # CPU is summed over guests and channels, and each of those has a thread of its own.
     if threads and max(threads.values()) >= BUSY * use["threads"]:
         return Bottleneck(Resource.THREAD, *max(threads, key=threads.__getitem__))
-    # Many threads that share few cores each look idle, so a busy machine is then cause enough.
+    # Many threads that share few cores each look idle, so a busy machine counts as the bottleneck.
     crowded = one_machine and use.get("busy_pct", 0) >= 100 * BUSY
     if crowded or (saturated and one_machine is None):
         return Bottleneck(Resource.MACHINE)

@@ -33,7 +33,7 @@ _FOR_PAIRING = ("outcome", "run", "repeat", "resume", "interleaved", "emulated")
 
 
 class Cells:
-    """Holds trials that are grouped by some factors, in the order of their levels.
+    """Trials grouped by some factors, in the order of their levels.
 
     Each method takes a value for each trial, and returns one for each cell.
     """
@@ -209,7 +209,7 @@ def faulted(trials: pd.DataFrame) -> Flags:
 
 
 def with_disk(trials: pd.DataFrame) -> Flags:
-    """Any one sign of a moving disk is enough, since a CSV file may lack the other columns."""
+    """Tells which trials moved a disk. Any disk column shows it, as a CSV file may have one."""
     signs = trials.filter(["disk_bytes", "disk_tunnel", "disk_bytes_sent", "disk_plaintext_seen"])
     return signs.notna().any(axis=1).to_numpy(bool) & ~flagged(trials, "tunnel", None)
 

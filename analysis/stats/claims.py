@@ -31,7 +31,7 @@ class Agreement(StrEnum):
 
 
 class Gap(StrEnum):
-    """Tells why a claim was not tested."""
+    """Why a claim was not tested."""
 
     CELLS = "cells"
     SETTINGS = "settings"

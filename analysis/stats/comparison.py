@@ -1,4 +1,4 @@
-"""Holds every level of one factor against a baseline level."""
+"""Compares every level of one factor with a baseline level."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -39,7 +39,7 @@ _PRINCIPAL = (
 
 @dataclass(frozen=True)
 class Contrast:
-    """Says what to compare, in the records' own columns and levels."""
+    """What to compare, with columns and levels spelled as in the records."""
 
     by: str
     baseline: Scalar
@@ -65,7 +65,7 @@ def ask(
     per: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> Contrast:
-    """Takes the names and the baseline as a user types them."""
+    """Resolves the column names and the baseline level that a user typed."""
     if trials.empty:
         raise InputError("no pairs: the sources hold no trials")
     by, *per = (frames.resolve(trials, name) for name in (by, *per))
@@ -101,7 +101,7 @@ def compare(trials: pd.DataFrame, contrast: Contrast) -> list[Comparison]:
         pairing = pair(ours, theirs, by, contrast.ignore)
         if levels[by] is None and not pairing.shared.any():
             continue
-        # A side that only failed has no figures, and must still be seen.
+        # A side that only failed has no figures, but still gets a row.
         troubled = not ended(pairing.trials, COMPLETED).all()
         for metric in measured(pairing.trials, metrics) or (metrics[:1] if troubled else []):
             comparisons.append(Comparison(by, levels[by], baseline, per, ratio(pairing, metric)))

@@ -29,12 +29,12 @@ from secmig.analysis.stats.ratios import Ratio, ratio
 from secmig.records.factors import Scalar
 from secmig.records.tunnel import tunnel_name
 
-#: A tunnel's cost differs so much across these that its mean over them would say nothing.
+#: A tunnel's cost varies too much across these factors to be averaged over them.
 NEVER_POOLED = (
     *("hypervisor", "execution", "recorded_in", "mode", "postcopy_after_rounds", "route"),
     *("link_mbit_s", "disk_bytes", "concurrent", "fault", "qemu"),
 )
-#: Each kind's cost is a ratio between the levels of a factor, of whichever metric a cell has.
+#: For each kind: the factor that is compared, and the metrics, of which a cell has one.
 HEADLINES: dict[Scalar, tuple[str, tuple[str, ...]]] = {
     "migration": ("tunnel", ("total_time_s",)),
     "convergence": ("tunnel", ("dirty_limit_bytes_per_s",)),
@@ -55,7 +55,7 @@ def never_pooled(kind: Scalar) -> tuple[str, ...]:
 @dataclass(frozen=True)
 class Cost:
     baseline: Scalar
-    #: The ratio is null for the baseline's own trials.
+    #: Null for the baseline's own trials.
     ratio: Ratio | None
 
 
@@ -74,9 +74,9 @@ def typical(groups: Cells, metric: str) -> tuple[Floats, Flags]:
 
 
 def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar:
-    """Returns the level that others are held against, or null if none completed.
+    """Returns the baseline level, or null if none completed.
 
-    The operator's commands are held against the first that showed plaintext in every move.
+    The operator's commands are compared with the first that showed plaintext every time.
     """
     completed = only(trials.filter([by, "outcome", "plaintext_seen"]), COMPLETED)
     levels = [level for level in levels_of(completed, by) if level is not None]
@@ -91,10 +91,10 @@ def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar
 
 
 def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cost | None]:
-    """Holds each group against the baseline that shares its levels of `apart`.
+    """Compares each group with the baseline that shares its levels of `apart`.
 
-    A tuned group stands against the untuned baseline. If that did not run, it stands against an
-    equally tuned one, or else one that differs only in having no compression.
+    A tuned group is compared with the untuned baseline. If that did not run, it is compared with
+    an equally tuned one, or else one that differs only in having no compression.
     """
     trials = narrowed(groups.trials, [*groups.factors, by, metric, "plaintext_seen", "driver"])
     results: list[Cost | None] = []
@@ -121,7 +121,7 @@ def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cos
 
 
 def against(groups: Cells, others: pd.DataFrame, varied: Sequence[str], metric: str) -> list[Ratio]:
-    """Holds each group against the trials of `others` that differ from it only in `varied`."""
+    """Compares each group with the trials of `others` that differ from it only in `varied`."""
     shared = [name for name in groups.factors if name not in varied]
     names = [*groups.factors, *varying(groups.trials), *varying(others), metric]
     others = narrowed(others, names)

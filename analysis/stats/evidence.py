@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row
 from secmig.analysis.stats.cells import MEASURED, Cells, Flags, flagged, values
-from secmig.records.policy import Policy
+from secmig.records.policy import Policy, Weakness
 from secmig.records.proofs import DISK_WIRE, MEMORY, WIRE, Proof, State, proofs
 from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
@@ -22,7 +22,7 @@ _WORST_FIRST = (State.FAILED, State.UNKNOWN, State.PASSED)
 
 
 class Exposure(StrEnum):
-    """Tells what a stream was seen to do, whatever its tunnel is called."""
+    """What the audit saw of a stream on the wire, whatever its tunnel is called."""
 
     PLAINTEXT = "plaintext"
     UNKNOWN = "unknown"
@@ -32,7 +32,7 @@ class Exposure(StrEnum):
 
 @dataclass(frozen=True)
 class TrialEvidence:
-    """Holds what one trial proved."""
+    """The proofs of one trial."""
 
     measured: bool
     proofs: tuple[Proof, ...]
@@ -43,7 +43,7 @@ class TrialEvidence:
 
 @dataclass(frozen=True)
 class Proved:
-    """Holds the worst that some trials showed of each proof."""
+    """The worst result of each proof among some trials."""
 
     proofs: dict[str, Proof]
     #: What each stream showed on the wire, or None if it did not run.
@@ -56,7 +56,7 @@ class Proved:
 
 @dataclass(frozen=True)
 class Doubt:
-    """Counts the trials in which one proof failed, or is unknown, for one cause."""
+    """The trials in which one proof failed, or is unknown, for the same reason."""
 
     proof: Proof
     trials: Flags
@@ -88,7 +88,7 @@ def proved(cells: Cells) -> list[Proved]:
 
 
 def worst(evidence: Iterable[TrialEvidence]) -> Proved:
-    """A trial that broke before a check leaves that check to the trials that ran."""
+    """A failed trial counts only with its failed proofs, unless every trial failed."""
     distinct = list(dict.fromkeys(evidence))
     any_measured = any(each.measured for each in distinct)
     counted = [
@@ -148,19 +148,20 @@ def coverage(trials: pd.DataFrame, name: str) -> Coverage:
 def _evidence(row: Row) -> TrialEvidence:
     columns = {WIRE: "plaintext_seen", DISK_WIRE: "disk_plaintext_seen"}
     readable = frozenset(name for name, seen in columns.items() if row.get(seen))
-    return TrialEvidence(
-        Outcome(str(row["outcome"])) in MEASURED, (*proofs(row),), readable, _weak(row)
-    )
+    weak = bool(seen_weakness(row, Policy.DEFAULT))
+    return TrialEvidence(Outcome(str(row["outcome"])) in MEASURED, (*proofs(row),), readable, weak)
 
 
-def _weak(row: Row) -> bool:
+def seen_weakness(row: Row, policy: Policy) -> Weakness | None:
+    """Judges the handshake that a trial or an audit saw on the wire."""
     version, cipher, exchange = (
         str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
     )
+    if seen := row.get("weakness_seen"):
+        return next((known for known in Weakness if known == seen), Weakness.UNLISTED_CIPHER)
     in_ssh = version.startswith("SSH") or tunnel_name(row.get("tunnel")).transport == "ssh"
-    return bool(
-        row.get("weakness_seen")
-        or Policy.DEFAULT.version_weakness(version)
-        or (cipher and Policy.DEFAULT.cipher_weakness(cipher, in_ssh))
-        or (exchange and Policy.DEFAULT.exchange_weakness(exchange))
+    return (
+        policy.version_weakness(version)
+        or (policy.cipher_weakness(cipher, in_ssh) if cipher else None)
+        or (policy.exchange_weakness(exchange) if exchange else None)
     )

@@ -81,7 +81,7 @@ def fit(
     log: bool = False,
     confidence: float = 0.95,
 ) -> Model:
-    """Names the terms as the factors were typed."""
+    """Each term is named after its factors as the user typed them."""
     if not 0 < confidence < 1:
         raise InputError(f"--confidence is {confidence:g}; give a fraction, such as 0.95")
     if trials.empty:
@@ -104,56 +104,36 @@ def fit(
         raise InputError(f"--log needs values above zero, and {response} holds {observed.min():g}")
     observed = np.log10(observed) if log else observed
 
-    # Sum-to-zero contrasts are −1 and +1 for two levels.
-    codes = [np.vstack([-np.ones(len(own) - 1), np.eye(len(own) - 1)]) for own in levels.values()]
-    places = [
-        np.array([levels[name].index(cell[name]) for cell in cells.levels])[cells.ids]
-        for name in names
-    ]
-    subsets = [
-        subset for size in range(len(names)) for subset in combinations(range(len(names)), size + 1)
-    ]
-    contrasts = [reduce(_crossed, [codes[i] for i in subset]) for subset in subsets]
-    blocks = [
-        contrast[np.ravel_multi_index([places[i] for i in ids], [len(codes[i]) for i in ids])]
-        for ids, contrast in zip(subsets, contrasts, strict=True)
-    ]
-    result = least_squares(observed, np.hstack([np.ones((len(observed), 1)), *blocks]))
+    # The model has a mean for each cell, and each effect is a contrast of those means.
+    result = least_squares(observed, np.eye(len(cells))[cells.ids])
     sizes = np.bincount(cells.ids).tolist()
     repeated = max(sizes) > 1
+    subsets = [own for size in range(len(names)) for own in combinations(names, size + 1)]
+    contrasts = {subset: _contrast(levels, subset) for subset in subsets}
 
     # Weighting cells equally keeps the shares independent of the factors' order when some
     # cells have fewer repeats. With equal repeats these are the usual sums of squares.
     weight = harmonic_mean(sizes) * len(cells)
-    estimates, squares, start = [], [], 1
-    for contrast in contrasts:
-        picks = np.zeros((len(contrast), len(result.params)))
-        picks[:, start : start + contrast.shape[1]] = contrast
-        start += contrast.shape[1]
-        effects = picks @ result.params
-        bounds = [result.t_test(picks).conf_int(1 - confidence)] if repeated else []
-        estimates.append([Estimate(*row) for row in np.column_stack([effects, *bounds]).tolist()])
-        squares.append(weight * float(np.mean(effects**2)))
+    squares = [weight * float(np.mean((own @ result.params) ** 2)) for own in contrasts.values()]
     squares.append(float(result.ssr) if repeated else 0.0)
-    shares = [100 * each / sum(squares) if np.ptp(observed) else None for each in squares]
-    terms = [
-        Term(
-            ":".join(factors[i] for i in subset),
-            [names[i] for i in subset],
-            share,
-            dict(zip(product(*(levels[names[i]] for i in subset)), own, strict=True)),
-            own[-1] if len(own) == 2 ** len(subset) else None,
-        )
-        for subset, own, share in zip(subsets, estimates, shares, strict=False)
-    ]
+    *shares, error = (100 * own / sum(squares) if np.ptp(observed) else None for own in squares)
+    typed, terms = dict(zip(names, factors, strict=True)), []
+    for (subset, contrast), share in zip(contrasts.items(), shares, strict=True):
+        bounds = [result.t_test(contrast).conf_int(1 - confidence)] if repeated else []
+        rows = np.column_stack([contrast @ result.params, *bounds]).tolist()
+        estimates = [Estimate(*row) for row in rows]
+        by_level = dict(zip(product(*(levels[name] for name in subset)), estimates, strict=True))
+        effect = estimates[-1] if len(estimates) == 2 ** len(subset) else None
+        name = ":".join(typed[factor] for factor in subset)
+        terms.append(Term(name, list(subset), share, by_level, effect))
     others = (name for name in varying(cells.trials) if name != response)
     return Model(
         response=response,
         log=log,
         confidence=confidence,
         levels=levels,
-        grand_mean=float(result.params[0]),
-        terms=[*terms, Term("error", [], shares[-1], {}, None)],
+        grand_mean=float(result.params.mean()),
+        terms=[*terms, Term("error", [], error, {}, None)],
         trials=cells.trials,
         fitted=result.fittedvalues,
         residuals=result.resid,
@@ -165,13 +145,18 @@ def fit(
 
 
 def crossed_factors(trials: pd.DataFrame, candidates: Sequence[str]) -> list[str]:
-    """A key size that only RSA has is part of the algorithm, and no factor of its own."""
+    """Leaves out a factor that some trials lack, such as a key size that only RSA has."""
     complete = [name for name in candidates if None not in levels_of(trials, name)]
     return splitting(trials, [], complete)
 
 
-def _crossed(left: Floats, right: Floats) -> Floats:
-    return np.kron(left, right).astype(float)
+def _contrast(levels: dict[str, list[Scalar]], term: Sequence[str]) -> Floats:
+    """Centres the cell means on each factor of the term, and averages them over the others."""
+    parts = (
+        np.eye(len(own)) - 1 / len(own) if name in term else np.full((1, len(own)), 1 / len(own))
+        for name, own in levels.items()
+    )
+    return np.asarray(reduce(np.kron, parts), float)
 
 
 def _ordered(trials: pd.DataFrame, factor: str) -> list[Scalar]:

@@ -18,12 +18,12 @@ from secmig.analysis.stats.losses import Losses, losses
 from secmig.analysis.stats.noise import CellRatio, Noise, moderated, noise_of
 from secmig.records.columns import Better
 
-#: One gate allows itself this chance of a false alarm. It is below 5% to leave room for noise
+#: The false-alarm rate of one gate. It is below 5% to leave room for noise
 #: that is skewed, or unlike from cell to cell.
 _FALSE_ALARMS = 0.03
 #: An interleaved run is judged again at each look, so each gets only this chance.
 _FALSE_ALARMS_AT_A_LOOK = 0.002
-#: This many repeats measure a noise that is still unknown.
+#: The repeats to ask for while the noise is unknown.
 FIRST_REPEATS = 3
 
 
@@ -44,7 +44,7 @@ class GateTest:
     estimate: Estimate
     noise: Noise | None
     repeats: float
-    #: A mean of zero or less has none, and its estimate only says which way it moved.
+    #: False if a mean is zero or less. The estimate then gives only the direction.
     has_ratio: bool = True
 
     @property
@@ -78,13 +78,13 @@ class GateTest:
 class Ruling:
     tolerance_pct: float
     losses: Losses
-    #: These are the tests of single cells, whatever they showed.
+    #: The tests of single cells, whatever their result.
     tests: list[GateTest]
     regressions: list[GateTest]
-    #: Each test that is undecided has the repeats that would decide it, or null if none would.
+    #: Each undecided test, with the repeats that would decide it, or null if none would.
     undecided: list[tuple[GateTest, int | None]]
     unfinished: bool
-    #: These metrics were asked for, and neither side has them.
+    #: The metrics that were asked for, but that neither side has.
     unmeasured: list[str]
 
     @property
@@ -93,7 +93,7 @@ class Ruling:
 
     @property
     def suspected(self) -> bool:
-        """A level has had trouble that more repeats could still show to be chance."""
+        """Tells whether a level has failures that are not yet statistically significant."""
         return any(loss.suspected for _, loss in self.losses)
 
     @property

@@ -32,9 +32,9 @@ from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
 
 #: A cell fails if the share of its trials that complete falls below this part of the baseline's.
-_KEPT_SHARE = 0.6
-#: An interleaved run repeats a cell until its trouble has less than this chance of being luck.
-_LUCK = 0.02
+_LEAST_COMPLETED_SHARE = 0.6
+#: An interleaved run repeats a cell until Fisher's test of its failures gives a p-value below this.
+_SIGNIFICANCE = 0.02
 
 
 class Lost(StrEnum):
@@ -74,7 +74,7 @@ Losses = dict[tuple[Scalar, Loss], list[Row]]
 
 @dataclass(frozen=True)
 class _Side:
-    """Holds the attempted trials of one cell on one side."""
+    """The attempted trials of one cell on one side."""
 
     outcomes: Counter[str]
     reasons: dict[str, str]
@@ -124,9 +124,9 @@ def losses(trials: pd.DataFrame, contrast: Contrast) -> Losses:
                     row for row in unsupported if all(row[n] in (None, cell[n]) for n in shared)
                 ]
                 lost = chain(_outcomes(ours, theirs, refused, by), _proofs(ours, theirs, cell, by))
-                add(levels[by], cell, _tested(lost, ours, theirs) if repeatable else lost)
+                add(levels[by], cell, _with_fisher_test(lost, ours, theirs) if repeatable else lost)
             if by == "run":
-                add(levels[by], dict.fromkeys(named), _merged(pairing))
+                add(levels[by], dict.fromkeys(named), _merged_factors(pairing))
     return gathered
 
 
@@ -167,14 +167,14 @@ def _outcomes(ours: _Side, theirs: _Side, refused: Sequence[Row], by: str) -> It
         yield Loss(Lost.NO_BASELINE, fails=False)
     elif ours.completed:
         share = ours.completed / (ours.outcomes.total() + len(refused))
-        if share < _KEPT_SHARE * theirs.completed / theirs.outcomes.total():
+        if share < _LEAST_COMPLETED_SHARE * theirs.completed / theirs.outcomes.total():
             yield Loss(Lost.SHARE)
         for name in {*ours.metrics} ^ {*theirs.metrics}:
             lost = name in theirs.metrics
             yield Loss(Lost.METRIC if lost else Lost.NO_BASELINE_METRIC, name, fails=lost)
 
 
-def _tested(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
+def _with_fisher_test(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
     """Blames a level for completing less often only once Fisher's exact test shows it.
 
     It is never blamed for a proof that its baseline failed.
@@ -190,14 +190,14 @@ def _tested(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
                 for side in (ours, theirs)
             ]
             sizes = (ours.outcomes.total(), theirs.outcomes.total())
-            luck = hypergeom.sf(troubles[0] - 1, sum(sizes), sum(troubles), sizes[0])
-            loss = replace(loss, fails=luck < _LUCK, suspected=luck >= _LUCK)
+            p_value = hypergeom.sf(troubles[0] - 1, sum(sizes), sum(troubles), sizes[0])
+            loss = replace(loss, fails=p_value < _SIGNIFICANCE, suspected=p_value >= _SIGNIFICANCE)
         elif loss.what is Lost.BASELINE_FAILED_PROOF:
             loss = replace(loss, fails=False, suspected=True)
         yield loss
 
 
-def _merged(pairing: Pairing) -> Iterator[Loss]:
+def _merged_factors(pairing: Pairing) -> Iterator[Loss]:
     """Pairing leaves out a factor that one run lacks, which can merge the baseline's cells."""
     for name in pairing.determined:
         finer = Cells(pairing.trials, [*pairing.cells.factors, name])

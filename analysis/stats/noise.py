@@ -51,7 +51,7 @@ class Repeats:
 
 @dataclass(frozen=True)
 class CellRatio:
-    #: This is the cell's place in its pairing.
+    #: The cell's index in its pairing.
     cell: int
     level: Repeats
     baseline: Repeats
@@ -120,7 +120,7 @@ def noise_of(cells: Sequence[CellRatio]) -> Noise | None:
 
 
 def moderated(cells: Sequence[CellRatio]) -> list[Noise | None]:
-    """Returns each cell's noise, steadied by the others', and never below what its repeats show."""
+    """Returns each cell's noise, shrunk toward the others', but never below its own."""
     owns = [noise_of([cell]) for cell in cells]
     squares = [
         own.freedom * own.variance / cell.weight if own else 0

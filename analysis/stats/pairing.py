@@ -1,4 +1,4 @@
-"""Finds which trials of one level stand against which trials of the baseline."""
+"""Matches the trials of one level with those of the baseline, cell by cell."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from secmig.records.factors import Scalar
 class Pairing:
     #: The trials of both sides share a cell when they agree in every other factor.
     cells: Cells
-    #: These trials are the level's, and the rest are the baseline's.
+    #: True for the level's trials, and false for the baseline's.
     ours: Flags
-    #: These factors differ between the sides because the level does, and so were not matched.
+    #: The factors that follow from the level, and so were left out of the match.
     determined: list[str]
 
     @property
@@ -76,7 +76,7 @@ def _shared(cells: Cells, ours: Flags) -> Flags:
 
 def _one_sided(factor: str, conditions: Cells, ours: Flags) -> Flags:
     if factor == "postcopy_preempt":
-        # libvirt always preempts, so it stands against whichever setting the other side ran.
+        # libvirt always preempts, so it is paired with whichever setting the other side ran.
         finer = Cells(conditions.trials, [*conditions.factors, factor])
         differs = ~conditions.any(_shared(finer, ours)[finer.ids])
     else:
@@ -89,9 +89,9 @@ def _determined(factor: str, by: str, ours: set[Scalar], theirs: set[Scalar]) ->
     if ours & theirs or not ours or not theirs:
         return False
     if factor == "disk_tunnel":
-        # A move with a disk stands against one without only when the disk is compared.
+        # A migration with a disk pairs with one without only when the disk is compared.
         return by == "disk_bytes" and {None} in (ours, theirs)
     if factor in describe(by).determines or {None} in (ours, theirs):
         return True
-    # Nothing is known of the user's own columns but the data.
+    # For the user's own columns, only the data can show it.
     return len(ours) == len(theirs) == 1 and not (factor in FACTORS and by in FACTORS)

@@ -37,7 +37,7 @@ from secmig.analysis.stats.claims import (
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.levels import DOWNTIME, RATE, TIME, UNLIMITED, WRITE_RATE
 from secmig.analysis.stats.pairing import pair
-from secmig.analysis.stats.ratios import between
+from secmig.analysis.stats.ratios import ratio
 from secmig.records.errors import InputError
 from secmig.records.factors import Scalar
 from secmig.records.tunnel import tunnel_name
@@ -55,7 +55,7 @@ _PLOTTED_HIGHER, _PLOTTED_LOWER = Effect(1.1, math.inf), Effect(1 / 1.1, 0)
 
 
 def _estimate(ours: pd.DataFrame, theirs: pd.DataFrame, by: str, metric: str) -> Estimate | None:
-    return repeated(between(ours, theirs, by, metric))
+    return repeated(ratio(pair(ours, theirs, by), metric))
 
 
 def _ratio(published: Effect | Within, by: str, level: Scalar, *baselines: Scalar) -> _Measure:
@@ -85,7 +85,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 
 
 def _convergence(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """The paper gives no write rate. Any rate can bear it out, and only full speed refute it."""
+    """The paper gives no write rate. Any rate can confirm it, and only full speed refute it."""
     trials = trials[numbers(trials, "working_set_bytes").to_numpy() >= 128 * MIB]
     pairing = pair(where(trials, tunnel=_DES), where(trials, tunnel=_AES), "tunnel")
     cells, des, both = pairing.cells, pairing.ours, pairing.trials
@@ -252,9 +252,9 @@ def _cipher_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 
 
 def _against_kvm(
-    name: str, level: str, metric: str, ratio: float, **about: Sequence[Scalar]
+    name: str, level: str, metric: str, published: float, **about: Sequence[Scalar]
 ) -> Claim:
-    measure = _ratio(Effect(ratio), "hypervisor", level, "kvm")
+    measure = _ratio(Effect(published), "hypervisor", level, "kvm")
     return Claim(name, measure, metric, about | {"hypervisor": [level, "kvm"]})
 
 

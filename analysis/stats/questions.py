@@ -54,7 +54,7 @@ class Answer(StrEnum):
 
 @dataclass(frozen=True)
 class CellQuestion:
-    """Asks for one figure of one cell: its ratio to its baseline, or else its own mean."""
+    """One figure to decide for one cell: its ratio to its baseline, or else its own mean."""
 
     cell: Row
     metric: str
@@ -63,7 +63,7 @@ class CellQuestion:
     baseline: pd.DataFrame
     estimate: Estimate | None
     answer: Answer
-    #: About this many more repeats would decide it.
+    #: The estimated number of further repeats that would decide it.
     more_repeats: int
     #: The trials or pairs on which the estimate rests.
     repeats: int
@@ -74,17 +74,17 @@ class CellQuestion:
 
 @dataclass(frozen=True)
 class Standing:
-    """Holds all that a run has asked, and how far it has come."""
+    """A run's questions, and the state of its gate."""
 
     costs: Sequence[CellQuestion] = ()
     gated: Sequence[CellQuestion] = ()
-    #: These are null without a gate, and until its baseline has run.
+    #: Null without a gate, and until its baseline has run.
     contrast: Contrast | None = None
     ruling: gate.Ruling | None = None
 
     @property
     def open(self) -> list[CellQuestion]:
-        """A gate that has failed leaves nothing worth repeating."""
+        """Returns the questions that need more repeats. None do once the gate has failed."""
         if self.ruling and (self.ruling.lost or any(map(_at_look, self.ruling.regressions))):
             return []
         return [asked for asked in (*self.costs, *self.gated) if asked.answer is Answer.OPEN]

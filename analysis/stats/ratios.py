@@ -18,7 +18,7 @@ from secmig.analysis.stats.cells import (
 )
 from secmig.analysis.stats.intervals import Estimate, geometric_mean, pearson
 from secmig.analysis.stats.noise import CellRatio, Repeats, noise_of
-from secmig.analysis.stats.pairing import Pairing, pair
+from secmig.analysis.stats.pairing import Pairing
 from secmig.records.trial import Outcome
 
 
@@ -26,18 +26,18 @@ from secmig.records.trial import Outcome
 class Ratio:
     pairing: Pairing
     metric: str
-    #: These cells completed on both sides.
+    #: The cells that completed on both sides.
     cells: list[CellRatio]
-    #: The level's and the baseline's values are the cells' means or, of one cell, its repeats.
+    #: Each side's cell means or, if there is only one cell, its repeats.
     ours: Floats
     theirs: Floats
-    #: It is false where the repeats of one cell are two groups, with no numbers in common.
+    #: False if there is one cell, and its two sides do not have the same repeat numbers.
     paired: bool
-    #: This is the geometric mean of level ÷ baseline, where both are above zero.
+    #: The geometric mean of level ÷ baseline, where both are above zero.
     estimate: Estimate | None
-    #: The interval comes from the noise between repeats, and not from the spread between cells.
+    #: Whether the interval comes from the noise between repeats, or only from the cells' spread.
     noise_known: bool
-    #: These completed trials, of either side, are in no shared cell.
+    #: The number of completed trials, of either side, that are in no shared cell.
     unpaired: int
 
     @property
@@ -61,24 +61,24 @@ class Ratio:
 
     @property
     def span(self) -> tuple[float, float] | None:
-        """Gives the lowest and the highest ratio of any cell."""
+        """Returns the lowest and the highest ratio of any cell."""
         ratios = [cell.value for cell in self.cells if cell.positive]
         return (min(ratios), max(ratios)) if ratios else None
 
     @property
     def stopped_values(self) -> Floats:
-        """Gives the lower bounds that the level's stopped trials reached."""
+        """Returns the lower bounds that the level's stopped trials reached."""
         bounds = values(self.pairing.trials, self.metric, STOPPED if self.metric in BOUNDED else ())
         return np.where(self.pairing.ours, bounds, np.nan)
 
     @property
     def stopped_at_least(self) -> float | None:
-        """Gives a lower bound on the ratio of the level's stopped trials."""
+        """Returns a lower bound on the ratio of the level's stopped trials."""
         return self._over_baseline(self.stopped_values)
 
     @property
     def at_least(self) -> float | None:
-        """Gives a lower bound on the ratio of all trials, if some of the level's were stopped."""
+        """Returns a lower bound on the ratio of all trials, if some of the level's were stopped."""
         trials, cells, ours = self.pairing.trials, self.pairing.cells, self.pairing.ours
         # A baseline that was stopped too could have taken any time.
         bounded = (cells.count(ended(trials, STOPPED) & ~ours) == 0)[cells.ids]
@@ -167,8 +167,3 @@ def _paired(pairing: Pairing, completed: Floats, rounds: bool) -> tuple[Floats, 
     above, below = (repeats.mean(np.where(side, positive, np.nan)) for side in (ours, ~ours))
     logs = np.where(ours & known, np.log(above / below)[repeats.ids], np.nan)
     return np.where(paired & ~partnered, np.nan, completed), logs
-
-
-def between(level: pd.DataFrame, baseline: pd.DataFrame, by: str, metric: str) -> Ratio:
-    """Returns the ratio of two sets of trials that differ in the factor `by`."""
-    return ratio(pair(level, baseline, by), metric)

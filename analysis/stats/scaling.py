@@ -1,4 +1,4 @@
-"""Finds what doubling a numeric factor does to a metric, with the other factors held still."""
+"""Finds what doubling a numeric factor does to a metric, with the other factors held constant."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from secmig.analysis.stats.intervals import CONFIDENCE, Estimate
 def doubling(
     trials: pd.DataFrame, metric: str, factors: Sequence[str], held: Sequence[str]
 ) -> dict[str, Estimate]:
-    """Returns the multiplier for each of `factors` that the data can tell from the rest.
+    """Returns the multiplier for each of `factors` that is not confounded with the others.
 
     It is a log-log regression over cell means, because published experiments rarely change one
     factor at a time. Each combination of the `held` factors has its own intercept.
@@ -31,7 +31,7 @@ def doubling(
     design = np.column_stack([*logs, intercepts])
     rank = np.linalg.matrix_rank(design)
     with warnings.catch_warnings():
-        # Factors that move together are told by the rank, below.
+        # Collinear factors are found by the rank, below.
         warnings.filterwarnings("ignore", "The design matrix is rank-deficient")
         result = least_squares(np.log2(cells.mean(values(trials, metric))), design)
     repeated = np.median(np.bincount(cells.ids)) > 1

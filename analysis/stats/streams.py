@@ -1,4 +1,4 @@
-"""Finds where more channels stop helping, and what became of streams that changed their key."""
+"""Finds where more channels stop helping, and whether long TLS streams survived rekeying."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from secmig.analysis.load.frames import Row
-from secmig.analysis.stats.bottleneck import carrying
+from secmig.analysis.stats.bottleneck import page_channels
 from secmig.analysis.stats.cells import ATTEMPTED, Cells, flagged, holds, values
 from secmig.analysis.stats.levels import RATE
 from secmig.records.qemu_limits import REKEY_BYTES
@@ -15,19 +15,19 @@ from secmig.records.tunnel import tunnel_name
 
 #: More channels help only if they add more than this share to the rate.
 GAIN = 0.1
-#: The last count of bytes before a crash can be this far from the change of key.
+#: The last byte count before a crash can be this share short of the rekeying point.
 _NEAR = 0.05
 
 
 @dataclass(frozen=True)
 class Knee:
-    """Holds the fewest channels that no more channels improve on."""
+    """The number of channels beyond which the rate stops rising."""
 
     channels: int
     rate_mbit_s: float
     #: No more channels were tried, so the rate may still be rising.
     last: bool
-    #: Noise alone could move the point, or is unknown.
+    #: The noise is unknown, or large enough to move the knee.
     uncertain: bool
 
 
@@ -52,10 +52,11 @@ def knee(trials: pd.DataFrame) -> Knee | None:
 
 
 def long_streams(trials: pd.DataFrame) -> pd.DataFrame:
-    """Returns the trials that were to outlast GnuTLS's key, each with its `fate`."""
-    applies = holds(trials, ["tunnel", "cipher_seen", "compression", "mode"], _changes_key)
+    """Returns the trials that were long enough for GnuTLS to rekey, each with its `fate`."""
+    applies = holds(trials, ["tunnel", "cipher_seen", "compression", "mode"], _rekeys)
     planned, sent = (
-        values(trials, name, ATTEMPTED) / carrying(trials) for name in ("size_bytes", "bytes_sent")
+        values(trials, name, ATTEMPTED) / page_channels(trials)
+        for name in ("size_bytes", "bytes_sent")
     )
     failed = flagged(trials, "outcome", "failed")
     fates = {
@@ -69,7 +70,7 @@ def long_streams(trials: pd.DataFrame) -> pd.DataFrame:
     return trials.assign(fate=fate, sent_on_a_channel_bytes=sent)[long]
 
 
-def _changes_key(cell: Row) -> bool:
+def _rekeys(cell: Row) -> bool:
     """Compression packs many pages into a record, but post-copy's pages are not compressed."""
     tunnel = tunnel_name(cell["tunnel"])
     uncompressed = cell["compression"] in (None, "none") or cell["mode"] == "postcopy"

@@ -1,4 +1,4 @@
-"""Finds what a reader must know before believing a set of figures."""
+"""Finds the caveats of a set of results: noise, emulation, load, and unlike machines."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
