@@ -92,8 +92,8 @@ def _qualifications(plan: DrainPlan) -> Iterator[str]:
     if unread := plan.vm_list.not_understood:
         yield f"The list's {listing(map(repr, unread))} was not understood, and could matter."
     if plan.hosts_with_unlisted:
-        names = listing(plan.unlisted_unfinished, 3)
-        yield f"The list lacks {names}, whose last migration did not finish."
+        missing = listing(plan.unlisted_unfinished, 3)
+        yield f"The list lacks {missing}, whose last migration did not finish."
     if plan.audit_failed:
         yield "The latest audit found plaintext or weak encryption."
     if chosen and (failed := plan.tunnels[chosen.fit.configuration.tunnel].unexplained_failures()):

@@ -97,4 +97,5 @@ def note(name: str, value: Value, meaning: str, join: Join | None = None, **fiel
 def _column(name: str, **fields: Any) -> Column:
     unit = unit_in(name)
     heading = name.removesuffix(f"_{unit}" if unit else "").replace("_", " ").capitalize()
-    return Column(name, **{"unit": unit, "heading": heading, "better": Better.NEITHER} | fields)
+    fields = {"unit": unit, "heading": heading, "better": Better.NEITHER} | fields
+    return Column(name, **fields)
