@@ -92,7 +92,21 @@ class ReadyMove:
     def conclude(self, run: CommandRun) -> ObservedMove:
         """Locates the VM, checks its files, and ends the captures."""
         with self._interruptible():
-            return self._conclude(run)
+            after = self.watcher.locate()
+            answers = self.vm.answers_after(run.ended_at, 0)
+            round_trip_ms = self.vm.longest_wait_ms(run.started_at) if answers else None
+
+            def check(files: Sequence[PlantedFile]) -> dict[str, bool | None]:
+                return {file.place: file.is_intact(self.vm) if answers else None for file in files}
+
+            # Reading the markers makes post-copy fetch them while the captures still run.
+            moved = [file for file in self.files if file.place == MEMORY or self.site.disk]
+            intact = check(moved)
+            traffic = self.watcher.finish()
+            intact |= check([file for file in self.files if file not in moved])
+        least_bytes = dict.fromkeys((file.place for file in moved), PLANTED_BYTES)
+        observation = MoveObservation(traffic, least_bytes, after.vm_on, run.exit_status, intact)
+        return ObservedMove(observation, run, self.before, after.sighting, round_trip_ms)
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:
@@ -107,23 +121,6 @@ class ReadyMove:
                 *(self.site.vm_name, seen.host, seen.at),
             )
             raise
-
-    def _conclude(self, run: CommandRun) -> ObservedMove:
-        after = self.watcher.locate()
-        answers = self.vm.answers_after(run.ended_at, 0)
-        round_trip_ms = self.vm.longest_wait_ms(run.started_at) if answers else None
-
-        def check(files: Sequence[PlantedFile]) -> dict[str, bool | None]:
-            return {file.place: file.is_intact(self.vm) if answers else None for file in files}
-
-        # Reading the markers makes post-copy fetch them while the captures still run.
-        moved = [file for file in self.files if file.place == MEMORY or self.site.disk]
-        intact = check(moved)
-        traffic = self.watcher.finish()
-        intact |= check([file for file in self.files if file not in moved])
-        least_bytes = dict.fromkeys((file.place for file in moved), PLANTED_BYTES)
-        observation = MoveObservation(traffic, least_bytes, after.vm_on, run.exit_status, intact)
-        return ObservedMove(observation, run, self.before, after.sighting, round_trip_ms)
 
 
 @contextmanager

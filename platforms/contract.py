@@ -1,10 +1,11 @@
 """What every platform declares. A new platform is one package, and one line in `table.py`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from secmig.platforms.logs import LogReader
-from secmig.platforms.reading.settings import SettingsReader
+from secmig.platforms.reading.host import HostReader
+from secmig.platforms.reading.settings import HostSettings
 from secmig.platforms.switchover import MigrationSettings, SwitchoverRules
 
 
@@ -28,13 +29,14 @@ class Abilities:
     postcopy: str | None = None
 
 
-class Platform(SettingsReader, Protocol):
+@dataclass(frozen=True)
+class Platform:
     """Its package also holds `move.txt`, the template that prints `MigrationSettings`."""
 
     name: str
     abilities: Abilities
-
-    def switchover(self, settings: MigrationSettings) -> SwitchoverRules:
-        """Returns the rules by which a migration ends, once `move.txt` has been followed."""
-
-    def log_reader(self) -> LogReader: ...
+    #: Returns None if the host does not run this platform.
+    read_settings: Callable[[HostReader], HostSettings | None]
+    log_reader: Callable[[], LogReader]
+    #: Returns the rules by which a migration ends, once `move.txt` has been followed.
+    switchover: Callable[[MigrationSettings], SwitchoverRules] = SwitchoverRules.of_qemu

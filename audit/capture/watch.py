@@ -1,28 +1,30 @@
 """Starts a capture on a host, and reads what it saw."""
 
+import io
 import json
 import queue
 import re
 import time
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
-from secmig.audit.capture.archive import archive
 from secmig.audit.capture.program.links import LIST_LINKS, Link, LinkRole, parse_links
 from secmig.audit.capture.program.sources import tcpdump_command
 from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.hosts.host import Host
 from secmig.hosts.process import Process
-from secmig.hosts.templates import script
 from secmig.records.errors import CommandError, SecmigError
 
-_FACTS = Path(__file__).parent / "facts.sh"
 #: A capture that lags answers only when it has worked through its queue.
 REPLY_TIMEOUT_S = 900
+# dpkt's own __init__ imports some seventy protocols, which would take a host most of a second.
+_DPKT_MODULES = ("compat", "dns", "dpkt", "ssl", "ssl_ciphersuites", "utils")
 
 
 class CaptureError(SecmigError):
@@ -149,24 +151,31 @@ def handshake(host: Host, port: int) -> Iterator[Callable[[], Stream | None]]:
 
 def sudo_rule(host: Host) -> str:
     """Gives the line of sudoers that lets the user who is logged in to this host capture."""
-    facts = _facts(host)
-    user = re.sub(r"([\\,:=!() ])", r"\\\1", facts["user"])
-    command = tcpdump_command(facts["tcpdump"] or "/usr/bin/tcpdump", user)
+    user = re.sub(r"([\\,:=!() ])", r"\\\1", host.run(["id", "-un"]))
+    command = tcpdump_command(host.find("tcpdump") or "/usr/bin/tcpdump", user)
     return f"{user} ALL=(root) NOPASSWD: {' '.join(command)}"
 
 
 @contextmanager
 def _capture(host: Host, settings: Mapping[str, object]) -> Iterator[Capture]:
-    facts = _facts(host)
-    if not facts["python"]:
+    if not (python := host.find("python3")):
         raise CaptureError(f"{host.name} has no python3: install version 3.9 or later there")
-    program = archive({**settings, "tcpdump": facts["tcpdump"]})
-    with host.workspace({"capture.zip": program}) as folder:
-        capture = Capture(host, [facts["python"], "-I", "-S", "-B", str(folder / "capture.zip")])
+    with host.workspace({"capture.zip": _archive(settings)}) as folder:
+        capture = Capture(host, [python, "-I", "-S", "-B", str(folder / "capture.zip")])
         with capture.process:
             capture.await_reply("watching")
             yield capture
 
 
-def _facts(host: Host) -> dict[str, str]:
-    return dict(line.split("=", 1) for line in host.lines(script(_FACTS)) if "=" in line)
+def _archive(settings: Mapping[str, object]) -> bytes:
+    """Zips the program with its settings, so that no marker shows in an argument list or a log."""
+    content = io.BytesIO()
+    dpkt = distribution("dpkt")
+    with zipfile.ZipFile(content, "w") as files:
+        files.writestr("__main__.py", f"from program.main import main\nmain({dict(settings)!a})\n")
+        for path in Path(__file__).parent.glob("program/*.py"):
+            files.writestr(f"program/{path.name}", path.read_bytes())
+        files.writestr("dpkt/__init__.py", "")
+        for name in (f"dpkt/{module}.py" for module in _DPKT_MODULES):
+            files.writestr(name, dpkt.locate_file(name).read_text())
+    return content.getvalue()

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
+from cryptography.hazmat.primitives.hashes import SHA256
+
 from secmig.audit.check import pem
 from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsIdentity, TlsSide
 from secmig.records.check import CertificateRecord, Rule, RuleStatus
@@ -22,8 +24,8 @@ def note_validity(settings: HostSettings, endpoint: TlsEndpoint, now: datetime) 
         return
     for role, side in endpoint.sides.items():
         if side.refusal:
-            facts = {"program": endpoint.program, "user": endpoint.user, "reason": side.refusal}
-            settings.note(_RULE, RuleStatus.FAIL, "refused", **facts)
+            facts = {"program": endpoint.program, "user": endpoint.accounts[0]}
+            settings.note(_RULE, RuleStatus.FAIL, "refused", reason=side.refusal, **facts)
         _note_strength_and_expiry(settings, side.authority_path, side.authorities, side, now)
         for identity in side.identities:
             _note_strength_and_expiry(settings, identity.path, identity.chain, side, now)
@@ -109,7 +111,7 @@ def inventory(endpoint: TlsEndpoint) -> Iterator[CertificateRecord]:
                 key=pem.key_name(certificate),
                 not_before=certificate.not_valid_before_utc,
                 not_after=certificate.not_valid_after_utc,
-                sha256=pem.fingerprint(certificate),
+                sha256=certificate.fingerprint(SHA256()).hex(),
             )
 
 

@@ -1,7 +1,5 @@
 """Judges what a host can negotiate by the cipher policy."""
 
-from collections import defaultdict
-
 from secmig.platforms.reading.settings import HostSettings
 from secmig.records.check import CipherOffer, Rule, RuleStatus
 from secmig.records.policy import Policy, Weakness
@@ -23,11 +21,7 @@ def forbidden(offer: CipherOffer, policy: Policy) -> dict[Weakness, list[str]]:
     judged += [(name, policy.cipher_weakness(name, in_ssh)) for name in offer.ciphers]
     judged += [(name, policy.exchange_weakness(name)) for name in offer.key_exchanges]
     judged += [(name, policy.mac_weakness(name)) for name in offer.macs]
-    names = defaultdict(list)
-    for name, weakness in judged:
-        if weakness:
-            names[weakness].append(name)
-    return dict(names)
+    return {kind: [name for name, own in judged if own is kind] for _, kind in judged if kind}
 
 
 def note_policy(settings: HostSettings, policy: Policy) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 from importlib.metadata import version
@@ -14,11 +14,12 @@ from cryptography.exceptions import UnsupportedAlgorithm
 
 from secmig.audit.check import certificates, ciphers, logins, peers, wording
 from secmig.audit.check.targets import CheckTarget, host_name
-from secmig.hosts.ssh_shell import HostLostError, connected
+from secmig.hosts.profiles import SshProfile
+from secmig.hosts.ssh import LOGIN_FIX, HostLostError, shell_session
 from secmig.platforms.reading.host import HostReader
 from secmig.platforms.reading.settings import HostSettings
 from secmig.platforms.table import READERS
-from secmig.records.check import CertificateRecord, CheckRecord, HostCheck, Rule
+from secmig.records.check import CheckRecord, HostCheck, Rule
 from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
 
@@ -44,36 +45,25 @@ class CheckRequest:
     timeout_s: float
 
 
-@dataclass
-class _HostReading:
-    platform: str | None = None
-    settings: HostSettings = field(default_factory=HostSettings)
-    certificates: list[CertificateRecord] = field(default_factory=list)
-    #: The login, if it is still open for the questions about peers.
-    host: HostReader | None = None
-
-
 def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool]:
     """Also returns whether every rule that is due at this stage of the rollout is met."""
-    now = datetime.now(UTC).replace(microsecond=0)
+    now, targets = datetime.now(UTC).replace(microsecond=0), request.targets
     with ExitStack() as kept_open, ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
-        results = pool.map(partial(_read, request, kept_open), request.targets)
-        readings = dict(zip((each.destination for each in request.targets), results, strict=True))
-        fleet = {name: reading.settings for name, reading in readings.items()}
-        ask = partial(_ask_about_peers, request, fleet)
-        list(pool.map(ask, request.targets, (reading.host for reading in readings.values())))
-    for target in request.targets:
-        _judge(readings[target.destination], target, request.policy)
+        read, sessions = zip(*pool.map(partial(_read, request, kept_open), targets), strict=True)
+        fleet = dict(zip((target.destination for target in targets), read, strict=True))
+        list(pool.map(partial(_ask_about_peers, request, fleet), targets, sessions))
+    for target in targets:
+        _judge(fleet[target.destination], target, request.policy)
     peers.note_pairs(fleet)
     hosts = [
         HostCheck(
             host=name,
-            platform=reading.platform,
-            observations=list(dict.fromkeys(map(wording.finding, reading.settings.observations))),
-            certificates=reading.certificates,
-            ciphers=ciphers.offers(reading.settings),
+            platform=settings.platform,
+            observations=list(dict.fromkeys(map(wording.finding, settings.observations))),
+            certificates=settings.certificates,
+            ciphers=ciphers.offers(settings),
         )
-        for name, reading in readings.items()
+        for name, settings in fleet.items()
     ]
     record = CheckRecord(
         started=now,
@@ -98,7 +88,7 @@ def _guarded(settings: HostSettings, *rules: Rule) -> Iterator[None]:
         with settings.reading(*rules):
             yield
     except HostLostError as error:
-        settings.cannot_tell(rules, "lost", error=str(error))
+        settings.cannot_tell(rules, "lost", error=str(error), login_fix=LOGIN_FIX.format("HOST"))
     except _GARBLED as error:
         settings.cannot_tell(rules, "garbled", error=repr(error))
 
@@ -106,22 +96,28 @@ def _guarded(settings: HostSettings, *rules: Rule) -> Iterator[None]:
 @contextmanager
 def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReader]:
     others = [host_name(other.destination) for other in request.targets if other != target]
-    with connected(target.destination, request.ssh_config, request.timeout_s) as session:
+    with shell_session(
+        SshProfile(target.destination, request.ssh_config), request.timeout_s
+    ) as session:
         yield HostReader(session, others)
 
 
-def _read(request: CheckRequest, kept_open: ExitStack, target: CheckTarget) -> _HostReading:
-    failed = _HostReading()
-    with _guarded(failed.settings, *Rule), ExitStack() as login:
+def _read(
+    request: CheckRequest, kept_open: ExitStack, target: CheckTarget
+) -> tuple[HostSettings, HostReader | None]:
+    """Also returns the login, which stays open for the second round unless the fleet is large."""
+    failed = HostSettings()
+    with _guarded(failed, *Rule), ExitStack() as login:
         host = login.enter_context(_logged_in(request, target))
-        for reader in READERS:
-            if settings := reader.read_settings(host):
+        for platform, read_settings in READERS:
+            if settings := read_settings(host):
+                settings.platform = platform
                 if len(request.targets) > HOSTS_AT_ONCE:
-                    return _HostReading(reader.name, settings)
+                    return settings, None
                 kept_open.push(login.pop_all())
-                return _HostReading(reader.name, settings, host=host)
-        failed.settings.cannot_tell(Rule, "no-platform")
-    return failed
+                return settings, host
+        failed.cannot_tell(Rule, "no-platform")
+    return failed, None
 
 
 def _ask_about_peers(
@@ -138,14 +134,13 @@ def _ask_about_peers(
             peers.ask(host, fleet, target.destination, target.address)
 
 
-def _judge(reading: _HostReading, target: CheckTarget, policy: Policy) -> None:
-    settings = reading.settings
+def _judge(settings: HostSettings, target: CheckTarget, policy: Policy) -> None:
     with _guarded(settings, *Rule):
         for endpoint in settings.tls:
             certificates.note_validity(settings, endpoint, datetime.now(UTC))
             certificates.note_authorities(settings, endpoint)
             peers.note_name(settings, endpoint, target.address)
-            reading.certificates += certificates.inventory(endpoint)
+            settings.certificates += certificates.inventory(endpoint)
         if settings.ssh:
             logins.note_passwords(settings, settings.ssh)
         ciphers.note_policy(settings, policy)

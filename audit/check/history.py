@@ -42,8 +42,9 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
             history[host_identity(host.host)].append(host)
         if all(_is_enough(history[name], host) for name, host in current.items()):
             break
+    record = record.model_copy(update={"skipped": list(map(printable, skipped))})
     if not newest:
-        return record.model_copy(update={"skipped": list(map(printable, skipped))})
+        return record
     hosts, changes = [], []
     for host in record.hosts:
         earlier = history[host_identity(host.host)]
@@ -51,8 +52,7 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
         changes += _changes(host, earlier)
     gone = (host.host for host in newest.hosts if host_identity(host.host) not in current)
     changes += [_change(name, "host", ["checked"], []) for name in gone]
-    update = {"hosts": hosts, "changes": changes, "since": newest.started}
-    return record.model_copy(update={**update, "skipped": list(map(printable, skipped))})
+    return record.model_copy(update={"hosts": hosts, "changes": changes, "since": newest.started})
 
 
 def _usable(files: Sequence[Path], now: CheckRecord, skipped: list[str]) -> Iterator[CheckRecord]:

@@ -44,10 +44,6 @@ def public_names() -> frozenset[x509.Name]:
     return frozenset(authority.subject for authority in certificates(text))
 
 
-def fingerprint(certificate: x509.Certificate) -> str:
-    return certificate.fingerprint(hashes.SHA256()).hex()
-
-
 def names(certificate: x509.Certificate) -> list[str]:
     if other := _extension(certificate, x509.SubjectAlternativeName):
         addresses = map(str, other.get_values_for_type(x509.IPAddress))

@@ -5,7 +5,7 @@ import re
 from secmig.platforms.libvirt.conf import LibvirtConf
 from secmig.platforms.reading import tls
 from secmig.platforms.reading.host import Account, HostReader, UnreadableError
-from secmig.platforms.reading.settings import HostSettings, TlsEndpoint
+from secmig.platforms.reading.settings import HostSettings, TlsEndpoint, TlsSide
 from secmig.records.check import Rule
 
 QEMU, DAEMON = "QEMU", "libvirt"
@@ -45,17 +45,14 @@ def read_qemu(
     folder, account, numbering = qemu_folder(host, conf), _qemu_account(host, conf), None
     with settings.reading(*_RULES):
         numbering = "-{}" if version_of(host, "qemu-io") >= _QEMU_NUMBERS_SINCE else None
-
-    def files(role: str) -> tls.TlsFiles:
+    sides = {}
+    for role in ("server", "client"):
         pair = f"{folder}/{role}-cert.pem", f"{folder}/{role}-key.pem"
-        pairs = tls.pairs_in_use(host, *pair, numbering)
-        return tls.TlsFiles(f"{folder}/ca-cert.pem", f"{folder}/ca-crl.pem", pairs)
-
-    accounts = (account.name, *_QEMU_ACCOUNTS)
-    options = tls.TlsOptions(QEMU, accounts, files("server"), files("client"), verifies, priority)
-    endpoint = tls.read(host, settings, options)
+        identities = tls.identities(host, *pair, numbering)
+        sides[role] = TlsSide(f"{folder}/ca-cert.pem", f"{folder}/ca-crl.pem", identities)
+    endpoint = TlsEndpoint(QEMU, [account.name, *_QEMU_ACCOUNTS], sides, verifies, priority)
     has_secret = conf.first_set("migrate_tls_x509_secret_uuid", "default_tls_x509_secret_uuid")
-    for role, side in endpoint.sides.items():
+    for role, side in tls.read(host, settings, endpoint).items():
         with settings.reading(*_RULES):
             key = side.identities[0].key_path
             if has_secret and host.lines(key, "^(-----BEGIN |Proc-Type: 4,)ENCRYPTED"):
@@ -103,9 +100,7 @@ def _qemu_refusal(
     return str(reasons[-1])
 
 
-def daemon_options(
-    host: HostReader, daemon: str, conf: LibvirtConf, verifies: bool
-) -> tls.TlsOptions:
+def daemon_tls(host: HostReader, daemon: str, conf: LibvirtConf, verifies: bool) -> TlsEndpoint:
     numbering = "{}" if version_of(host, daemon) >= _LIBVIRT_NUMBERS_SINCE else None
     usual = {
         role: (f"/etc/pki/libvirt/{role}cert.pem", f"/etc/pki/libvirt/private/{role}key.pem")
@@ -114,29 +109,27 @@ def daemon_options(
     certificate, key = conf.text("cert_file"), conf.text("key_file")
     pair = certificate or usual["server"][0], key or usual["server"][1]
     authority, revocations = "/etc/pki/CA/cacert.pem", "/etc/pki/CA/cacrl.pem"
-    server = tls.TlsFiles(
+    server = TlsSide(
         conf.text("ca_file") or authority,
         conf.text("crl_file") or revocations,
-        tls.pairs_in_use(host, *pair, None if certificate else numbering),
+        tls.identities(host, *pair, None if certificate else numbering),
     )
     # The daemon's settings do not apply when it dials another host.
-    client_pairs = tls.pairs_in_use(host, *usual["client"], numbering)
-    client = tls.TlsFiles(authority, revocations, client_pairs)
+    client = TlsSide(authority, revocations, tls.identities(host, *usual["client"], numbering))
     priority, subjects = conf.text("tls_priority"), conf.texts("tls_allowed_dn_list")
-    return tls.TlsOptions(DAEMON, ["root"], server, client, verifies, priority, subjects)
+    sides = {"server": server, "client": client}
+    return TlsEndpoint(DAEMON, ["root"], sides, verifies, priority, subjects)
 
 
-def read_daemon(host: HostReader, settings: HostSettings, options: tls.TlsOptions) -> TlsEndpoint:
+def read_daemon(host: HostReader, settings: HostSettings, endpoint: TlsEndpoint) -> None:
     """Only a start would make the daemon load its own certificate, so `openssl` checks the keys."""
-    endpoint = tls.read(host, settings, options)
-    for role, side in endpoint.sides.items():
+    for role, side in tls.read(host, settings, endpoint).items():
         with settings.reading(*_RULES):
             for identity in side.identities:
                 identity.public_key = tls.public_key(host, identity.key_path) or ""
             if role == "client":
                 side.refusal = _client_refusal(host)
                 side.is_loaded = not side.refusal
-    return endpoint
 
 
 def _client_refusal(host: HostReader) -> str | None:

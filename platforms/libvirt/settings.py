@@ -164,12 +164,12 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
         ports.add(_note_tcp(host, settings, daemon, conf))
     if "tls" in kinds:
         ports.add(ControlPort.TLS)
-        verifies = _note_tls(settings, daemon, conf)
-        options = credentials.daemon_options(host, daemon, conf, verifies)
-        endpoint = credentials.read_daemon(host, settings, options)
+        endpoint = credentials.daemon_tls(host, daemon, conf, _note_tls(settings, daemon, conf))
+        credentials.read_daemon(host, settings, endpoint)
         # QEMU reads its certificates for each migration, but the daemon reads its own only once.
-        loaded += [options.server.authority, options.server.revocations, *endpoint.policy_files]
-        loaded += [path for pair in options.server.pairs for path in pair]
+        server = endpoint.sides["server"]
+        loaded += [server.authority_path, server.revocations_path, *endpoint.policy_files]
+        loaded += [path for pair in server.identities for path in (pair.path, pair.key_path)]
     _note_loaded(host, settings, daemon, loaded, (Rule.CONTROL_CHANNEL,))
     return ports
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-from secmig.hosts.ssh_shell import ShellReply, ShellSession
+from secmig.hosts.ssh import ShellReply, ShellSession
 from secmig.hosts.templates import script
 from secmig.records.errors import SecmigError
 

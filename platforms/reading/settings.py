@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Protocol
 
-from secmig.platforms.reading.host import HostReader, UnreadableError
-from secmig.records.check import CipherOffer, Rule, RuleStatus
+from secmig.platforms.reading.host import UnreadableError
+from secmig.records.check import CertificateRecord, CipherOffer, Rule, RuleStatus
 from secmig.records.rollout import RolloutStage
 
 
@@ -24,9 +23,9 @@ class Observation:
 @dataclass
 class TlsIdentity:
     path: str
-    #: The certificate and any intermediates as PEM, or None if the file is missing.
-    chain: str | None
     key_path: str
+    #: The certificate and any intermediates as PEM, or None if the file is missing.
+    chain: str | None = None
     #: The key's public half as PEM. Empty if the key is unusable, and None if it was not derived.
     public_key: str | None = None
 
@@ -46,9 +45,10 @@ class TlsSide:
     """What a program shows and trusts as a server, or as a client."""
 
     authority_path: str
-    authorities: str | None
-    revocations: str | None
+    revocations_path: str
     identities: list[TlsIdentity]
+    authorities: str | None = None
+    revocations: str | None = None
     #: Whether the program itself was seen to load these files.
     is_loaded: bool = False
     #: The program's reason for not loading them.
@@ -71,13 +71,14 @@ class SpareKey:
 class TlsEndpoint:
     #: The program that speaks TLS. Only endpoints of the same program meet.
     program: str
-    #: The account that opens its files.
-    user: str
-    verifies_clients: bool
-    #: Patterns for the subjects of the clients that it accepts, or None for any.
-    allowed_subjects: list[str] | None
+    #: The accounts that exist to run the program. The first opens the files.
+    accounts: list[str]
     #: By role, which is "server" or "client".
-    sides: dict[str, TlsSide] = field(default_factory=dict)
+    sides: dict[str, TlsSide]
+    verifies_clients: bool
+    priority: str | None
+    #: Patterns for the subjects of the clients that it accepts, or None for any.
+    allowed_subjects: list[str] | None = None
     #: Whether the host's GnuTLS has answered for both sides.
     has_verdicts: bool = False
     spare_keys: list[SpareKey] = field(default_factory=list)
@@ -141,6 +142,9 @@ class SshEndpoint:
 
 @dataclass
 class HostSettings:
+    #: None if the host could not be read, or runs no platform that secmig knows.
+    platform: str | None = None
+    certificates: list[CertificateRecord] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     tls: list[TlsEndpoint] = field(default_factory=list)
     #: The programs that could speak TLS, but have no certificates and need none.
@@ -173,10 +177,3 @@ class HostSettings:
             yield
         except UnreadableError as error:
             self.cannot_tell(rules, error.topic, **error.facts)
-
-
-class SettingsReader(Protocol):
-    name: str
-
-    def read_settings(self, host: HostReader) -> HostSettings | None:
-        """Returns None if the host does not run this platform."""

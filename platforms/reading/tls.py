@@ -1,7 +1,6 @@
 """Reads the certificates, keys and ciphers of a program that uses GnuTLS."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 from pathlib import PurePosixPath
 
 from secmig.platforms.reading import files, gnutls
@@ -26,63 +25,41 @@ RULES = (
 _OVIRT_ACCOUNTS = ("vdsm", "qemu", "libvirt-qemu", "sanlock", "ovirtimg")
 
 
-@dataclass(frozen=True)
-class TlsFiles:
-    """The paths that a program opens as a server, or as a client."""
-
-    authority: str
-    revocations: str
-    #: The paths of each certificate and its key.
-    pairs: Sequence[tuple[str, str]]
-
-
-@dataclass(frozen=True)
-class TlsOptions:
-    """A program's effective TLS settings."""
-
-    program: str
-    #: The accounts that exist to run the program. The first opens the files.
-    accounts: Sequence[str]
-    server: TlsFiles
-    client: TlsFiles
-    verifies_clients: bool
-    priority: str | None
-    allowed_subjects: list[str] | None = None
-
-
-def pairs_in_use(
+def identities(
     host: HostReader, certificate: str, key: str, numbering: str | None
-) -> list[tuple[str, str]]:
+) -> list[TlsIdentity]:
     """Newer releases load up to four more pairs, whose names end as `numbering` has it."""
-    pairs = [(certificate, key)] if host.status(certificate) else []
+    in_use = [TlsIdentity(certificate, key)] if host.status(certificate) else []
     for number in range(4):
         ending = f"{numbering}.pem".format(number)
-        pair = certificate.removesuffix(".pem") + ending, key.removesuffix(".pem") + ending
-        if not numbering or not host.status(pair[0]):
+        path = certificate.removesuffix(".pem") + ending
+        if not numbering or not host.status(path):
             break
-        pairs.append(pair)
-    return pairs or [(certificate, key)]
+        in_use.append(TlsIdentity(path, key.removesuffix(".pem") + ending))
+    return in_use or [TlsIdentity(certificate, key)]
 
 
-def read(host: HostReader, settings: HostSettings, options: TlsOptions) -> TlsEndpoint:
-    endpoint = TlsEndpoint(
-        options.program, options.accounts[0], options.verifies_clients, options.allowed_subjects
-    )
+def read(host: HostReader, settings: HostSettings, endpoint: TlsEndpoint) -> dict[str, TlsSide]:
+    """Fills in the endpoint from its files. Returns its sides, or none if a file is unreadable."""
     with settings.reading(Rule.CIPHER_POLICY, Rule.PEERS_TRUSTED, Rule.SETTINGS_IN_EFFECT):
-        allowed = gnutls.expand(host, options.program, options.priority)
+        allowed = gnutls.expand(host, endpoint.program, endpoint.priority)
         endpoint.policy_files = [allowed.policy] if allowed.policy else []
         if allowed.suites:
-            endpoint.offer = allowed.offer(options.program)
+            endpoint.offer = allowed.offer(endpoint.program)
         else:
-            facts = {"program": options.program, "priority": allowed.priority}
+            facts = {"program": endpoint.program, "priority": allowed.priority}
             settings.note(Rule.CIPHER_POLICY, RuleStatus.FAIL, "bad-priority", **facts)
     with settings.reading(Rule.KEY_PROTECTED, Rule.PEER_VERIFIED):
-        endpoint.spare_keys = _read_access(host, settings, options)
+        endpoint.spare_keys = _read_access(host, settings, endpoint)
     with settings.reading(*RULES):
-        sides = {"server": options.server, "client": options.client}
-        endpoint.sides = {role: _side(host, paths) for role, paths in sides.items()}
+        for side in endpoint.sides.values():
+            side.authorities = _blocks(host, side.authority_path, "CERTIFICATE")
+            side.revocations = _blocks(host, side.revocations_path, "CRL")
+            for identity in side.identities:
+                identity.chain = _blocks(host, identity.path, "CERTIFICATE")
         settings.tls.append(endpoint)
-    return endpoint
+        return endpoint.sides
+    return {}
 
 
 def public_key(host: HostReader, path: str) -> str | None:
@@ -93,15 +70,6 @@ def public_key(host: HostReader, path: str) -> str | None:
     return None if reply.status else reply.output
 
 
-def _side(host: HostReader, paths: TlsFiles) -> TlsSide:
-    return TlsSide(
-        paths.authority,
-        _blocks(host, paths.authority, "CERTIFICATE"),
-        _blocks(host, paths.revocations, "CRL"),
-        [TlsIdentity(path, _blocks(host, path, "CERTIFICATE"), key) for path, key in paths.pairs],
-    )
-
-
 def _blocks(host: HostReader, path: str, label: str) -> str | None:
     """Returns one kind of PEM block, so that a private key in the same file stays on the host."""
     block = f"-----BEGIN (X509 )?{label}[^-]*-----[^-]*-----END [^-]*-----"
@@ -109,19 +77,18 @@ def _blocks(host: HostReader, path: str, label: str) -> str | None:
     return blocks and blocks.replace("\0", "\n")
 
 
-def _read_access(host: HostReader, settings: HostSettings, options: TlsOptions) -> list[SpareKey]:
+def _read_access(host: HostReader, settings: HostSettings, endpoint: TlsEndpoint) -> list[SpareKey]:
     """Notes who can read the keys and change the authorities, and returns the keys not in use."""
-    sides = (options.server, options.client)
-    keys = dict.fromkeys(key for side in sides for _, key in side.pairs)
-    accounts = list(options.accounts)
-    vdsm = host.account("vdsm")
+    sides, server = endpoint.sides.values(), endpoint.sides["server"]
+    keys = dict.fromkeys(identity.key_path for side in sides for identity in side.identities)
+    accounts, vdsm = endpoint.accounts, host.account("vdsm")
     if vdsm and any((status := host.status(key)) and status.uid == vdsm.uid for key in keys):
         accounts = [*_OVIRT_ACCOUNTS, *accounts]
     for key in keys:
         files.note_key(host, settings, key, accounts)
-    trusted = [path for side in sides for path in (side.authority, side.revocations)]
+    trusted = [path for side in sides for path in (side.authority_path, side.revocations_path)]
     files.note_writers(host, settings, trusted, accounts)
-    public = (options.server.authority, options.server.pairs[0][0])
+    public = (server.authority_path, server.identities[0].path)
     spare_keys = []
     for path in _private_keys(host, {str(PurePosixPath(path).parent) for path in public}):
         if path not in keys:

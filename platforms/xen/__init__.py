@@ -9,17 +9,14 @@ from secmig.records.check import Rule, RuleStatus
 _RELAYS = ("socat", "nc", "ncat")
 
 
-class Xen:
-    name = "xen"
-
-    def read_settings(self, host: HostReader) -> HostSettings | None:
-        if not host.locate("xl") or not host.lines("/proc/xen/capabilities", "control_d"):
-            return None
-        settings = HostSettings()
-        with settings.reading(Rule.ENCRYPTION_REQUIRED):
-            _note_receivers(host, settings)
-        ssh.read(host, settings, {peer: [f"root@{peer}"] for peer in host.peers})
-        return settings
+def read_settings(host: HostReader) -> HostSettings | None:
+    if not host.locate("xl") or not host.lines("/proc/xen/capabilities", "control_d"):
+        return None
+    settings = HostSettings()
+    with settings.reading(Rule.ENCRYPTION_REQUIRED):
+        _note_receivers(host, settings)
+    ssh.read(host, settings, {peer: [f"root@{peer}"] for peer in host.peers})
+    return settings
 
 
 def _note_receivers(host: HostReader, settings: HostSettings) -> None:

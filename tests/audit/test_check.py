@@ -1,12 +1,13 @@
 """The parts of `secmig check` that need no host."""
 
-import subprocess
+import os
 
 import pytest
 
 from secmig.audit.check import targets, wording
 from secmig.audit.check.targets import CheckTarget
-from secmig.hosts import ssh_shell
+from secmig.hosts.profiles import SshProfile
+from secmig.hosts.ssh import HostLostError, shell_session
 from secmig.records.errors import InputError
 from support.source import SOURCES
 
@@ -52,16 +53,41 @@ def test_every_finding_that_is_worded_can_be_made():
     assert [name for name in wording.catalogue() if f'"{name}"' not in source] == []
 
 
-def test_a_command_gets_more_input_than_a_pipe_holds():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    text = "it's $(a) 100%s\\n\n" * 20_000
-    with subprocess.Popen(["sh"], **pipes) as shell:
-        assert ssh_shell.ShellSession(shell, 60).run(["cat"], text).output == text
+@pytest.fixture
+def session(tmp_path, monkeypatch):
+    """Opens a session in which a local script takes the place of ssh."""
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+
+    def opened(timeout_s, script='for last; do :; done; exec sh -c "$last"'):
+        (tmp_path / "ssh").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "ssh").chmod(0o755)
+        return shell_session(SshProfile("node1", None), timeout_s)
+
+    return opened
 
 
-def test_a_host_that_is_slow_with_every_answer_runs_out_of_time():
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
-    with subprocess.Popen(["sh"], **pipes) as shell, pytest.raises(ssh_shell.HostLostError):
-        connection = ssh_shell.ShellSession(shell, 0.2)
+def test_a_command_gets_more_input_than_a_socket_holds(session):
+    text = "it's $(a) 100%s\\n\n" * 40_000
+    with session(60) as shell:
+        assert shell.run(["cat"], text).output == text
+
+
+def test_a_host_that_is_slow_with_every_answer_runs_out_of_time(session):
+    with pytest.raises(HostLostError, match="within"), session(0.2) as shell:
         for _ in range(13):
-            connection.run(["sleep", "0.1"])
+            shell.run(["sleep", "0.1"])
+
+
+@pytest.mark.parametrize(
+    ("script", "timeout_s", "cause"),
+    [
+        ("echo Permission denied >&2", 60, "^Permission denied$"),
+        ("sleep 0.1; echo Permission denied >&2", 60, "^Permission denied$"),
+        ("read -r line", 60, "closed"),
+        ("exec sleep 60", 0.1, "answer within 0.1 s"),
+        ("exec yes", 60, "4 MiB"),
+    ],
+)
+def test_a_failed_login_names_its_cause(session, script, timeout_s, cause):
+    with pytest.raises(HostLostError, match=cause), session(timeout_s, script):
+        pass

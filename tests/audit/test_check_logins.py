@@ -2,7 +2,6 @@
 
 import os
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
@@ -20,8 +19,8 @@ def test_one_login_serves_both_rounds_unless_the_fleet_is_too_large(
     (ssh := tmp_path / "ssh").write_text('#!/bin/sh\necho $$ >>"$0.pids"\nexec sh\n')
     ssh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    endpoint, answers = TlsEndpoint("QEMU", "root", True, None), []
-    reader = SimpleNamespace(name="libvirt", read_settings=lambda _: HostSettings(tls=[endpoint]))
+    endpoint, answers = TlsEndpoint("QEMU", ["root"], {}, True, None), []
+    reader = ("libvirt", lambda _: HostSettings(tls=[endpoint]))
     monkeypatch.setattr(fleet, "READERS", [reader])
     monkeypatch.setattr(fleet, "HOSTS_AT_ONCE", at_once)
     monkeypatch.setattr(peers, "ask", lambda host, *_: answers.append(host.output("echo", "up")))

@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from secmig.records.check import Rule
 from support.lab import secmig
-from tests.sites.fleet import CLIENT, DAEMON_CONF, DAEMON_FILES, PKI, QEMU_CONF, Issuer, sound_fleet
+from tests.sites.fleet import CLIENT, DAEMON_CONF, DAEMON_FILES, PKI, QEMU_CONF, Issuer
 from tests.sites.planted import HOST, UNTRUSTED, certificate, no_restart, setting
 
 pytestmark = [pytest.mark.lab, pytest.mark.full]
@@ -19,18 +19,6 @@ pytestmark = [pytest.mark.lab, pytest.mark.full]
 KEY = f"{PKI}/server-key.pem"
 BLIND = dict.fromkeys(Rule, "unknown")
 TCP = 'listen_tls = 0\nlisten_tcp = 1\nauth_tcp = "%s"'
-
-
-@pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    with sound_fleet(tmp_path_factory.mktemp("checks")) as made:
-        yield made
-
-
-@pytest.fixture
-def fleet(sound):
-    yield sound
-    sound.restore()
 
 
 def connects(fleet, uri):

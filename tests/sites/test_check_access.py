@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.sites.fleet import DAEMON_CONF, DAEMON_FILES, PKI, QEMU_CONF, Issuer, sound_fleet
+from tests.sites.fleet import DAEMON_CONF, DAEMON_FILES, PKI, QEMU_CONF, Issuer
 from tests.sites.layouts import HOST, Layout
 from tests.sites.planted import UNTRUSTED, moved_to, setting
 
@@ -10,18 +10,6 @@ pytestmark = [pytest.mark.lab, pytest.mark.full]
 
 OPEN = {"peer-verified": "fail"}
 ALL_PUBLIC = "cat /etc/ssl/certs/ca-certificates.crt"
-
-
-@pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    with sound_fleet(tmp_path_factory.mktemp("checks")) as made:
-        yield made
-
-
-@pytest.fixture
-def fleet(sound):
-    yield sound
-    sound.restore()
 
 
 @pytest.mark.parametrize(

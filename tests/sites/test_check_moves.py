@@ -22,12 +22,6 @@ def sound(request, tmp_path_factory):
         yield made
 
 
-@pytest.fixture
-def fleet(sound):
-    yield sound
-    sound.restore()
-
-
 def arrives(fleet, way, source="node1", destination=HOST):
     """Asks the destination, since a source with little to send can miss a refusal."""
     site, address = fleet.site, fleet.addresses[destination]

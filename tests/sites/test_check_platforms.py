@@ -36,18 +36,6 @@ PROXMOX_PROGRAM = {"/usr/local/bin/pmxcfs": ""}
 PROXMOX_CIPHERS = "Ciphers aes128-ctr,aes192-ctr,aes256-ctr,aes128-gcm@openssh.com\n"
 
 
-@pytest.fixture(scope="module")
-def sound(tmp_path_factory):
-    with sound_fleet(tmp_path_factory.mktemp("checks")) as made:
-        yield made
-
-
-@pytest.fixture
-def fleet(sound):
-    yield sound
-    sound.restore()
-
-
 def start_nova(fleet, files, arguments="", variables=""):
     """A script stands for nova-compute, of which only the arguments and environment are read."""
     for name, address in fleet.addresses.items():

@@ -7,6 +7,7 @@ has been counted. Each line of output is a word and a JSON value.
 from __future__ import annotations
 
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -25,19 +26,19 @@ Order = tuple[float, list[str]]
 
 def main(settings: dict[str, Any]) -> None:
     try:
-        _capture(settings, _open(settings))
+        _capture(settings, _open())
     except Refused as refusal:
         _reply("refused", str(refusal))
 
 
-def _open(settings: dict[str, Any]) -> PacketSocket | Tcpdump:
+def _open() -> PacketSocket | Tcpdump:
     try:
         return PacketSocket()
     except PermissionError:
-        if not settings["tcpdump"]:
+        if not (tcpdump := shutil.which("tcpdump")):
             raise Refused("tcpdump is not installed") from None
     try:
-        return Tcpdump(settings["tcpdump"])
+        return Tcpdump(tcpdump)
     except FileNotFoundError:
         raise Refused("sudo is not installed") from None
 
