@@ -1,4 +1,4 @@
-"""Logs in to the operator's machines, and audits one move or a tour of them."""
+"""Logs in to the operator's machines, and audits one migration or a tour of them."""
 
 import getpass
 import os
@@ -14,7 +14,7 @@ from pathlib import Path
 from secmig.audit import record
 from secmig.audit.capture.watch import CaptureError
 from secmig.audit.command import filled, redacted
-from secmig.audit.move import SiteMove, Waits, observe
+from secmig.audit.move import MigrationJob, Waits, observe
 from secmig.audit.verdict import judge
 from secmig.audit.watcher import ANSWER_TIMEOUT_S, capturing_on
 from secmig.hosts.fleet import Fleet
@@ -51,11 +51,11 @@ class Auditor:
         machines = [self._host(name) for name in names]
         with ThreadPoolExecutor() as pool:
             keys = pool.map(host_key, [SshProfile(name, request.ssh_config) for name in names])
-            described = list(pool.map(Host.provenance, machines, (True, True, False)))
+            provenance = list(pool.map(Host.provenance, machines, (True, True, False)))
         host_keys = {name: key for name, key in zip(names, keys, strict=True) if key}
         places = {"from": source, "to": destination}
         places |= {f"{place}_name": _without_user(name) for place, name in places.items()}
-        site = SiteMove(
+        job = MigrationJob(
             request.vm,
             lambda: self._host(request.vm),
             Route(*machines[:2]),
@@ -65,10 +65,10 @@ class Auditor:
             request.waits,
         )
         try:
-            move = observe(site)
-            found = record.of_move(move, judge(move.observation, request.policy), site.route)
+            seen = observe(job)
+            outcome = record.fields(seen, judge(seen.observation, request.policy), job.route)
         except CaptureError as error:
-            found = record.of_refusal(error)
+            outcome = record.refusal_fields(error)
         user = os.environ.get("SUDO_USER") or getpass.getuser()
         return AuditRecord(
             policy=request.policy,
@@ -76,18 +76,18 @@ class Auditor:
             started=started,
             run_by=f"{user}@{socket.gethostname()}",
             secmig_version=version("secmig"),
-            command=redacted(site.command, {*names, *map(_without_user, names)}),
+            command=redacted(job.command, {*names, *map(_without_user, names)}),
             host_keys=host_keys,
-            source=described[0],
-            destination=described[1],
-            vm=described[2],
-            **found,
+            source=provenance[0],
+            destination=provenance[1],
+            vm=provenance[2],
+            **outcome,
         )
 
     def tour(self, moved: Callable[[AuditRecord], None]) -> TourRecord:
-        """Takes the VM through each host and home. `moved` is given each record as it is made."""
+        """Migrates the VM to each host and back to the first, and calls `moved` after each."""
         hosts = self._request.hosts
-        # A host that cannot be reached or cannot capture must show before the VM leaves home.
+        # Fail before the VM moves if any host is unreachable or cannot capture.
         with capturing_on({self._host(name): set() for name in hosts}, {}, self._request.interface):
             pass
         moves: list[AuditRecord] = []

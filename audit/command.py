@@ -1,4 +1,4 @@
-"""Fills in and runs the operator's command, and gives its words without their secrets."""
+"""Fills in and runs the operator's command, and redacts it for the record."""
 
 import re
 import shlex
@@ -53,15 +53,15 @@ class RunningCommand:
 
 @contextmanager
 def running(words: Sequence[str]) -> Iterator[RunningCommand]:
-    operation = RunningCommand(words)
+    command = RunningCommand(words)
     try:
-        yield operation
+        yield command
     finally:
-        operation.process.terminate()
+        command.process.terminate()
         try:
-            operation.process.wait(END_TIMEOUT_S)
+            command.process.wait(END_TIMEOUT_S)
         except subprocess.TimeoutExpired:
-            operation.process.kill()
+            command.process.kill()
 
 
 def filled(words: Sequence[str], values: Mapping[str, str]) -> tuple[str, ...]:
@@ -74,7 +74,7 @@ def filled(words: Sequence[str], values: Mapping[str, str]) -> tuple[str, ...]:
 def redacted(words: Sequence[str], names: Collection[str]) -> list[str]:
     """Keeps the program, the options' names, and the words that are known to be no secret.
 
-    A secret can stand anywhere and look like anything, so every other word is withheld.
+    Any argument could be a secret, so all the others are withheld.
     """
     program = PurePath(words[0]).name
     return [program, *_redacted(words, {*names, *_PLAIN_WORDS.split()})[1:]]

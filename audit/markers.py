@@ -41,16 +41,16 @@ class PlantedFile:
 
 
 def new_markers() -> dict[str, str]:
-    """The markers share a start, so that one search of a packet rules out both."""
+    """The markers share a prefix, so that one search of a packet rules out both."""
     start = secrets.token_hex(12)
     return {place: start + secrets.token_hex(4) for place in (MEMORY, DISK)}
 
 
 def marked_content(marker: str) -> bytes:
-    """Random bytes lie between the markers, so a compressor leaves the file as it is.
+    """Fills the gaps between markers with random bytes, so that compression cannot hide them.
 
     After each marker come the bytes whose hex and base64 are the marker, so the capture's one
-    search also finds an encoded copy. Their offset varies, to meet each alignment of base64.
+    search also finds an encoded copy. Their offset varies, to cover each alignment of base64.
     """
     pieces = []
     for number in range(PLANTED_BYTES // SPACING_BYTES):

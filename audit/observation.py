@@ -1,4 +1,4 @@
-"""Holds all that the verdict rests on. It can be stored as JSON, and holds no payload."""
+"""The input of the verdict. It can be stored as JSON, and contains no packet payload."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,10 +15,10 @@ class HostRole(StrEnum):
 
 
 @dataclass(frozen=True)
-class MoveObservation:
-    #: What each host's capture saw, or None if it broke off.
+class AuditObservation:
+    #: What each host's capture saw, or None if the capture died.
     traffic: Mapping[HostRole, Traffic | None]
-    #: The least `memory` that had to cross, and the least `disk` if the move includes one.
+    #: The fewest bytes of `memory`, and of `disk` if it is judged, that must have been sent.
     least_bytes: Mapping[str, float]
     #: Where the VM was last seen, or None if it showed on neither host.
     vm_on: HostRole | None = HostRole.DESTINATION

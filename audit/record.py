@@ -1,4 +1,4 @@
-"""Turns an observed move into the fields of the record that an auditor files."""
+"""Turns an observed migration into the fields of the record that an auditor files."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from secmig.audit.capture.program.flow_table import BULK_BYTES
 from secmig.audit.capture.traffic import Stream
 from secmig.audit.capture.watch import CaptureError
 from secmig.audit.markers import PLANTED_BYTES
-from secmig.audit.move import ObservedMove
+from secmig.audit.move import ObservedMigration
 from secmig.audit.observation import DISK, MEMORY, HostRole
 from secmig.audit.verdict import Judgement
 from secmig.hosts.clock import LONGEST_SUSPENSION_S
@@ -16,28 +16,29 @@ from secmig.records.audit import Located, Secrecy, StreamRecord
 from secmig.records.policy import MEANINGS
 
 
-def of_move(move: ObservedMove, judgement: Judgement, route: Route) -> dict[str, Any]:
-    observation, run = move.observation, move.run
+def fields(observed: ObservedMigration, judgement: Judgement, route: Route) -> dict[str, Any]:
+    observation, run = observed.observation, observed.run
+    before, after = observed.before, observed.after
     arrived = observation.vm_on is HostRole.DESTINATION
     timed = arrived and run.exit_status == 0 and run.suspended_s <= LONGEST_SUSPENSION_S
     names = {HostRole.SOURCE: route.source.name, HostRole.DESTINATION: route.destination.name}
     captures = {names[role]: traffic for role, traffic in observation.traffic.items() if traffic}
     losses = [traffic.lost_bytes if traffic else None for traffic in observation.traffic.values()]
-    leaked_earlier = any(each.earlier_markers for each in (*judgement.judged, *judgement.other))
+    leaked_earlier = any(stream.earlier_markers for stream in (*judgement.judged, *judgement.other))
     storage_watched = DISK in observation.intact and losses == [0, 0]
     return {
         "verdict": judgement.verdict,
         "reason": wording.reason(judgement, observation),
         "fix": wording.fix(judgement),
-        "located": Located(before=move.before.host, after=move.after.host if move.after else None),
-        "sightings": list(filter(None, (move.before, move.after))),
-        "streams": [_stream(each, judgement) for each in judgement.judged],
-        "other_traffic": [_stream(each, judgement) for each in judgement.other],
+        "located": Located(before=before.host, after=after.host if after else None),
+        "sightings": list(filter(None, (before, after))),
+        "streams": [_stream(stream, judgement) for stream in judgement.judged],
+        "other_traffic": [_stream(stream, judgement) for stream in judgement.other],
         "storage_in_clear": leaked_earlier if leaked_earlier or storage_watched else None,
-        "memory_verified": verified(move, MEMORY),
-        "disk_verified": verified(move, DISK),
+        "memory_verified": verified(observed, MEMORY),
+        "disk_verified": verified(observed, DISK),
         "total_time_s": run.ended_at - run.started_at if timed else None,
-        "downtime_round_trip_ms": move.round_trip_ms if timed else None,
+        "downtime_round_trip_ms": observed.round_trip_ms if timed else None,
         "disk_planted": DISK in observation.intact,
         "planted_bytes": PLANTED_BYTES * len(observation.intact),
         "captured_on": " and ".join(captures) or None,
@@ -45,13 +46,13 @@ def of_move(move: ObservedMove, judgement: Judgement, route: Route) -> dict[str,
             f"{card} of {name}" for name, traffic in captures.items() for card in traffic.interfaces
         ],
         "lost_bytes": None if None in losses else max(filter(None, losses), default=0),
-        "unjudged_bytes": sum(each.bytes for each in judgement.other)
+        "unjudged_bytes": sum(stream.bytes for stream in judgement.other)
         + sum(traffic.other_bytes for traffic in captures.values()),
     }
 
 
-def of_refusal(error: CaptureError) -> dict[str, Any]:
-    """Nothing would show whether the VM has moved, so it stays where it is."""
+def refusal_fields(error: CaptureError) -> dict[str, Any]:
+    """Fills the record of an audit whose command was not run, because a host cannot capture."""
     unknown = "memory_verified disk_verified total_time_s downtime_round_trip_ms captured_on"
     return {
         **dict.fromkeys([*unknown.split(), "lost_bytes"]),
@@ -65,14 +66,14 @@ def of_refusal(error: CaptureError) -> dict[str, Any]:
     }
 
 
-def verified(move: ObservedMove, place: str) -> bool | None:
-    """A file that is intact proves nothing about a move that did not happen."""
-    intact = move.observation.intact.get(place)
-    return None if intact and move.observation.vm_on is not HostRole.DESTINATION else intact
+def verified(observed: ObservedMigration, place: str) -> bool | None:
+    """Whether the planted file survived. None if it is intact, but the VM never arrived."""
+    intact = observed.observation.intact.get(place)
+    return None if intact and observed.observation.vm_on is not HostRole.DESTINATION else intact
 
 
 def _stream(stream: Stream, judgement: Judgement) -> StreamRecord:
-    weaknesses = (each.weakness for each in judgement.defects if each.stream is stream)
+    weaknesses = (defect.weakness for defect in judgement.defects if defect.stream is stream)
     weakness = next(filter(None, weaknesses), None)
     derived = {
         "markers": sum(stream.markers.values()),

@@ -1,5 +1,5 @@
-# Hold secmig's folders in a VM, and answer each line from the controller.
-# When the input ends, wait GRACE_S for a new session to take over, and otherwise remove it all.
+# Make secmig's folders in the VM, and answer each line of input, so that secmig can time a pause.
+# When the input ends, wait GRACE_S for a new session to take over, and otherwise clean up.
 grace_s=$1 memory=$2
 shift
 trap '' HUP PIPE

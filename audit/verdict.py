@@ -1,22 +1,22 @@
-"""Judges one move from what was observed. The audit, `command:` tunnels and the lab all use it."""
+"""Judges one observed migration, for the audit, `command:` tunnels and the lab."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from secmig.audit.attribution import Attribution, attribute, can_be_control, is_native_tls, is_usual
+from secmig.audit.attribution import Attribution, attribute, is_control, is_native_tls, is_routine
 from secmig.audit.capture.program.flow_table import BULK_BYTES
 from secmig.audit.capture.traffic import Stream
-from secmig.audit.observation import DISK, MEMORY, HostRole, MoveObservation
+from secmig.audit.observation import DISK, MEMORY, AuditObservation, HostRole
 from secmig.records.audit import Secrecy
 from secmig.records.policy import Policy, Weakness
 
-#: A TLS client that sends less than this may be a monitor, which needs no certificate.
+#: A TLS client that sends less than this may be a monitoring probe, which needs no certificate.
 CREDENTIAL_BYTES = 4 * BULK_BYTES
 
 
 class Defect(Enum):
-    """Lists the reasons for which a move does not pass."""
+    """Lists the reasons for which a migration does not pass."""
 
     MARKERS = auto()
     STORAGE_MARKERS = auto()
@@ -72,70 +72,73 @@ class Judgement:
         return sum(stream.bytes for stream in self.judged if stream.outgoing)
 
 
-def judge(observation: MoveObservation, policy: Policy = Policy.DEFAULT) -> Judgement:
-    """Plaintext that was seen stands, whatever else went wrong. A pass needs every check."""
+def judge(observation: AuditObservation, policy: Policy = Policy.DEFAULT) -> Judgement:
+    """Any plaintext decides the verdict, whatever else failed. A pass needs every check to pass."""
     streams = attribute(observation)
-    checked = (_of_a_stream(stream, streams, policy) for stream in streams.judged)
-    faults = list(filter(None, checked))
-    usual = {id(fault.stream) for fault in _usual(faults, streams.judged, observation.least_bytes)}
-    judged = [stream for stream in streams.judged if id(stream) not in usual]
-    other = [*streams.other, *(stream for stream in streams.judged if id(stream) in usual)]
-    faults = [fault for fault in faults if id(fault.stream) not in usual]
+    checked = (_stream_defect(stream, streams, policy) for stream in streams.judged)
+    defects = list(filter(None, checked))
+    background = _background_defects(defects, streams.judged, observation.least_bytes)
+    ignored = {id(defect.stream) for defect in background}
+    judged = [stream for stream in streams.judged if id(stream) not in ignored]
+    other = [*streams.other, *(stream for stream in streams.judged if id(stream) in ignored)]
+    defects = [defect for defect in defects if id(defect.stream) not in ignored]
     # An older connection between the hosts could have carried the VM too.
     older = (stream for stream in other if stream.between_hosts and not stream.fresh)
-    faults = _with_weakness_tied(faults, [*judged, *older], observation.least_bytes)
-    faults += _of_third_parties(streams.other, observation.least_bytes)
-    if any(fault.kind is Defect.WEAK for fault in faults):
-        # The move is weak whatever the other weak streams carried.
-        faults = [fault for fault in faults if fault.kind is not Defect.WEAK_BESIDE]
-    defects = [*_of_the_move(observation), *_of_the_captures(observation, judged), *faults]
+    defects = _downgrade_unproven(defects, [*judged, *older], observation.least_bytes)
+    defects += _third_party_defects(streams.other, observation.least_bytes)
+    if any(defect.kind is Defect.WEAK for defect in defects):
+        # The verdict is already `weak`, so doubt about other weak streams changes nothing.
+        defects = [defect for defect in defects if defect.kind is not Defect.WEAK_BESIDE]
+    defects += [*_outcome_defects(observation), *_capture_defects(observation, judged)]
     defects.sort(key=lambda defect: defect.kind.value)
     return Judgement(defects, judged, sorted(other, key=lambda stream: -stream.bytes))
 
 
-def _usual(
-    faults: Sequence[SeenDefect], judged: Sequence[Stream], least_bytes: Mapping[str, float]
+def _background_defects(
+    defects: Sequence[SeenDefect], judged: Sequence[Stream], least_bytes: Mapping[str, float]
 ) -> list[SeenDefect]:
-    """Picks the faults that belong to a service's usual traffic, and so not to the move."""
-    usual = [fault for fault in faults if fault.stream and is_usual(fault.stream)]
+    """Picks the defects of background traffic, which do not count against the migration."""
+    background = [defect for defect in defects if defect.stream and is_routine(defect.stream)]
     # A VM would show markers in a plain service, but weak encryption hides them. So weak traffic
-    # that could hold the VM is set aside only if the VM is seen to take libvirt's own way.
-    weak = [fault for fault in usual if fault.kind is Defect.WEAK]
-    weak_bytes = sum(fault.stream.bytes for fault in weak if fault.stream and fault.stream.outgoing)
+    # that could hold the VM is ignored only if libvirt's native TLS carried the whole VM.
+    weak = [defect for defect in background if defect.kind is Defect.WEAK]
+    weak_streams = (defect.stream for defect in weak if defect.stream)
+    weak_bytes = sum(stream.bytes for stream in weak_streams if stream.outgoing)
     native = list(filter(is_native_tls, judged))
     disk_seen = DISK not in least_bytes or any(stream.protocol == "NBD" for stream in native)
-    if weak_bytes >= least_bytes.get(MEMORY, 0) and not (disk_seen and _hold(native, least_bytes)):
+    native_carried_vm = disk_seen and _carried_enough(native, least_bytes)
+    if weak_bytes >= least_bytes.get(MEMORY, 0) and not native_carried_vm:
         weak = []
-    return weak + [fault for fault in usual if fault.kind is Defect.UNRECOGNIZED]
+    return weak + [defect for defect in background if defect.kind is Defect.UNRECOGNIZED]
 
 
-def _with_weakness_tied(
-    faults: Sequence[SeenDefect], candidates: Sequence[Stream], least_bytes: Mapping[str, float]
+def _downgrade_unproven(
+    defects: Sequence[SeenDefect], candidates: Sequence[Stream], least_bytes: Mapping[str, float]
 ) -> list[SeenDefect]:
-    """Leaves `WEAK` only on a stream that is the move's, by its kind or for lack of another."""
-    faulty = {id(fault.stream) for fault in faults}
-    others = [stream for stream in candidates if id(stream) not in faulty]
-    others_suffice = _hold(others, least_bytes)
+    """Turns `WEAK` into `WEAK_BESIDE` where the stream may not belong to this migration."""
+    defective = {id(defect.stream) for defect in defects}
+    others = [stream for stream in candidates if id(stream) not in defective]
+    others_suffice = _carried_enough(others, least_bytes)
 
-    def is_tied(stream: Stream) -> bool:
+    def is_the_migration(stream: Stream) -> bool:
         if is_native_tls(stream):
             return True
         if stream.bytes < BULK_BYTES:
-            return can_be_control(stream) and not stream.usual_bytes
-        return stream.outgoing and not others_suffice and not is_usual(stream)
+            return is_control(stream) and not stream.usual_bytes
+        return stream.outgoing and not others_suffice and not is_routine(stream)
 
     return [
-        replace(fault, kind=Defect.WEAK_BESIDE)
-        if fault.kind is Defect.WEAK and fault.stream and not is_tied(fault.stream)
-        else fault
-        for fault in faults
+        replace(defect, kind=Defect.WEAK_BESIDE)
+        if defect.kind is Defect.WEAK and defect.stream and not is_the_migration(defect.stream)
+        else defect
+        for defect in defects
     ]
 
 
-def _of_third_parties(
+def _third_party_defects(
     other: Sequence[Stream], least_bytes: Mapping[str, float]
 ) -> Iterator[SeenDefect]:
-    """A weak cipher hides the markers of a copy, so new bulk in one is no pass wherever it goes."""
+    """Flags large new streams to other hosts whose weak cipher could hide a copy of the VM."""
     for stream in other:
         is_new = stream.fresh and stream.usual_bytes is None and not stream.between_hosts
         if is_new and stream.encrypted and stream.bytes >= least_bytes.get(MEMORY, 0):
@@ -144,15 +147,15 @@ def _of_third_parties(
                 yield SeenDefect(Defect.WEAK_BESIDE, stream, weakness)
 
 
-def _hold(streams: Sequence[Stream], least_bytes: Mapping[str, float]) -> bool:
-    """Whether these streams took enough to the destination to hold what was planted."""
+def _carried_enough(streams: Sequence[Stream], least_bytes: Mapping[str, float]) -> bool:
+    """Whether these streams sent the destination at least as many bytes as were planted."""
     sent = [stream for stream in streams if stream.outgoing]
     memory_bytes = sum(stream.bytes for stream in sent if stream.protocol != "NBD")
     holds_all = sum(stream.bytes for stream in sent) >= max(1, sum(least_bytes.values()))
     return holds_all and memory_bytes >= least_bytes.get(MEMORY, 0)
 
 
-def _of_the_move(observation: MoveObservation) -> Iterator[SeenDefect]:
+def _outcome_defects(observation: AuditObservation) -> Iterator[SeenDefect]:
     if observation.exit_status != 0:
         yield SeenDefect(Defect.COMMAND_FAILED)
     if observation.vm_on is not HostRole.DESTINATION:
@@ -163,8 +166,8 @@ def _of_the_move(observation: MoveObservation) -> Iterator[SeenDefect]:
             yield SeenDefect(kind, place=place)
 
 
-def _of_the_captures(
-    observation: MoveObservation, judged: Sequence[Stream]
+def _capture_defects(
+    observation: AuditObservation, judged: Sequence[Stream]
 ) -> Iterator[SeenDefect]:
     if None in observation.traffic.values():
         yield SeenDefect(Defect.CAPTURE_BROKE)
@@ -173,19 +176,19 @@ def _of_the_captures(
     losses = [traffic.lost_bytes for traffic in observation.traffic.values() if traffic]
     if all(losses) or any(lost is None or lost >= BULK_BYTES for lost in losses):
         yield SeenDefect(Defect.PACKETS_LOST)
-    if not _hold(judged, observation.least_bytes):
+    if not _carried_enough(judged, observation.least_bytes):
         yield SeenDefect(Defect.TOO_LITTLE)
 
 
-def _of_a_stream(stream: Stream, streams: Attribution, policy: Policy) -> SeenDefect | None:
+def _stream_defect(stream: Stream, streams: Attribution, policy: Policy) -> SeenDefect | None:
     if stream.markers:
         return SeenDefect(Defect.MARKERS, stream)
     if stream.earlier_markers:
         return SeenDefect(Defect.STORAGE_MARKERS, stream)
-    if stream.migration_calls or (stream.protocol == "libvirt" and not is_usual(stream)):
+    if stream.migration_calls or (stream.protocol == "libvirt" and not is_routine(stream)):
         return SeenDefect(Defect.CONTROL_IN_CLEAR, stream)
     if stream.encrypted is False:
-        unsure = stream.aborted or (streams.beside_plain_move and stream.protocol == "NBD")
+        unsure = stream.aborted or (streams.other_vm_in_clear and stream.protocol == "NBD")
         return SeenDefect(Defect.UNATTRIBUTED if unsure else Defect.NO_CIPHER, stream)
     if not stream.encrypted:
         return SeenDefect(Defect.UNRECOGNIZED, stream)

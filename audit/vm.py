@@ -28,18 +28,18 @@ DISK_ROOM_BYTES = 20 * MIB
 
 
 def pause_s(recent_waits_s: Sequence[float]) -> float:
-    """Gives the pause between requests. Without one, a slow VM would never converge."""
+    """Spaces the requests, which would otherwise dirty a slow VM's memory too fast to migrate."""
     return min(max(ROUND_TRIPS_PER_PAUSE * min(recent_waits_s), SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
 
 class OwnVm(Shell):
-    """`connect` gives a live connection, and makes a new one if the last has broken."""
+    """The operator's VM. `connect` returns its SSH connection, and reconnects if that broke."""
 
     def __init__(self, name: str, connect: Callable[[], Host]) -> None:
         self.name, self._connect, self._connecting = name, connect, threading.Lock()
-        own = f"secmig-{secrets.token_hex(8)}"
-        self.memory_folder = PurePosixPath("/dev/shm", own)
-        self.disk_folder = PurePosixPath("/var/tmp", own) if self._has_disk() else None
+        folder_name = f"secmig-{secrets.token_hex(8)}"
+        self.memory_folder = PurePosixPath("/dev/shm", folder_name)
+        self.disk_folder = PurePosixPath("/var/tmp", folder_name) if self._has_disk() else None
         #: The VM's own address in its SSH session.
         self.address = ""
         #: When each request was sent, and when it was answered.
@@ -57,7 +57,7 @@ class OwnVm(Shell):
 
     @contextmanager
     def session(self, connected: Callable[[str], None]) -> Iterator[None]:
-        """Keeps the folders and sends requests until it is left, however the controller ends.
+        """Makes secmig's folders in the VM, and pings it. The VM removes them if secmig dies.
 
         `connected` is given the `SSH_CONNECTION` of the session, and of each that replaces it.
         """
@@ -66,7 +66,7 @@ class OwnVm(Shell):
             if connection := line.partition("secmig-connection ")[2]:
                 self.address = connection.split()[2]
                 connected(connection)
-            return self._note_answer(line, session)
+            return self._record_answer(line, session)
 
         folders = list(filter(None, (self.memory_folder, self.disk_folder)))
         command = script(Path(__file__).with_name("session.sh"), GRACE_S, *folders)
@@ -105,21 +105,21 @@ class OwnVm(Shell):
     def kept_running(
         self, command: Command, consume: Callable[[str, Process], bool]
     ) -> Iterator[Callable[[], Process]]:
-        """Restarts a command when its connection breaks, and yields a getter of the newest."""
+        """Restarts a command when its connection breaks, and yields a getter of its process."""
         done, starting = threading.Event(), threading.Lock()
         attempts: list[tuple[Host, Process]] = []
 
         def start() -> None:
             with starting:
                 host = self.host
-                attempts.append((host, Process(self.name, command, host.wrap(command), take)))
+                attempts.append((host, Process(self.name, command, host.wrap(command), on_line)))
 
-        def take(line: str) -> bool:
+        def on_line(line: str) -> bool:
             with starting:
                 process = attempts[-1][1]
             return consume(line, process)
 
-        def keep() -> None:
+        def restart_when_lost() -> None:
             while not done.wait(RESTART_PAUSE_S):
                 host, process = attempts[-1]
                 if not host.alive:
@@ -128,7 +128,7 @@ class OwnVm(Shell):
                         start()
 
         start()
-        threading.Thread(target=keep, daemon=True).start()
+        threading.Thread(target=restart_when_lost, daemon=True).start()
         try:
             yield lambda: attempts[-1][1]
         finally:
@@ -140,7 +140,7 @@ class OwnVm(Shell):
         blocks, block_bytes, kind = facts.split(maxsplit=2) or ("0", "0", "")
         return kind not in ("tmpfs", "ramfs") and int(blocks) * int(block_bytes) >= DISK_ROOM_BYTES
 
-    def _note_answer(self, line: str, session: Process) -> bool:
+    def _record_answer(self, line: str, session: Process) -> bool:
         if not line.endswith("secmig-answer"):
             return False
         with self._answered:

@@ -1,4 +1,4 @@
-"""Captures on both hosts of a move, and sees by the VM's own packets which of them has it."""
+"""Captures on the source and the destination, and locates the VM by its packets."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,15 +26,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class PollResult:
-    #: The one host on which the VM showed since the last poll.
+    #: Where the VM's packets appeared since the last poll. None if on both hosts, or neither.
     vm_on: HostRole | None = None
     sighting: Sighting | None = None
-    #: When traffic that could be the move last passed, by `time.monotonic()`.
+    #: When traffic that could be the migration last passed, by `time.monotonic()`.
     moving_at: float = 0
     both_answered: bool = True
 
 
-class MoveWatcher:
+class CapturePair:
     def __init__(self, vm: OwnVm, hosts: Sequence[Host], captures: Sequence[Capture]) -> None:
         self._vm, self._captures = vm, captures
         self._names = dict(zip(HostRole, (host.name for host in hosts), strict=True))
@@ -50,7 +50,7 @@ class MoveWatcher:
             list(pool.map(Capture.begin, self._captures))
 
     def poll(self) -> PollResult:
-        now, answers = datetime.now(UTC).isoformat(timespec="seconds"), self._ask(Capture.poll)
+        now, answers = datetime.now(UTC).isoformat(timespec="seconds"), self._on_both(Capture.poll)
         moving_at = max(answer.moving_at or 0 if answer else 0 for answer in answers.values())
         ports = {role: answer.port for role, answer in answers.items() if answer and answer.port}
         both_answered = None not in answers.values()
@@ -62,8 +62,8 @@ class MoveWatcher:
         return PollResult(role, seen, moving_at, both_answered)
 
     def locate(self) -> PollResult:
-        """Has the VM answer a request, and sees on which host the answer appears."""
-        self._ask(Capture.forget)
+        """Waits for the VM to answer a request, and finds the host that the answer came from."""
+        self._on_both(Capture.forget)
         for _ in range(ATTEMPTS):
             if not self._vm.answers_after(time.monotonic(), ANSWER_TIMEOUT_S):
                 return PollResult()
@@ -72,14 +72,14 @@ class MoveWatcher:
         return status
 
     def finish(self) -> dict[HostRole, Traffic | None]:
-        return self._ask(Capture.finish)
+        return self._on_both(Capture.finish)
 
-    def _ask(self, question: Callable[[Capture], T]) -> dict[HostRole, T | None]:
-        """Asks both hosts at once. A capture that has broken off answers None."""
+    def _on_both(self, method: Callable[[Capture], T]) -> dict[HostRole, T | None]:
+        """Calls a method of both captures at once. The result is None for one that has died."""
 
         def answer(capture: Capture) -> T | None:
             try:
-                return question(capture)
+                return method(capture)
             except SecmigError:
                 return None
 
@@ -88,26 +88,26 @@ class MoveWatcher:
 
 
 @contextmanager
-def watching_move(
+def capturing_both(
     vm: OwnVm, route: Route, markers: Mapping[str, str], interface: str | None
-) -> Iterator[MoveWatcher]:
+) -> Iterator[CapturePair]:
     hosts = (route.source, route.destination)
     listed = [links(host) for host in hosts]
-    addresses = [{address for link in each for address in link.addresses} for each in listed]
+    addresses = [{address for link in own for address in link.addresses} for own in listed]
     if addresses[0] == addresses[1]:
         raise InputError(f"{hosts[0].name} and {hosts[1].name} are the same host")
-    usable = [link.name for each in listed for link in each if link.role is not LinkRole.LOOPBACK]
+    usable = [link.name for own in listed for link in own if link.role is not LinkRole.LOOPBACK]
     if interface and interface not in usable:
         raise InputError(f"--interface: neither host has a network card named {interface}")
     with capturing_on(dict(zip(hosts, addresses[::-1], strict=True)), markers, interface) as both:
-        yield MoveWatcher(vm, hosts, both)
+        yield CapturePair(vm, hosts, both)
 
 
 @contextmanager
 def capturing_on(
     peers_by_host: Mapping[Host, set[str]], markers: Mapping[str, str], interface: str | None
 ) -> Iterator[list[Capture]]:
-    """Starts the captures side by side. Its error names every host that refuses, with its fix."""
+    """Starts the captures in parallel. The error names each host that refuses, with its fix."""
     with ExitStack() as stack:
         with ThreadPoolExecutor() as pool:
             starts = [

@@ -1,7 +1,7 @@
 """Puts a judgement into words: the reason for the verdict, and what to do about it."""
 
 from secmig.audit.capture.traffic import Stream
-from secmig.audit.observation import MoveObservation
+from secmig.audit.observation import AuditObservation
 from secmig.audit.verdict import Defect, Judgement, SeenDefect
 from secmig.records.policy import MEANINGS
 from secmig.records.units import show_size
@@ -64,7 +64,7 @@ _WORDS = {
 }
 
 
-def reason(judgement: Judgement, observation: MoveObservation) -> str:
+def reason(judgement: Judgement, observation: AuditObservation) -> str:
     """Gives the defects that decide the verdict, or says how the move was encrypted."""
     if not judgement.defects:
         ways = dict.fromkeys(map(_encryption, judgement.judged))
@@ -87,7 +87,7 @@ def fix(judgement: Judgement) -> str | None:
     return _WORDS[judgement.defects[0].kind][1] if judgement.defects else None
 
 
-def sentence(defect: SeenDefect, judgement: Judgement, observation: MoveObservation) -> str:
+def sentence(defect: SeenDefect, judgement: Judgement, observation: AuditObservation) -> str:
     stream, status = defect.stream, observation.exit_status
     markers = (stream.markers or stream.earlier_markers) if stream else {}
     return _WORDS[defect.kind][0].format(

@@ -232,7 +232,8 @@ def shell_session(profile: SshProfile, timeout_s: float) -> Iterator[ShellSessio
     command = ssh_command(profile, ["sh"], "ControlMaster=no")
     ours, theirs = socketpair()
     with theirs:
-        ssh = Popen(command, stdin=theirs, stdout=theirs, stderr=STDOUT, start_new_session=True)
+        end = theirs.fileno()
+        ssh = Popen(command, stdin=end, stdout=end, stderr=STDOUT, start_new_session=True)
     with ours, ssh:
         try:
             yield ShellSession(ours, timeout_s)

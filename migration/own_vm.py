@@ -6,7 +6,7 @@ from pathlib import PurePosixPath
 
 from secmig.audit import wording
 from secmig.audit.markers import PLANTED_BYTES
-from secmig.audit.move import ObservedMove, SiteMove, prepared
+from secmig.audit.move import MigrationJob, ObservedMigration, prepared
 from secmig.audit.observation import MEMORY
 from secmig.audit.record import verified
 from secmig.audit.verdict import Defect, judge
@@ -27,12 +27,14 @@ _NOT_MOVED = (Defect.COMMAND_FAILED, Defect.STAYED, Defect.NOT_LOCATED)
 
 @dataclass(frozen=True)
 class LoadedMove:
-    observed: ObservedMove
+    observed: ObservedMigration
     readings: Readings
     load_check: LoadCheck
 
 
-def move(request: SiteMove, load: Load, windows: Windows, programs: PurePosixPath) -> LoadedMove:
+def move(
+    request: MigrationJob, load: Load, windows: Windows, programs: PurePosixPath
+) -> LoadedMove:
     """Raises SecmigError only before the command has started."""
     with prepared(request) as ready:
         vm, site = ready.vm, Site(ready.vm, programs, ready.vm.memory_folder)
@@ -54,7 +56,7 @@ def move(request: SiteMove, load: Load, windows: Windows, programs: PurePosixPat
             return LoadedMove(ready.conclude(run), readings, load_check)
 
 
-def failure(observed: ObservedMove) -> str | None:
+def failure(observed: ObservedMigration) -> str | None:
     """Says why the VM cannot be taken to have moved, if it cannot."""
     return _reason(observed, *_NOT_MOVED)
 
@@ -100,7 +102,7 @@ def checked_columns(moved: LoadedMove) -> Columns:
     return columns
 
 
-def _reason(observed: ObservedMove, *kinds: Defect) -> str | None:
+def _reason(observed: ObservedMigration, *kinds: Defect) -> str | None:
     judgement = judge(observed.observation)
     defect = next((each for each in judgement.defects if each.kind in kinds), None)
     return wording.sentence(defect, judgement, observed.observation) if defect else None

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from secmig.audit import wording
 from secmig.audit.capture.traffic import Traffic
 from secmig.audit.capture.watch import CaptureError, capturing, handshake
-from secmig.audit.observation import DISK, MEMORY, HostRole, MoveObservation
+from secmig.audit.observation import DISK, MEMORY, AuditObservation, HostRole
 from secmig.audit.verdict import Defect, judge
 from secmig.hosts.route import Route, StreamPath
 from secmig.migration.result import Audit, GuestResult
@@ -110,7 +110,7 @@ def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
         )
         for stream in traffic.streams
     )
-    observation = MoveObservation(
+    observation = AuditObservation(
         {HostRole.DESTINATION: dataclasses.replace(traffic, streams=streams)},
         {place: ENOUGH * sent_bytes},
     )

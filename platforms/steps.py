@@ -33,17 +33,6 @@ class PrintedSteps:
     steps: Sequence[Step]
 
 
-def numbered(rendered: str) -> PrintedSteps:
-    text, *parts = _HEADING.split(rendered)
-    steps: list[Step] = []
-    for where, title, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        text += f"# {len(steps) + 1}. {_PLACES[where]}: {title}.\n{body}"
-        typed = re.sub(r"^#.*\n", "", body, flags=re.MULTILINE)
-        commands = [each.strip() for each in typed.split("\n\n") if each.strip()]
-        steps.append(Step(where, title, commands))
-    return PrintedSteps(text, steps)
-
-
 def printed(template: str, **values: object) -> PrintedSteps:
     """Fills in a template of this package, such as `libvirt/rollout.txt`."""
     templates = Environment(
@@ -52,4 +41,11 @@ def printed(template: str, **values: object) -> PrintedSteps:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    return numbered(templates.get_template(template).render(values))
+    text, *parts = _HEADING.split(templates.get_template(template).render(values))
+    steps: list[Step] = []
+    for where, title, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        text += f"# {len(steps) + 1}. {_PLACES[where]}: {title}.\n{body}"
+        typed = re.sub(r"^#.*\n", "", body, flags=re.MULTILINE)
+        commands = [each.strip() for each in typed.split("\n\n") if each.strip()]
+        steps.append(Step(where, title, commands))
+    return PrintedSteps(text, steps)

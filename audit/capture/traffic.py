@@ -13,7 +13,7 @@ class Stream:
     protocol: str
     #: The server's port. Of a connection whose start was not seen, it is the lower port.
     port: int | None
-    #: Each byte of payload once, in both directions, since the command began.
+    #: Payload in both directions since the command began, without retransmissions.
     bytes: int
     #: How often each marker was seen, since the command began and before it.
     markers: Mapping[str, int] = field(default_factory=dict)
@@ -26,26 +26,26 @@ class Stream:
     return_mac: str | None = None
     sender_credential: str | None = None
     anonymous: bool = False
-    #: What its protocol says, or None where the traffic does not show it.
+    #: Whether the protocol encrypts, or None if the traffic does not show that.
     encrypted: bool | None = None
-    #: Most bytes went from the sender to the receiver. `ports` has theirs, in that order.
+    #: The sender is the end that sent more. `ports` has the sender's port, then the receiver's.
     sender: str = ""
     receiver: str = ""
     ports: tuple[int, int] = (0, 0)
     #: The opening TCP sequence number tells apart two connections that used the same ports.
     first_number: int | None = None
-    #: Most bytes left the host that captured it.
+    #: The host that captured the stream is its sender.
     outgoing: bool = False
     between_hosts: bool = True
-    #: It opened after the command began.
+    #: The stream opened after the command began.
     fresh: bool = True
     #: The largest earlier connection of this client to this service. It is 0 if only the host's
     #: socket table showed one, and None if the service was not in use before the command.
     usual_bytes: int | None = None
-    #: It carried libvirt's calls for a migration, in the clear.
+    #: The stream carried libvirt's migration RPCs unencrypted.
     migration_calls: bool = False
     datagrams: bool = False
-    #: It is a migration in the clear that closed before its end.
+    #: The stream is an unencrypted migration that closed before it finished.
     aborted: bool = False
     #: Bytes that TCP's sequence numbers account for, and that the capture did not see.
     missed_bytes: int = 0
@@ -65,10 +65,10 @@ class Traffic:
 
     @property
     def lost_bytes(self) -> int | None:
-        """Gives the most that can have passed unseen, or None if there is no bound."""
+        """An upper bound on the bytes that the capture missed, or None if there is none."""
         if self.dropped_packets is None:
             return None
         missed = sum(
-            each.missed_bytes for each in self.streams if each.fresh and each.between_hosts
+            stream.missed_bytes for stream in self.streams if stream.fresh and stream.between_hosts
         )
         return max(missed, self.dropped_packets * max(self.largest_packet_bytes, SEGMENT_BYTES))

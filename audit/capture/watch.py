@@ -41,7 +41,7 @@ class CaptureError(SecmigError):
 class CaptureStatus(NamedTuple):
     #: The guest's port on which the VM's packets came in since the last poll.
     port: str | None
-    #: When traffic that could be the move last passed, by this machine's `time.monotonic()`.
+    #: When traffic that could be the migration last passed, by this machine's `time.monotonic()`.
     moving_at: float | None
 
 
@@ -49,10 +49,10 @@ class Capture:
     def __init__(self, host: Host, command: list[str]) -> None:
         self._host = host
         self._replies: queue.Queue[tuple[str, Any]] = queue.Queue()
-        self.process = Process(host.name, command, host.wrap(command), self._note_reply)
+        self.process = Process(host.name, command, host.wrap(command), self._queue_reply)
 
     def follow(self, ssh_connection: str) -> None:
-        """Names the VM's SSH session, whose packets show where the VM is."""
+        """Tells the capture which SSH session is the VM's, so that it can locate the VM."""
         self.process.tell(f"follow {ssh_connection}")
 
     def begin(self) -> None:
@@ -61,7 +61,7 @@ class Capture:
         self.await_reply("begin")
 
     def forget(self) -> None:
-        """Has the next poll count only the VM's packets from now on."""
+        """Discards the VM's packets so far, so that the next poll shows where it is now."""
         self.process.tell("forget")
         self.await_reply("forget")
 
@@ -94,7 +94,7 @@ class Capture:
                 raise CaptureError(f"the capture, which needs Python 3.9, failed: {error}")
         raise CaptureError(f"the capture on {name} gave no answer in {REPLY_TIMEOUT_S} s")
 
-    def _note_reply(self, line: str) -> bool:
+    def _queue_reply(self, line: str) -> bool:
         if reply := re.search(
             r"secmig-(watching|refused|follow|begin|forget|poll|seen|stop|traffic) (.*)", line
         ):
@@ -119,19 +119,19 @@ def capturing(
     interface: str | None = None,
 ) -> Iterator[Capture]:
     """Watches every card of `host.port_owner`, and `interface` too if the host has it."""
-    watcher = host.port_owner
-    listed = links(watcher)
+    owner = host.port_owner
+    listed = links(owner)
     if not any(link.role is LinkRole.CARD or link.name == interface for link in listed):
-        raise CaptureError(f"{watcher.name} has no network card: name one with --interface")
+        raise CaptureError(f"{owner.name} has no network card: name one with --interface")
     own = [address for link in listed for address in link.addresses]
     settings = {
-        "own": own if watcher is host else [*own, host.address],
+        "own": own if owner is host else [*own, host.address],
         "peers": list(peer_addresses),
         "markers": dict(markers),
         "cards": [interface],
         "port": None,
     }
-    with _capture(watcher, settings) as capture:
+    with _capture(owner, settings) as capture:
         yield capture
 
 
@@ -142,10 +142,10 @@ def handshake(host: Host, port: int) -> Iterator[Callable[[], Stream | None]]:
     The capture exits at the ServerHello, so it costs the stream after it nothing.
     Call the function when the connection has been made: it ends the capture.
     """
-    watcher = host.port_owner
-    cards = [link.name for link in links(watcher) if link.role is not LinkRole.STACKED]
+    owner = host.port_owner
+    cards = [link.name for link in links(owner) if link.role is not LinkRole.STACKED]
     settings = {"own": [], "peers": [], "markers": {}, "cards": cards, "port": port}
-    with _capture(watcher, settings) as capture:
+    with _capture(owner, settings) as capture:
         yield lambda: next((stream for stream in capture.finish().streams if stream.cipher), None)
 
 

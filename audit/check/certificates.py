@@ -1,4 +1,4 @@
-"""Judges a host's own certificates, from what its programs said of them, and lists them."""
+"""Judges and lists a host's certificates, using the answers of its QEMU, libvirt and GnuTLS."""
 
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -52,7 +52,7 @@ def _note_strength_and_expiry(
 
 
 def _note_identity(settings: HostSettings, role: str, side: TlsSide, identity: TlsIdentity) -> None:
-    # Without a verdict, the rule is unknown already.
+    # If GnuTLS could not be asked, the rule is already marked unknown.
     if not (verdict := side.verdicts.get(identity.chain or "")):
         return
     facts: dict[str, object] = {"path": identity.path, "key": identity.key_path, "role": role}
@@ -85,7 +85,7 @@ def note_authorities(settings: HostSettings, endpoint: TlsEndpoint) -> None:
             settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "no-public-list", path=path)
         issuers = [authority.issuer for authority in authorities]
         if names := [name.rfc4514_string() for name in issuers if name in pem.public_names()]:
-            # A list of subjects keeps out the holders of other names.
+            # tls_allowed_dn_list still keeps out certificates with other subjects.
             status = RuleStatus.FAIL if endpoint.allowed_subjects is None else RuleStatus.WARN
             facts = {"path": path, "count": len(names), "name": names[0]}
             settings.note(Rule.PEER_VERIFIED, status, "public-authority", **facts)

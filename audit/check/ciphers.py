@@ -9,10 +9,10 @@ _FALLBACKS = {Weakness.OBSOLETE_VERSION, Weakness.NO_FORWARD_SECRECY}
 
 
 def offers(settings: HostSettings) -> list[CipherOffer]:
-    every = [endpoint.offer for endpoint in settings.tls if endpoint.offer]
+    offered = [endpoint.offer for endpoint in settings.tls if endpoint.offer]
     if settings.ssh:
-        every += [settings.ssh.offer, *(client.offer for client in settings.ssh.clients.values())]
-    return list({offer.model_dump_json(): offer for offer in every}.values())
+        offered += [settings.ssh.offer, *(client.offer for client in settings.ssh.clients.values())]
+    return list({offer.model_dump_json(): offer for offer in offered}.values())
 
 
 def forbidden(offer: CipherOffer, policy: Policy) -> dict[Weakness, list[str]]:

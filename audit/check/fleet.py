@@ -1,4 +1,4 @@
-"""Reads the hosts side by side, asks each about the others, and judges the answers."""
+"""Reads the hosts in parallel, asks each about the others, and judges the answers."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -74,15 +74,15 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
     )
     stages = list(RolloutStage)
     is_ready = all(
-        seen.status.acceptable or stages.index(seen.due) > stages.index(stage)
+        observation.status.acceptable or stages.index(observation.due) > stages.index(stage)
         for settings in fleet.values()
-        for seen in settings.observations
+        for observation in settings.observations
     )
     return record, is_ready
 
 
 @contextmanager
-def _guarded(settings: HostSettings, *rules: Rule) -> Iterator[None]:
+def _unknown_on_error(settings: HostSettings, *rules: Rule) -> Iterator[None]:
     """Makes these rules unknown if the host is lost, or its answers make no sense."""
     try:
         with settings.reading(*rules):
@@ -107,7 +107,7 @@ def _read(
 ) -> tuple[HostSettings, HostReader | None]:
     """Also returns the login, which stays open for the second round unless the fleet is large."""
     failed = HostSettings()
-    with _guarded(failed, *Rule), ExitStack() as login:
+    with _unknown_on_error(failed, *Rule), ExitStack() as login:
         host = login.enter_context(_logged_in(request, target))
         for platform, read_settings in READERS:
             if settings := read_settings(host):
@@ -124,18 +124,18 @@ def _ask_about_peers(
     request: CheckRequest,
     fleet: Mapping[str, HostSettings],
     target: CheckTarget,
-    kept: HostReader | None,
+    kept_login: HostReader | None,
 ) -> None:
     settings = fleet[target.destination]
     if settings.tls or settings.ssh:
         rule = Rule.CERTIFICATE_VALID if settings.tls else Rule.PEER_VERIFIED
-        login = nullcontext(kept) if kept else _logged_in(request, target)
-        with _guarded(settings, rule, Rule.PEERS_TRUSTED), login as host:
+        login = nullcontext(kept_login) if kept_login else _logged_in(request, target)
+        with _unknown_on_error(settings, rule, Rule.PEERS_TRUSTED), login as host:
             peers.ask(host, fleet, target.destination, target.address)
 
 
 def _judge(settings: HostSettings, target: CheckTarget, policy: Policy) -> None:
-    with _guarded(settings, *Rule):
+    with _unknown_on_error(settings, *Rule):
         for endpoint in settings.tls:
             certificates.note_validity(settings, endpoint, datetime.now(UTC))
             certificates.note_authorities(settings, endpoint)

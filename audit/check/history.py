@@ -36,11 +36,11 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
     current = {host_identity(host.host): host for host in record.hosts}
     history: dict[str, list[HostCheck]] = defaultdict(list)
     newest = None
-    for check in _usable(files, record, skipped):
+    for check in _readable_checks(files, record, skipped):
         newest = newest or check
         for host in check.hosts:
             history[host_identity(host.host)].append(host)
-        if all(_is_enough(history[name], host) for name, host in current.items()):
+        if all(_has_full_baseline(history[name], host) for name, host in current.items()):
             break
     record = record.model_copy(update={"skipped": list(map(printable, skipped))})
     if not newest:
@@ -55,7 +55,9 @@ def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
     return record.model_copy(update={"hosts": hosts, "changes": changes, "since": newest.started})
 
 
-def _usable(files: Sequence[Path], now: CheckRecord, skipped: list[str]) -> Iterator[CheckRecord]:
+def _readable_checks(
+    files: Sequence[Path], now: CheckRecord, skipped: list[str]
+) -> Iterator[CheckRecord]:
     for path in files:
         try:
             check = open_record(path)
@@ -74,8 +76,8 @@ def _authorities(host: HostCheck) -> list[CertificateRecord]:
     return [entry for entry in host.certificates if entry.use.endswith("authority")]
 
 
-def _is_enough(earlier: Sequence[HostCheck], host: HostCheck) -> bool:
-    """A host can be readable on a night when one of its bundles of authorities is not."""
+def _has_full_baseline(earlier: Sequence[HostCheck], host: HostCheck) -> bool:
+    """Whether the earlier checks read the host, and each CA file that it has now."""
     read = {authority.path for check in earlier for authority in _authorities(check)}
     wanted = {authority.path for authority in _authorities(host)}
     return any(check.platform for check in earlier) and wanted <= read
@@ -128,7 +130,7 @@ def _changes(host: HostCheck, earlier: Sequence[HostCheck]) -> list[HostChange]:
 
 
 def _change(host: str, what: str, was: list[str], now: list[str]) -> HostChange:
-    """Names only what went and what came, unless nothing but the order has changed."""
+    """Lists only what was removed and added, unless nothing but the order has changed."""
     kept = set() if set(was) == set(now) else set(was) & set(now)
     before, after = (", ".join(item for item in side if item not in kept) for side in (was, now))
     return HostChange(host=host, what=what, before=before or None, after=after or None)

@@ -1,4 +1,4 @@
-"""Judges whom sshd lets in as root, from what `sshd -T` said for each connection."""
+"""Judges who may log in as root, from the output of `sshd -T` for each connection."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -29,8 +29,8 @@ _NEEDED_TO_FORWARD = {
 
 def note_passwords(settings: HostSettings, server: SshEndpoint) -> None:
     """Judges the options for any address, and those that a `Match` block gives a peer."""
-    every = [server.options, *(login.options for login in server.logins.values())]
-    with_password = [options for options in every if _takes_password(options)]
+    all_options = [server.options, *(login.options for login in server.logins.values())]
+    with_password = [options for options in all_options if _takes_password(options)]
     if any(options["permitemptypasswords"] == ["yes"] for options in with_password):
         settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
         settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
@@ -51,7 +51,7 @@ def _takes_password(options: SshOptions) -> bool:
     )
 
 
-def obstacles(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
+def blocking_options(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
     """Yields each of sshd's options that keeps this peer's migration out."""
     options = login.options
     for name, values in (_NEEDED | _NEEDED_TO_FORWARD if server.forwards else _NEEDED).items():
@@ -59,9 +59,9 @@ def obstacles(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
             yield f"{name} {' '.join(options[name])}"
     for kind, names in (("users", ["root"]), ("groups", server.root_groups)):
         allowed, denied = options[f"allow{kind}"], options[f"deny{kind}"]
-        if any(_names_account(pattern, names, login) for pattern in denied):
+        if any(_matches_account(pattern, names, login) for pattern in denied):
             yield f"deny{kind} {' '.join(denied)}"
-        if allowed and not any(_names_account(pattern, names, login) for pattern in allowed):
+        if allowed and not any(_matches_account(pattern, names, login) for pattern in allowed):
             yield f"allow{kind} {' '.join(allowed)}"
 
 
@@ -71,7 +71,7 @@ def admits_key(server: SshEndpoint, login: SshLogin, key: str) -> bool:
         before, is_listed, _ = line.partition(f" {key}")
         pairs = re.findall(r'([\w-]+)(?:="((?:\\"|[^"])*)")?', before)
         options = {name.lower(): value for name, value in pairs}
-        if not is_listed or not _names_peer(options.get("from", "*"), login):
+        if not is_listed or not _matches_peer(options.get("from", "*"), login):
             continue
         is_restricted = "restrict" in options and "port-forwarding" not in options
         cannot_forward = is_restricted or options.keys() & {"no-port-forwarding", "permitopen"}
@@ -79,13 +79,13 @@ def admits_key(server: SshEndpoint, login: SshLogin, key: str) -> bool:
     return False
 
 
-def _names_account(pattern: str, names: Sequence[str], login: SshLogin) -> bool:
+def _matches_account(pattern: str, names: Sequence[str], login: SshLogin) -> bool:
     """`sshd -T` prints these patterns, and does not apply them."""
     account, _, hosts = pattern.partition("@")
-    return any(fnmatchcase(name, account) for name in names) and _names_peer(hosts or "*", login)
+    return any(fnmatchcase(name, account) for name in names) and _matches_peer(hosts or "*", login)
 
 
-def _names_peer(patterns: str, login: SshLogin) -> bool:
+def _matches_peer(patterns: str, login: SshLogin) -> bool:
     def matches(pattern: str) -> bool:
         with suppress(ValueError):
             return ip_address(login.address) in ip_network(pattern)

@@ -31,7 +31,7 @@ def write(path: Path, hosts: Sequence[HostCheck], started: datetime) -> None:
 
 
 def unchecked(host: str) -> HostCheck:
-    """Stands for a host of a check that did not finish: every rule is unknown."""
+    """Returns a host with every rule unknown, for a check that did not finish."""
     rules = [
         RuleFinding(rule=rule, status=RuleStatus.UNKNOWN, detail="", fix=None) for rule in Rule
     ]

@@ -25,7 +25,7 @@ _Fleet = Mapping[str, HostSettings]
 
 
 @dataclass(frozen=True)
-class _Objection:
+class _Rejection:
     topic: str
     program: str
     status: RuleStatus = RuleStatus.FAIL
@@ -33,7 +33,7 @@ class _Objection:
     reason: str = ""
 
 
-_NOT_ASKED = _Objection("peer.not-asked", "SSH", RuleStatus.UNKNOWN)
+_NOT_ASKED = _Rejection("peer.not-asked", "SSH", RuleStatus.UNKNOWN)
 
 
 def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None:
@@ -48,7 +48,7 @@ def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None
             for identity in side.identities
             if identity.chain and other.program == endpoint.program
         }
-        dialled = _dialled(settings, endpoint, address)
+        dialled = _dialled_name(settings, endpoint, address)
         with settings.reading(Rule.CERTIFICATE_VALID, _RULE):
             for side in endpoint.sides.values():
                 side.verdicts = gnutls.verify(host, side, sorted(chains), dialled)
@@ -60,22 +60,22 @@ def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None
 
 
 def note_pairs(fleet: _Fleet) -> None:
-    """Gives all the hosts of one fault the same observation, so that it is reported once."""
-    refusers: dict[tuple[_Objection, str], list[str]] = defaultdict(list)
+    """Compares every pair. Hosts that share a fault get one wording, so it is reported once."""
+    rejected_by: dict[tuple[_Rejection, str], list[str]] = defaultdict(list)
     compared: dict[str, set[str]] = {name: set() for name in fleet}
-    for owner, judge in permutations(fleet, 2):
-        for objection in _objections(fleet, owner, judge):
-            compared[owner].add(judge)
-            if objection:
-                refusers[objection, owner].append(judge)
+    for owner, checker in permutations(fleet, 2):
+        for rejection in _rejections(fleet, owner, checker):
+            compared[owner].add(checker)
+            if rejection:
+                rejected_by[rejection, owner].append(checker)
     owners = defaultdict(list)
-    for (objection, owner), judges in refusers.items():
-        owners[objection, tuple(dict.fromkeys(judges))].append(owner)
-    for (objection, refusing), refused in owners.items():
-        facts = {"program": objection.program, "reason": objection.reason}
+    for (rejection, owner), checkers in rejected_by.items():
+        owners[rejection, tuple(dict.fromkeys(checkers))].append(owner)
+    for (rejection, refusing), refused in owners.items():
+        facts = {"program": rejection.program, "reason": rejection.reason}
         for name in {*refused, *refusing}:
             fleet[name].note(
-                _RULE, objection.status, objection.topic, owners=refused, judges=refusing, **facts
+                _RULE, rejection.status, rejection.topic, owners=refused, judges=refusing, **facts
             )
     for name, settings in fleet.items():
         if not settings.tls and not settings.ssh:
@@ -87,45 +87,45 @@ def note_pairs(fleet: _Fleet) -> None:
             settings.note(_RULE, RuleStatus.UNKNOWN, "no-peer")
 
 
-def _objections(fleet: _Fleet, owner: str, judge: str) -> Iterator[_Objection | None]:
-    """Yields the result of each comparison that can be made, which is None where it holds."""
-    ours, theirs = fleet[owner], fleet[judge]
+def _rejections(fleet: _Fleet, owner: str, checker: str) -> Iterator[_Rejection | None]:
+    """Yields why `checker` would reject `owner` in each comparison, or None if it would not."""
+    ours, theirs = fleet[owner], fleet[checker]
     for endpoint in ours.tls:
         if endpoint.program in theirs.unused:
-            yield _Objection("peer.unused", endpoint.program)
+            yield _Rejection("peer.unused", endpoint.program)
         for other in theirs.tls:
             if other.program == endpoint.program and other.has_verdicts:
-                yield _tls_objection(endpoint, other)
+                yield _tls_rejection(endpoint, other)
     if ours.ssh and theirs.ssh:
-        if client := _client_for(ours.ssh, judge, theirs):
+        if client := _client_for(ours.ssh, checker, theirs):
             if not client.route:
                 yield _NOT_ASKED
-            for route in _routes(fleet, owner, judge):
-                yield _login_objection(client, theirs.ssh, route)
+            for route in _routes(fleet, owner, checker):
+                yield _login_rejection(client, theirs.ssh, route)
         if client := _client_for(theirs.ssh, owner, ours):
-            yield _host_key_objection(client, ours.ssh)
+            yield _host_key_rejection(client, ours.ssh)
 
 
-def _tls_objection(owner: TlsEndpoint, judge: TlsEndpoint) -> _Objection | None:
+def _tls_rejection(owner: TlsEndpoint, checker: TlsEndpoint) -> _Rejection | None:
     for role, side in owner.sides.items():
-        is_verified = role == "server" or judge.verifies_clients
+        is_verified = role == "server" or checker.verifies_clients
         chains = [identity.chain for identity in side.identities if identity.chain]
         if side.refusal or (is_verified and not chains):
-            return _Objection("peer.unusable", owner.program)
+            return _Rejection("peer.unusable", owner.program)
         if not is_verified:
             continue
-        verifier = judge.sides["client" if role == "server" else "server"]
+        verifier = checker.sides["client" if role == "server" else "server"]
         verdicts = [verifier.verdicts[chain] for chain in chains]
         if refusals := [verdict.refusal for verdict in verdicts if verdict.refusal]:
             # Only a handshake shows which of several certificates is chosen.
             status = RuleStatus.FAIL if len(refusals) == len(chains) else RuleStatus.UNKNOWN
-            return _Objection("peer.not-verified", owner.program, status, refusals[0])
-        if role == "client" and (patterns := judge.allowed_subjects) is not None:
+            return _Rejection("peer.not-verified", owner.program, status, refusals[0])
+        if role == "client" and (patterns := checker.allowed_subjects) is not None:
             for verdict in verdicts:
                 if not any(fnmatchcase(verdict.subject, pattern) for pattern in patterns):
-                    return _Objection("peer.not-listed", owner.program, reason=verdict.subject)
-    if not ciphers.can_agree(owner.offer, judge.offer):
-        return _Objection("peer.no-cipher", owner.program)
+                    return _Rejection("peer.not-listed", owner.program, reason=verdict.subject)
+    if not ciphers.can_agree(owner.offer, checker.offer):
+        return _Rejection("peer.no-cipher", owner.program)
     return None
 
 
@@ -148,39 +148,39 @@ def _routes(fleet: _Fleet, sender: str, receiver: str) -> list[SshRoute]:
     return [client.route]
 
 
-def _login_objection(client: SshClient, server: SshEndpoint, route: SshRoute) -> _Objection | None:
+def _login_rejection(client: SshClient, server: SshEndpoint, route: SshRoute) -> _Rejection | None:
     if not ciphers.can_agree(client.offer, server.offer):
-        return _Objection("peer.no-cipher", "SSH")
+        return _Rejection("peer.no-cipher", "SSH")
     if not (login := server.logins.get(route)):
         return _NOT_ASKED
-    if obstacle := next(logins.obstacles(server, login), None):
-        return _Objection("peer.kept-out", "SSH", reason=obstacle)
+    if option := next(logins.blocking_options(server, login), None):
+        return _Rejection("peer.kept-out", "SSH", reason=option)
     if any(logins.admits_key(server, login, key) for key in client.identities):
         return None
     others = login.options["authorizedkeyscommand"] + login.options["trustedusercakeys"]
     if set(others) != {"none"} or not client.identities:
-        return _Objection("peer.login-unseen", "SSH", RuleStatus.UNKNOWN)
-    return _Objection("peer.not-authorized", "SSH")
+        return _Rejection("peer.login-unseen", "SSH", RuleStatus.UNKNOWN)
+    return _Rejection("peer.not-authorized", "SSH")
 
 
-def _host_key_objection(client: SshClient, server: SshEndpoint) -> _Objection | None:
+def _host_key_rejection(client: SshClient, server: SshEndpoint) -> _Rejection | None:
     if client.known_keys is None or not server.host_keys:
-        return _Objection("peer.host-key-unseen", "SSH", RuleStatus.UNKNOWN)
+        return _Rejection("peer.host-key-unseen", "SSH", RuleStatus.UNKNOWN)
     if not client.known_keys:
         status = RuleStatus.FAIL if client.strict else RuleStatus.WARN
-        return _Objection("peer.host-key-unknown", "SSH", status)
+        return _Rejection("peer.host-key-unknown", "SSH", status)
     if not client.known_keys & server.host_keys:
-        return _Objection("peer.host-key-changed", "SSH")
+        return _Rejection("peer.host-key-changed", "SSH")
     return None
 
 
-def _dialled(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> str:
+def _dialled_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> str:
     return settings.dialled.get(endpoint.program) or address or settings.default_name or ""
 
 
 def note_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> None:
     """Notes a server certificate that lacks the name or address which a sender dials."""
-    server, dialled = endpoint.sides["server"], _dialled(settings, endpoint, address)
+    server, dialled = endpoint.sides["server"], _dialled_name(settings, endpoint, address)
     for identity in server.identities:
         verdict, chain = server.verdicts.get(identity.chain or ""), pem.certificates(identity.chain)
         if not verdict or not chain or verdict.has_name:

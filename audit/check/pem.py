@@ -1,4 +1,4 @@
-"""Reads the fields of certificates. Whether one is accepted is asked of the host."""
+"""Reads the fields of certificates. The host's own GnuTLS verifies them."""
 
 import re
 import ssl
@@ -25,7 +25,7 @@ _Extension = TypeVar("_Extension", bound=x509.ExtensionType)
 
 @lru_cache(maxsize=4096)
 def certificates(text: str | None) -> tuple[x509.Certificate, ...]:
-    """Leaves out a block that is damaged."""
+    """Parses each PEM block, and skips the damaged ones."""
     parsed = []
     for block in re.findall("-----BEGIN [^-]*-----[^-]*-----END [^-]*-----", text or ""):
         # Some public authorities have the serial number 0, of which the library warns.
@@ -71,7 +71,7 @@ def is_weak(certificate: x509.Certificate) -> bool:
     key = _key(certificate)
     if isinstance(key, rsa.RSAPublicKey) and key.key_size < LEAST_KEY_BITS:
         return True
-    # Nothing rests on a root's signature of itself.
+    # Nobody verifies a root's own signature, so its hash does not matter.
     if not key or certificate.subject == certificate.issuer:
         return False
     return isinstance(certificate.signature_hash_algorithm, hashes.MD5 | hashes.SHA1)

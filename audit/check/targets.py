@@ -18,9 +18,9 @@ _ENTRY = re.compile(
 
 @dataclass(frozen=True)
 class CheckTarget:
-    #: As ssh takes it.
+    #: An SSH destination, such as ops@node1.
     destination: str
-    #: What senders dial to migrate to it, if the user said.
+    #: The host's migration address, if the user gave one.
     address: str | None = None
 
 

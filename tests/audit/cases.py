@@ -4,10 +4,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from secmig.audit.observation import MoveObservation
+from secmig.audit.observation import AuditObservation
 
 OBSERVATIONS = Path(__file__).parents[1] / "fixtures" / "observations"
-AS_JSON = TypeAdapter(MoveObservation)
+AS_JSON = TypeAdapter(AuditObservation)
 CASES = {
     "a_move_in_tls": ("encrypted", None),
     "a_move_in_ssh": ("encrypted", None),

@@ -91,8 +91,8 @@ def test_an_interrupted_audit_says_where_the_vm_was_last_seen(caplog, ending):
 
     before, last = (Sighting(host=host, interface="", vm_address="", at="") for host in NAMES[1:3])
     watcher = SimpleNamespace(begin=list, poll=interrupt, locate=interrupt, last_sighting=last)
-    site = move.SiteMove("canary", None, None, ("sleep", "60"))
-    ready = move.ReadyMove(site, None, watcher, [], before)
+    site = move.MigrationJob("canary", None, None, ("sleep", "60"))
+    ready = move.PreparedMigration(site, None, watcher, [], before)
     for step in (ready.run_command, lambda: ready.conclude(None)):
         caplog.clear()
         with pytest.raises(ending):

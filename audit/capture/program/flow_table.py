@@ -26,7 +26,7 @@ _Key = tuple[int, bytes, bytes, int, int]
 
 
 class FlowTable:
-    """Searches all traffic on the cards for markers, and follows the flows that could be a move.
+    """Searches all traffic on the cards for markers, and follows flows that could be a migration.
 
     With `port`, it follows only the connections to that port, whatever their addresses.
     """
@@ -51,42 +51,42 @@ class FlowTable:
         self._begun = False
         self._third_party_flows = self._esp_bytes = 0
         self.locator = Locator()
-        #: When a flow that could be the move last carried a large packet.
+        #: When a flow that could be the migration last carried a large packet.
         self.moving_at = 0.0
         #: Bytes that crossed a card since the command began, in no flow that is reported.
         self.other_bytes = 0
         self.largest_packet = 0
 
     def begin(self) -> None:
-        """Marks the start of the command. All flows so far are older than the move."""
+        """Marks the start of the command. All flows so far are older than the migration."""
         self._begun, self.other_bytes = True, 0
         for flow in (*self._flows, self._unparsed):
-            flow.earlier_bytes, flow.earlier_markers = list(flow.sent), flow.found.copy()
+            flow.earlier_bytes, flow.earlier_markers = list(flow.sent), flow.markers.copy()
             flow.migration_calls = False
 
-    def take(
-        self, data: bytearray, size: int, ethertype: int, link: Link, left: bool, time: float
+    def add_packet(
+        self, data: bytearray, size: int, ethertype: int, link: Link, outgoing: bool, time: float
     ) -> bool:
         """Counts a packet without its link header, and tells whether its flow is followed."""
         role = link.role
         packet = datagram(data, 0, size) if ethertype in ETHERTYPES else None
         if role is not LinkRole.CARD:
             if packet and role not in (LinkRole.STACKED, LinkRole.LOOPBACK):
-                self._take_inside(data, packet, link, left)
+                self._locate(data, packet, link, outgoing)
             return False
         if size > self.largest_packet:
             self.largest_packet = size
         if packet is None:
             self.other_bytes += size
-            self._markers.count(self._unparsed.found, data, 0, size)
+            self._markers.count(self._unparsed.markers, data, 0, size)
             return False
         if packet.protocol != TCP:
             packet = innermost(data, packet)
-        self.locator.take(data, packet, link, False)
+        self.locator.add_packet(data, packet, link, False)
         if packet.protocol == TCP and not packet.continued and packet.end - packet.start >= 20:
-            followed = self._segment(data, packet, left, time)
+            followed = self._add_segment(data, packet, outgoing, time)
         else:
-            followed = self._datagram(data, packet, link.number, left, time)
+            followed = self._add_datagram(data, packet, link.number, outgoing, time)
         if not followed:
             self.other_bytes += size
         return followed
@@ -97,18 +97,18 @@ class FlowTable:
         streams, decrypted_bytes, usual_bytes = [], 0, self._usual_bytes()
         for flow in self._flows:
             size = sum(flow.sent)
-            matters = flow.between or flow.found or (flow.is_libvirt and not flow.forwarded)
+            is_relevant = flow.between or flow.markers or (flow.is_libvirt and not flow.forwarded)
             # Linux shows what an IPsec tunnel delivers a second time, decrypted, on the same
             # card. Such a connection has no packet going out, as its replies leave as ESP.
-            incoming = isinstance(flow, Connection) and not any(flow.left)
+            incoming = isinstance(flow, Connection) and not any(flow.outgoing)
             if incoming and decrypted_bytes + size < self._esp_bytes:
                 decrypted_bytes += size
-            elif matters or self._port or frozenset(flow.addresses) in bulk:
+            elif is_relevant or self._port or frozenset(flow.addresses) in bulk:
                 if size or flow.missed:
                     streams.append(_stream(flow, usual_bytes))
             else:
                 self.other_bytes += size
-        if self._unparsed.found:
+        if self._unparsed.markers:
             streams.append({**_stream(self._unparsed, {}), "protocol": "not IP"})
         return streams
 
@@ -120,9 +120,10 @@ class FlowTable:
                 sizes[service] = max(sizes.get(service, 0), sum(flow.sent))
         return sizes
 
-    def _take_inside(self, data: bytearray, packet: Datagram, link: Link, left: bool) -> None:
-        from_guest = link.role is not LinkRole.TUNNEL and left == (link.role is LinkRole.MACVTAP)
-        self.locator.take(data, packet, link, from_guest)
+    def _locate(self, data: bytearray, packet: Datagram, link: Link, outgoing: bool) -> None:
+        is_macvtap = link.role is LinkRole.MACVTAP
+        from_guest = link.role is not LinkRole.TUNNEL and outgoing == is_macvtap
+        self.locator.add_packet(data, packet, link, from_guest)
         is_vm = from_guest and link.role is not LinkRole.POD
         if is_vm and len(self._guests) < MOST_GUEST_ADDRESSES:
             self._guests.add(packet.source)
@@ -132,33 +133,32 @@ class FlowTable:
         return any(one in self._own and other in self._peers for one, other in (ends, ends[::-1]))
 
     def _has_marker(self, data: bytearray, packet: Datagram) -> bool:
-        found: Counter[str] = Counter()
-        self._markers.count(found, data, packet.start, packet.end)
-        return bool(found)
+        counts: Counter[str] = Counter()
+        self._markers.count(counts, data, packet.start, packet.end)
+        return bool(counts)
 
-    def _segment(self, data: bytearray, packet: Datagram, left: bool, time: float) -> bool:
+    def _add_segment(self, data: bytearray, packet: Datagram, outgoing: bool, time: float) -> bool:
         source, destination = packet.source, packet.destination
         here, there, number, acknowledged, words, flags = _TCP.unpack_from(data, packet.start)
         key, opens = (TCP, source, destination, here, there), flags & (SYN | ACK) == SYN
         known, start = self._connections.get(key), packet.start + 4 * (words >> 4)
         if not known or (opens and known[0].replaced_by(known[1], number)):
             is_libvirt = data.startswith(LIBVIRT_RPC, start + 4, packet.end)
-            if not self._follows(data, packet, (here, there), opens, is_libvirt):
+            if not self._should_follow(data, packet, (here, there), opens, is_libvirt):
                 return False
             opened = Connection((source, destination), (here, there), self._markers)
-            self._add(opened, packet, fresh=bool(flags & SYN))
+            self._add_flow(opened, packet, fresh=bool(flags & SYN))
             self._connections[TCP, destination, source, there, here] = opened, 1
             known = self._connections[key] = opened, 0
         flow, side = known
-        flow.left[side] |= left
-        flow.control(side, flags, number, acknowledged)
+        flow.outgoing[side] |= outgoing
+        flow.add_flags(side, flags, number, acknowledged)
         if start < packet.end:
-            self._note(
-                flow, flow.add(side, number + bool(flags & SYN), data, start, packet.end), time
-            )
+            new = flow.add(side, number + bool(flags & SYN), data, start, packet.end)
+            self._add_activity(flow, new, time)
         return True
 
-    def _follows(
+    def _should_follow(
         self, data: bytearray, packet: Datagram, ports: tuple[int, int], opens: bool, libvirt: bool
     ) -> bool:
         if self._port:
@@ -169,14 +169,14 @@ class FlowTable:
         if libvirt and not self._own.isdisjoint((packet.source, packet.destination)):
             return True
         # A platform may migrate between addresses that neither host lists, such as its pods'.
-        of_a_guest = packet.source in self._guests or packet.destination in self._guests
-        if not (opens and self._begun) or of_a_guest:
+        is_guest_traffic = packet.source in self._guests or packet.destination in self._guests
+        if not (opens and self._begun) or is_guest_traffic:
             return False
         self._third_party_flows += 1
         return self._third_party_flows <= MOST_THIRD_PARTY_FLOWS
 
-    def _datagram(
-        self, data: bytearray, packet: Datagram, interface: int, left: bool, time: float
+    def _add_datagram(
+        self, data: bytearray, packet: Datagram, interface: int, outgoing: bool, time: float
     ) -> bool:
         source, destination, protocol = packet[:3]
         between, ports = self._is_between(packet), (0, 0)
@@ -187,38 +187,38 @@ class FlowTable:
                 self._latest_ports[source, destination] = ports
         elif protocol == UDP:
             ports = self._latest_ports.get((source, destination), ports)
-        if not left and (protocol == ESP or Datagrams.IPSEC_PORT in ports):
+        if not outgoing and (protocol == ESP or Datagrams.IPSEC_PORT in ports):
             self._esp_bytes += packet.end - packet.start
         key = (protocol, source, destination, *ports)
         if key not in self._datagrams:
             if not ((between and protocol not in ICMP) or self._has_marker(data, packet)):
                 return False
             opened = Datagrams((source, destination), ports, protocol)
-            self._add(opened, packet, fresh=True)
+            self._add_flow(opened, packet, fresh=True)
             self._datagrams[protocol, destination, source, ports[1], ports[0]] = opened, 1
             self._datagrams[key] = opened, 0
         flow, side = self._datagrams[key]
-        flow.left[side] |= left
+        flow.outgoing[side] |= outgoing
         start = packet.start + 8 * has_header
         if new := flow.add(side, interface, packet.end - start):
-            self._markers.count(flow.found, data, start, packet.end)
+            self._markers.count(flow.markers, data, start, packet.end)
             if not packet.continued:
                 flow.inspect(data, start, packet.end)
-            self._note(flow, new, time)
+            self._add_activity(flow, new, time)
         return True
 
-    def _add(self, flow: Connection | Datagrams, packet: Datagram, fresh: bool) -> None:
+    def _add_flow(self, flow: Connection | Datagrams, packet: Datagram, fresh: bool) -> None:
         flow.fresh, flow.between = fresh and self._begun, self._is_between(packet)
         flow.forwarded = self._own.isdisjoint(flow.addresses)
         self._flows.append(flow)
 
-    def _note(self, flow: Connection | Datagrams, new_bytes: int, time: float) -> None:
+    def _add_activity(self, flow: Connection | Datagrams, new_bytes: int, time: float) -> None:
         if new_bytes < LARGE_BYTES:
             return
         flow.first_time, flow.last_time = flow.first_time or time, time
         flow.large_bytes += new_bytes
-        could_be_move = (flow.fresh or flow.is_tunnel) and (flow.between or flow.forwarded)
-        if self._begun and flow.large_bytes >= BULK_BYTES and (could_be_move or flow.found):
+        could_be_migration = (flow.fresh or flow.is_tunnel) and (flow.between or flow.forwarded)
+        if self._begun and flow.large_bytes >= BULK_BYTES and (could_be_migration or flow.markers):
             self.moving_at = time
 
 
@@ -232,13 +232,13 @@ def _stream(flow: Connection | Datagrams, usual_bytes: Mapping[Service, int]) ->
         "aborted": identity.protocol in ("QEMU", "Xen") and flow.closed_early,
         "port": flow.port,
         "bytes": sum(sent),
-        "markers": dict(flow.found - flow.earlier_markers),
+        "markers": dict(flow.markers - flow.earlier_markers),
         "earlier_markers": dict(flow.earlier_markers),
         "sender": _text(flow.addresses[sender]),
         "receiver": _text(flow.addresses[1 - sender]),
         "ports": [flow.ports[sender], flow.ports[1 - sender]],
         "first_number": flow.first_number,
-        "outgoing": flow.left[sender],
+        "outgoing": flow.outgoing[sender],
         "between_hosts": flow.between,
         "fresh": flow.fresh,
         "usual_bytes": usual_bytes.get(service) if flow.fresh else None,

@@ -34,7 +34,7 @@ class Flow:
     #: Neither of its ends is this host's own address.
     forwarded = False
     is_tunnel = False
-    #: It carried libvirt's RPC in the clear, and some of those calls were a migration's.
+    #: Whether it carried unencrypted libvirt RPC, and whether that included migration calls.
     is_libvirt = migration_calls = False
     #: The side that opened the flow, or None if its start was not seen.
     client: int | None = None
@@ -42,12 +42,12 @@ class Flow:
 
     def __init__(self, addresses: tuple[bytes, bytes], ports: tuple[int, int]) -> None:
         self.addresses, self.ports = addresses, ports
-        self.found: Counter[str] = Counter()
+        self.markers: Counter[str] = Counter()
         self.earlier_bytes, self.earlier_markers = [0, 0], Counter[str]()
         self.large_bytes = 0
         self.first_time = self.last_time = 0.0
         #: For each side, whether any of its packets left the host.
-        self.left = [False, False]
+        self.outgoing = [False, False]
 
 
 class Connection(Flow):
@@ -55,7 +55,7 @@ class Connection(Flow):
         self, addresses: tuple[bytes, bytes], ports: tuple[int, int], markers: Markers
     ) -> None:
         super().__init__(addresses, ports)
-        self._markers = markers
+        self._search = markers
         self._sides: list[Sequence | None] = [None, None]
         self._closed = False
 
@@ -82,7 +82,7 @@ class Connection(Flow):
         known = self._sides[side]
         return known is not None and known.first != (number + 1) % (1 << 32)
 
-    def control(self, side: int, flags: int, number: int, acknowledged: int) -> None:
+    def add_flags(self, side: int, flags: int, number: int, acknowledged: int) -> None:
         self._closed |= bool(flags & (FIN | RST))
         if flags & SYN:
             self.client = 1 - side if flags & ACK else side
@@ -108,13 +108,13 @@ class Connection(Flow):
         return protocols.identify(openings[self.client], openings[1 - self.client])
 
     def _side(self, side: int, first: int) -> Sequence:
-        known = self._sides[side] or Sequence(first, self._markers, self.found)
+        known = self._sides[side] or Sequence(first, self._search, self.markers)
         self._sides[side] = known
         return known
 
 
 class Datagrams(Flow):
-    """Without sequence numbers to go by, a side counts on the interface that saw most of it."""
+    """Datagrams have no sequence numbers, so each direction counts on its busiest interface."""
 
     IPSEC_PORT = 4500
     client = 0

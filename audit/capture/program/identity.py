@@ -1,4 +1,4 @@
-"""What a stream is, as far as its first bytes show."""
+"""A stream's protocol and encryption, as its first bytes show them."""
 
 from __future__ import annotations
 

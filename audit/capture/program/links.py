@@ -47,8 +47,10 @@ def parse_links(listing: str) -> list[Link]:
 
 
 def _link(entry: dict[str, Any]) -> Link:
-    reachable = [each for each in entry.get("addr_info", []) if each.get("scope") != "host"]
-    addresses = tuple(each["local"] for each in reachable if "local" in each)
+    reachable = [
+        address for address in entry.get("addr_info", []) if address.get("scope") != "host"
+    ]
+    addresses = tuple(address["local"] for address in reachable if "local" in address)
     return Link(entry["ifname"], entry["ifindex"], addresses, _role(entry))
 
 

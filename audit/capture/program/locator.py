@@ -1,4 +1,4 @@
-"""Sees whether the VM is on this host, by where the packets of its SSH session first appear."""
+"""Finds whether the VM is on this host, from where the packets of its SSH session first appear."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ class Locator:
         self._client, self._vm = packed(client), packed(vm)
         self._ports = struct.pack("!HH", int(vm_port), int(client_port))
 
-    def take(self, data: bytearray, packet: Datagram, link: Link, from_guest: bool) -> None:
-        """A packet that came in on a card is passing through, though a router VM sends it on."""
+    def add_packet(self, data: bytearray, packet: Datagram, link: Link, from_guest: bool) -> None:
+        """Only a packet's first appearance counts, since a router VM may send it on again."""
         if packet.destination != self._client or packet.protocol != TCP:
             return
         # A pod may put its own address in place of the VM's.

@@ -1,6 +1,6 @@
 """Captures until its input says `stop`, or ends.
 
-Each line of input is an order. It is echoed at once, and carried out when every packet before it
+Each line of input is a request. It is echoed at once, and handled when every packet before it
 has been counted. Each line of output is a word and a JSON value.
 """
 
@@ -20,8 +20,8 @@ from .links import LIST_LINKS, Link, LinkRole, parse_links
 from .services import in_socket_tables
 from .sources import PacketSocket, Refused, Tcpdump
 
-#: When it was given, and its words. It has none if the input has ended.
-Order = tuple[float, list[str]]
+#: A request's time and its words. There are no words once the input has ended.
+Request = tuple[float, list[str]]
 
 
 def main(settings: dict[str, Any]) -> None:
@@ -52,33 +52,35 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
     if port:
         # The import happens now, and not while a migration is being timed.
         from . import protocols  # noqa: F401
-    arrived: deque[Order] = deque()
-    orders: deque[Order] = deque()
-    threading.Thread(target=_read_orders, args=(arrived,), daemon=True).start()
+    arrived: deque[Request] = deque()
+    requests: deque[Request] = deque()
+    threading.Thread(target=_read_requests, args=(arrived,), daemon=True).start()
     _reply("watching", None)
     stopped = False
     while not stopped:
-        # A wait that ends empty shows only that no packet was there when it began, since this
-        # process may have stood still meanwhile.
+        # A timeout proves only that the queue was empty when the wait began, since this process
+        # may have been stopped meanwhile.
         waited_from = time.time()
         packet = source.receive()
         while arrived:
-            orders.append(arrived.popleft())
-            # Over SSH the echo is a packet newer than its order, so an idle host answers sooner.
-            if words := orders[-1][1]:
+            requests.append(arrived.popleft())
+            # Over SSH the echo is a packet newer than its request, so an idle host answers sooner.
+            if words := requests[-1][1]:
                 _reply(words[0], None)
         now = packet[-1] if packet else waited_from - source.latency_s
-        while orders and orders[0][0] < now and not stopped:
-            stopped = _carry_out(*orders.popleft(), table)
+        while requests and requests[0][0] < now and not stopped:
+            stopped = _handle(*requests.popleft(), table)
         if packet and not stopped:
-            size, ethertype, number, left, _ = packet
+            size, ethertype, number, outgoing, _ = packet
             if number not in links:
-                # The VM's tap appears during the move. One that has gone again counts as a card.
+                # The VM's tap appears during the migration. A vanished link counts as a card.
                 links = {number: Link(f"#{number}", number, (), LinkRole.CARD), **links}
                 links.update(_links(settings))
                 source.select(links.values())
-            followed = table.take(source.data, size, ethertype, links[number], left, now)
-            stopped = bool(port and followed) and any(each["cipher"] for each in table.streams())
+            followed = table.add_packet(source.data, size, ethertype, links[number], outgoing, now)
+            stopped = bool(port and followed) and any(
+                stream["cipher"] for stream in table.streams()
+            )
     traffic = {
         "dropped_packets": source.close(),
         "streams": table.streams(),
@@ -97,16 +99,16 @@ def _links(settings: dict[str, Any]) -> dict[int, Link]:
     }
 
 
-def _read_orders(orders: deque[Order]) -> None:
+def _read_requests(requests: deque[Request]) -> None:
     # Python aborts at exit if a thread still holds the lock of a buffered input.
     with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as lines:
         for line in lines:
-            orders.append((time.time(), line.decode().split()))
-    orders.append((time.time(), []))
+            requests.append((time.time(), line.decode().split()))
+    requests.append((time.time(), []))
 
 
-def _carry_out(given_at: float, words: list[str], table: FlowTable) -> bool:
-    """Carries out one order, and tells whether it ends the capture."""
+def _handle(given_at: float, words: list[str], table: FlowTable) -> bool:
+    """Handles one request, and tells whether it ends the capture."""
     if words in ([], ["stop"]):
         return True
     if words[0] == "follow":

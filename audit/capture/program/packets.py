@@ -40,11 +40,11 @@ def datagram(data: bytearray, start: int, end: int) -> Datagram | None:
     """
     while end - start >= _IPV4.size:
         version = data[start] >> 4
-        found = _ipv4(data, start, end) if version == 4 else None
-        found = _ipv6(data, start, end) if version == 6 else found
+        packet = _ipv4(data, start, end) if version == 4 else None
+        packet = _ipv6(data, start, end) if version == 6 else packet
         like_a_tag = _SHORT.unpack_from(data, start + 2)[0] in ETHERTYPES
-        if not like_a_tag or (found and found.end == end):
-            return found
+        if not like_a_tag or (packet and packet.end == end):
+            return packet
         start += 4
     return None
 
@@ -87,10 +87,10 @@ def _ipv4(data: bytearray, start: int, end: int) -> Datagram | None:
     length = length or end - start
     if not _IPV4.size <= header <= length <= end - start:
         return None
-    found = Datagram(
+    packet = Datagram(
         source, destination, protocol, start + header, start + length, bool(fragment & 0x1FFF)
     )
-    return _past_extensions(data, found, ()) if protocol == _AUTHENTICATION else found
+    return _past_extensions(data, packet, ()) if protocol == _AUTHENTICATION else packet
 
 
 def _ipv6(data: bytearray, start: int, end: int) -> Datagram | None:
@@ -100,20 +100,20 @@ def _ipv6(data: bytearray, start: int, end: int) -> Datagram | None:
     length, protocol, source, destination = _IPV6.unpack_from(data, start)
     if body + length > end or not (length or end - body > 0xFFFF):
         return None
-    found = Datagram(source, destination, protocol, body, body + length if length else end, False)
+    packet = Datagram(source, destination, protocol, body, body + length if length else end, False)
     if protocol in (TCP, UDP, ESP):
-        return found
-    return _past_extensions(data, found, (*_IPV6_OPTIONS, _IPV6_FRAGMENT))
+        return packet
+    return _past_extensions(data, packet, (*_IPV6_OPTIONS, _IPV6_FRAGMENT))
 
 
-def _past_extensions(data: bytearray, found: Datagram, kinds: tuple[int, ...]) -> Datagram:
-    protocol, at, continued = found.protocol, found.start, found.continued
-    while protocol in (*kinds, _AUTHENTICATION) and at + 8 <= found.end and not continued:
+def _past_extensions(data: bytearray, packet: Datagram, kinds: tuple[int, ...]) -> Datagram:
+    protocol, at, continued = packet.protocol, packet.start, packet.continued
+    while protocol in (*kinds, _AUTHENTICATION) and at + 8 <= packet.end and not continued:
         if protocol == _IPV6_FRAGMENT:
             size, continued = 8, _SHORT.unpack_from(data, at + 2)[0] >= 8
         elif protocol == _AUTHENTICATION:
             size = 4 * (data[at + 1] + 2)
         else:
             size = 8 * (data[at + 1] + 1)
-        protocol, at = data[at], min(at + size, found.end)
-    return found._replace(protocol=protocol, start=at, continued=continued)
+        protocol, at = data[at], min(at + size, packet.end)
+    return packet._replace(protocol=protocol, start=at, continued=continued)

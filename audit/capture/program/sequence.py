@@ -10,30 +10,30 @@ from collections.abc import Mapping
 #: Enough for a TLS 1.2 handshake with a long certificate chain.
 OPENING_BYTES = 32 << 10
 _WRAP = 1 << 32
-_SHORTEST_STEM = 16
+_SHORTEST_PREFIX = 16
 
 
 class Markers:
     def __init__(self, markers: Mapping[str, str]) -> None:
         self._markers = [(name, text.encode()) for name, text in markers.items()]
-        # One search for what the markers share rules out most packets.
-        self._stem = os.path.commonprefix(list(markers.values())).encode()  # noqa: RUF071
-        #: The most of a marker that can lie on one side of a boundary.
+        # One search for the markers' common prefix rules out most packets.
+        self._prefix = os.path.commonprefix(list(markers.values())).encode()  # noqa: RUF071
+        #: The longest part of a marker that can be on one side of a segment boundary.
         self.edge = max([len(text) - 1 for _, text in self._markers] + [1])
 
-    def count(self, found: Counter[str], data: bytearray, start: int, end: int) -> None:
-        if len(self._stem) > _SHORTEST_STEM and data.find(self._stem, start, end) < 0:
+    def count(self, counts: Counter[str], data: bytearray, start: int, end: int) -> None:
+        if len(self._prefix) > _SHORTEST_PREFIX and data.find(self._prefix, start, end) < 0:
             return
         for name, text in self._markers:
             if number := data.count(text, start, end):
-                found[name] += number
+                counts[name] += number
 
-    def count_across(self, found: Counter[str], before: bytearray, after: bytearray) -> None:
+    def count_across(self, counts: Counter[str], before: bytearray, after: bytearray) -> None:
         joined = before + after
         for name, text in self._markers:
             reach = len(text) - 1
             if joined.find(text, max(0, len(before) - reach), len(before) + reach) >= 0:
-                found[name] += 1
+                counts[name] += 1
 
 
 class _Span:
@@ -48,10 +48,10 @@ class _Span:
 class Sequence:
     """Each byte counts once, however often it is retransmitted or seen on another interface."""
 
-    def __init__(self, first: int, markers: Markers, found: Counter[str]) -> None:
+    def __init__(self, first: int, markers: Markers, counts: Counter[str]) -> None:
         self.first = first % _WRAP
         self.seen = 0
-        self._markers, self._found = markers, found
+        self._markers, self._counts = markers, counts
         self._reached = 0
         self._starts: list[int] = []
         self._spans: list[_Span] = []
@@ -74,7 +74,7 @@ class Sequence:
         return bytes(self._spans[-1].tail) if self._spans else b""
 
     def acknowledge(self, number: int) -> None:
-        # The last number may be a FIN's, which is no byte.
+        # A FIN takes a sequence number, but carries no byte.
         self._reached = max(self._reached, self._offset(number) - 1)
 
     def add(self, number: int, data: bytearray, start: int, end: int) -> int:
@@ -98,7 +98,7 @@ class Sequence:
 
     def _insert(self, index: int, at: int, data: bytearray, start: int, end: int) -> None:
         self.seen += end - start
-        self._markers.count(self._found, data, start, end)
+        self._markers.count(self._counts, data, start, end)
         if 0 <= at < OPENING_BYTES:
             piece = data[start : min(end, start + OPENING_BYTES - at)]
             self._opening.extend(bytes(max(0, at - len(self._opening))))
@@ -117,7 +117,7 @@ class Sequence:
         if left.end != self._starts[index + 1]:
             return
         edge = self._markers.edge
-        self._markers.count_across(self._found, left.tail, right.head)
+        self._markers.count_across(self._counts, left.tail, right.head)
         left.end = right.end
         left.head, left.tail = (left.head + right.head)[:edge], (left.tail + right.tail)[-edge:]
         del self._starts[index + 1], self._spans[index + 1]

@@ -1,4 +1,4 @@
-"""Tracks which services were in use before the command, and how much one connection carried."""
+"""Finds the TCP services that were in use before the command."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ Packet = tuple[int, int, int, bool, float]
 IDLE_S = 0.02
 #: With BIG TCP, one offloaded segment can be this long.
 _LONGEST = 512 << 10
-#: Of a guest's port only small packets are read, which is enough to see who is there.
+#: Only packets up to this size are read from a guest's port, which is enough to locate the VM.
 _SMALL = 256
 #: A longer filter would not fit in the 20 KiB that older kernels allow a socket.
 _MOST_FILTERED = 400
@@ -52,7 +52,7 @@ def tcpdump_command(path: str, user: str) -> list[str]:
 
 
 class PacketSocket:
-    #: After this long without a packet, none is waiting.
+    #: The longest that a packet is held back before `receive` can return it.
     latency_s = 0.0
 
     def __init__(self) -> None:
@@ -77,9 +77,9 @@ class PacketSocket:
         except BlockingIOError:
             return None
         seconds, microseconds = _TIMEVAL.unpack(extra[0][2])
-        left = link[2] == socket.PACKET_OUTGOING
+        outgoing = link[2] == socket.PACKET_OUTGOING
         number = self._numbers.get(link[0]) or self._number_of(link[0])
-        return size, link[1], number, left, seconds + microseconds / 1e6
+        return size, link[1], number, outgoing, seconds + microseconds / 1e6
 
     def close(self) -> int | None:
         """Return how many packets the kernel dropped."""
@@ -94,7 +94,7 @@ class PacketSocket:
             return 0
 
     def select(self, links: Collection[Link]) -> None:
-        """Has the kernel pass on all of a card or a new interface, and little of the others."""
+        """Sets a BPF filter: all packets of cards and new interfaces, and guests' small ones."""
         load_interface, load_size = (0x20, 0, 0, 0xFFFFF008), (0x80, 0, 0, 0)
         skip_unless_equal, skip_if_greater, jump, keep_bytes = 0x15, 0x25, 0x05, 0x06
         self._numbers = {link.name: link.number for link in links}
@@ -134,14 +134,14 @@ class Tcpdump:
         assert self._process.stdout and self._process.stderr
         self._pipe, self._messages = self._process.stdout.fileno(), self._process.stderr
         fcntl.fcntl(self._pipe, _F_SETPIPE_SZ, 1 << 20)
-        said = b""
+        messages = b""
         while b"listening on" not in (line := self._messages.readline()):
             if not line:
-                raise Refused(said.decode(errors="replace"))
-            said += line
+                raise Refused(messages.decode(errors="replace"))
+            messages += line
 
     def select(self, links: Collection[Link]) -> None:
-        """The sudo rule fixes tcpdump's words, so it passes on the packets of every interface."""
+        """The sudo rule fixes tcpdump's arguments, so it captures on every interface."""
 
     def receive(self) -> Packet | None:
         if not select.select([self._pipe], [], [], IDLE_S)[0]:
@@ -155,8 +155,8 @@ class Tcpdump:
         ethertype, interface, kind = _COOKED_HEADER.unpack_from(self._head, _PCAP_RECORD.size)
         size -= _COOKED_HEADER.size
         self._fill(self._view[:size])
-        left = kind == socket.PACKET_OUTGOING
-        return size, ethertype, interface, left, seconds + microseconds / 1e6
+        outgoing = kind == socket.PACKET_OUTGOING
+        return size, ethertype, interface, outgoing, seconds + microseconds / 1e6
 
     def close(self) -> int | None:
         """Return how many packets the kernel dropped, if tcpdump says."""

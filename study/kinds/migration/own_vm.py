@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from secmig.audit.capture.watch import CaptureError
 from secmig.audit.command import filled
-from secmig.audit.move import SiteMove, Waits, observe
+from secmig.audit.move import MigrationJob, Waits, observe
 from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Route
 from secmig.migration import outcome, own_vm
@@ -72,7 +72,7 @@ class OwnVmKind(Kind):
             rig.fleet.host(name, Virtualization.PLAIN) for name in self.host_names(cell)
         )
         there, back = commands_of(cell, rig.study)
-        outward = SiteMove(
+        outward = MigrationJob(
             guest,
             lambda: rig.fleet.host(guest, Virtualization.PLAIN),
             Route(source, destination),

@@ -60,7 +60,7 @@ def feed(table, packets, interfaces=(1,), role=LinkRole.CARD, left=None):
         for interface in interfaces:
             leaves = packet[12:16] == socket.inet_aton(OWN) if left is None else left
             link = Link(f"{role.value}{interface}", interface, (), role)
-            table.take(bytearray(packet), len(packet), 0x0800, link, leaves, 1.0)
+            table.add_packet(bytearray(packet), len(packet), 0x0800, link, leaves, 1.0)
 
 
 def streams(packets, interfaces=(1,)):
