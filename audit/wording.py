@@ -1,8 +1,9 @@
-"""Puts a judgement into words: the reason for the verdict, and what to do about it."""
+"""The text of an audit's verdict: its reason, and what to do about it."""
 
 from secmig.audit.capture.traffic import Stream
 from secmig.audit.observation import AuditObservation
 from secmig.audit.verdict import Defect, Judgement, SeenDefect
+from secmig.records.display.text import listing
 from secmig.records.policy import MEANINGS
 from secmig.records.units import show_size
 
@@ -10,7 +11,7 @@ MOST_REASONS = 4
 _ENCRYPT = "encrypt each of these streams, or the network that carries them"
 _INSPECT = "look at the VM, which may not have survived the move"
 _STRENGTHEN = "use AES-GCM in SSH or in TLS 1.2 or later, with a certificate or key at both ends"
-_WORDS = {
+_REASON_AND_FIX = {
     Defect.MARKERS: ("{stream} showed {markers}", _ENCRYPT),
     Defect.STORAGE_MARKERS: (
         "{stream} showed {markers} as the VM wrote them, before the command",
@@ -68,29 +69,29 @@ def reason(judgement: Judgement, observation: AuditObservation) -> str:
     """Gives the defects that decide the verdict, or says how the move was encrypted."""
     if not judgement.defects:
         ways = dict.fromkeys(map(_encryption, judgement.judged))
-        indirect = [each for each in judgement.judged if each.outgoing and not each.between_hosts]
-        relays = {each.sender for each in indirect}
-        relays &= {each.receiver for each in indirect}
+        indirect = [
+            stream for stream in judgement.judged if stream.outgoing and not stream.between_hosts
+        ]
+        relays = {stream.sender for stream in indirect}
+        relays &= {stream.receiver for stream in indirect}
         unseen = "".join(f"; it passed through {relay}, which was not watched" for relay in relays)
         sent = show_size(judgement.sent_bytes)
         return f"{sent} crossed in {' and '.join(ways)}, with no marker{unseen}"
-    deciding = [each for each in judgement.defects if each.kind.verdict is judgement.verdict]
+    deciding = [defect for defect in judgement.defects if defect.kind.verdict is judgement.verdict]
     if judgement.kinds & {Defect.STAYED, Defect.NOT_LOCATED}:
-        deciding = [each for each in deciding if each.kind is not Defect.TOO_LITTLE]
-    reasons = list(dict.fromkeys(sentence(each, judgement, observation) for each in deciding))
-    if len(reasons) > MOST_REASONS:
-        reasons[MOST_REASONS:] = [f"and {len(reasons) - MOST_REASONS} more"]
-    return "; ".join(reasons)
+        deciding = [defect for defect in deciding if defect.kind is not Defect.TOO_LITTLE]
+    reasons = (sentence(defect, judgement, observation) for defect in deciding)
+    return listing(reasons, MOST_REASONS, "; ")
 
 
 def fix(judgement: Judgement) -> str | None:
-    return _WORDS[judgement.defects[0].kind][1] if judgement.defects else None
+    return _REASON_AND_FIX[judgement.defects[0].kind][1] if judgement.defects else None
 
 
 def sentence(defect: SeenDefect, judgement: Judgement, observation: AuditObservation) -> str:
     stream, status = defect.stream, observation.exit_status
     markers = (stream.markers or stream.earlier_markers) if stream else {}
-    return _WORDS[defect.kind][0].format(
+    return _REASON_AND_FIX[defect.kind][0].format(
         stream=stream and _name(stream),
         ends=stream and " and ".join(sorted((stream.sender, stream.receiver))),
         markers=" and ".join(f"{markers[place]:,} {place} markers" for place in sorted(markers)),

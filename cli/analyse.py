@@ -1,6 +1,6 @@
 """The commands that read results: export, report, compare and effects.
 
-Each imports its analysis when it runs, because `secmig --help` has no time for SciPy.
+Each imports its analysis when it runs, so that `secmig --help` does not load SciPy.
 """
 
 import json
@@ -82,7 +82,7 @@ def report(
 
 
 def conclude(folder: Path) -> "Sources":
-    """Ends `secmig run` with its report."""
+    """Prints and writes the report at the end of `secmig run`."""
     _report(loaded := _read([folder], None), folder)
     return loaded
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from secmig.cli.analyse import AsJson
-from secmig.cli.check import PolicyOption
+from secmig.cli.check import PolicyOption, ResultsFolder
 from secmig.cli.terminal import say, show
 from secmig.records.errors import InputError, located
 from secmig.records.policy import Policy
@@ -45,9 +45,7 @@ def audit(
         str | None, typer.Option(metavar="NAME", help="Watch this beside every network card.")
     ] = None,
     ssh_config: SshConfig = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="For the page and its JSON.")] = Path(
-        "results"
-    ),
+    out: ResultsFolder = Path("results"),
     as_json: AsJson = False,
     wait: Annotated[
         str, typer.Option(metavar="TIME", help="For the move to begin, once the command returns.")

@@ -1,12 +1,9 @@
-"""`secmig check`."""
+"""`secmig check` and `secmig rollout`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -16,9 +13,9 @@ from secmig.records.errors import InputError, located
 from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
 
-if TYPE_CHECKING:
-    from secmig.records.check import CheckRecord
-
+ResultsFolder = Annotated[
+    Path, typer.Option(metavar="DIR", readable=False, help="For the page and its JSON.")
+]
 PolicyOption = Annotated[Policy, typer.Option(help="Which ciphers are allowed.")]
 
 
@@ -47,9 +44,7 @@ def check(
     ssh_config: Annotated[
         Path | None, typer.Option(metavar="FILE", readable=False, help="In place of your own.")
     ] = None,
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", readable=False, help="For the page and its JSON.")
-    ] = Path("results"),
+    out: ResultsFolder = Path("results"),
     as_json: AsJson = False,
     metrics: Annotated[
         Path | None,
@@ -68,9 +63,10 @@ def check(
     from secmig.audit.check import fleet, history, summary, targets
     from secmig.records.units import time_s
 
-    with _metrics_file(metrics) as exported:
+    started, names, stored = datetime.now(UTC).replace(microsecond=0), [""], None
+    try:
         named = targets.gather(destinations or [], hosts)
-        exported.names = [target.destination for target in named]
+        names = [target.destination for target in named]
         with located("--timeout"):
             if not 0 < (timeout_s := time_s(timeout)) <= 86400:
                 raise InputError("give a time of more than 0 s and at most a day")
@@ -82,7 +78,14 @@ def check(
         checked, is_ready = fleet.check(request, stage)
         record = history.compared(checked, earlier)
         page = pack.file_check(record, out)
-        exported.record = record
+        stored = record
+    finally:
+        # The metrics are written however the check ends. Without a stored record, all is unknown.
+        if metrics:
+            from secmig.audit.check.metrics import unchecked, write
+
+            results = stored.hosts if stored else [*map(unchecked, names)]
+            write(metrics, results, stored.started if stored else started)
     # The comparison changes a host only to add a new authority, which fails at every stage.
     is_ready &= record.hosts == checked.hosts
     if as_json:
@@ -95,28 +98,6 @@ def check(
     say(f"Page: {page}, with its JSON beside it")
     if not is_ready:
         raise typer.Exit(1)
-
-
-@dataclass
-class _Exported:
-    names: list[str] = field(default_factory=list)
-    record: "CheckRecord | None" = None
-
-
-@contextmanager
-def _metrics_file(path: Path | None) -> Iterator[_Exported]:
-    """Writes the metrics however the check ends. Without a stored record, all is unknown."""
-    exported, started = _Exported(), datetime.now(UTC).replace(microsecond=0)
-    try:
-        yield exported
-    finally:
-        if path:
-            from secmig.audit.check import metrics
-
-            if record := exported.record:
-                metrics.write(path, record.hosts, record.started)
-            else:
-                metrics.write(path, [*map(metrics.unchecked, exported.names or [""])], started)
 
 
 def rollout(

@@ -1,4 +1,4 @@
-"""Ctrl-C, SIGTERM and SIGHUP end the program by unwinding it, so that its cleanup runs."""
+"""Turns SIGTERM and SIGHUP into exceptions, like Ctrl-C, so that cleanup runs."""
 
 import signal
 import sys

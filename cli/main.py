@@ -58,7 +58,7 @@ def _options(
 
 
 class _Stderr(logging.Handler):
-    """Looks the stream up each time, as a progress bar takes it over while it shows."""
+    """Logs to the current sys.stderr, which a progress bar replaces while it is shown."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""What `secmig run` says about a run's state, beside its progress and its report."""
+"""The messages of `secmig run` on how to resume, and on what to run next."""
 
 import math
 import shlex
@@ -23,8 +23,8 @@ from secmig.study.plan import Plan
 from secmig.study.study import USUAL_PRECISION_PCT
 
 _EXAMPLE_VM = "--memory 8GiB --dirty-rate 40MiB/s --link 10Gbit"
-#: The time that is still needed is a rough estimate, so a new budget allows this much of it.
-_SPARE = 1.25
+#: The time that is still needed is a rough estimate, so a new budget multiplies it by this.
+_BUDGET_MARGIN = 1.25
 
 
 def nothing_to_do(plan: Plan, recorded: Sequence[Trial]) -> str:
@@ -50,7 +50,9 @@ def command(plan: Plan, typed: Sequence[str], out: Path | None = None) -> str:
         words += ["--by", gate.by, "--baseline", gate.baseline]
         words += ["--fail-over", f"{gate.tolerance_pct:g}%"]
         lists = {"--metric": gate.metrics, "--per": gate.per, "--ignore": gate.ignore}
-        words += [word for name, own in lists.items() if own for word in (name, ",".join(own))]
+        words += [
+            word for name, names in lists.items() if names for word in (name, ",".join(names))
+        ]
     if plan.shard[1] > 1:
         words += ["--shard", "{}/{}".format(*plan.shard)]
     return shlex.join([*words, "--out", _path(out)] if out else words)
@@ -64,14 +66,14 @@ def interrupted(plan: Plan, typed: Sequence[str], folder: RunFolder) -> list[str
 def next_step(
     plan: Plan, typed: Sequence[str], folder: RunFolder, trials: pd.DataFrame, standing: Standing
 ) -> list[str]:
-    """Offers the one command that would add most to these trials."""
+    """Suggests the most useful command to run next."""
 
     def resumed(**settings: Any) -> str:
         study = replace(plan.study, settings=replace(plan.study.settings, **settings))
         return f"  {command(replace(plan, study=study), typed, folder.path)}"
 
     if standing.open:
-        budget_s = folder.spent_s() + _SPARE * questions.more_time_s(standing.open, trials)
+        budget_s = folder.spent_s() + _BUDGET_MARGIN * questions.more_time_s(standing.open, trials)
         return ["Next, to decide what is open:", resumed(budget_s=60 * math.ceil(budget_s / 60))]
     if plan.study.gate:
         return []
@@ -100,7 +102,7 @@ def next_step(
 
 
 def _sound_tunnels(trials: pd.DataFrame) -> list[str]:
-    """Lists the tunnels through which memory alone moved, and that were shown to be sound."""
+    """Lists the tunnels that encrypted a memory-only migration and failed no proof."""
     usable = cells.values(trials, "bytes_sent") > 0
     usable &= ~(cells.with_disk(trials) | cells.several_guests(trials) | cells.faulted(trials))
     tunnels = cells.Cells(evidence.judged(trials), ["tunnel"])
@@ -118,10 +120,10 @@ def _path(folder: Path) -> str:
 
 
 def a_proof_failed(trials: pd.DataFrame) -> bool:
-    """A retry mends a trial that broke, and never a proof that failed."""
+    """Looks at every attempt, since a retry does not undo a failed proof."""
     return bool(evidence.holding(evidence.judged(trials), State.FAILED).any())
 
 
 def tally(shortfalls: Iterable[resume.Shortfall]) -> str:
     counts = Counter(shortfalls)
-    return "; ".join(f"{counts[each]} {each}" for each in resume.Shortfall if each in counts)
+    return "; ".join(f"{counts[kind]} {kind}" for kind in resume.Shortfall if kind in counts)

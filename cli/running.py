@@ -1,6 +1,8 @@
 """Carries out `secmig run`: resumes or starts a folder, reports, and gives the exit status."""
 
-from collections.abc import Collection, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -9,7 +11,6 @@ from secmig.analysis.stats import questions
 from secmig.analysis.stats.cells import prepared
 from secmig.analysis.stats.gate import GateStatus
 from secmig.cli import analyse, run_notes
-from secmig.cli.ownership import owned_by_caller
 from secmig.cli.plan_view import plan_warnings
 from secmig.cli.progress import showing_progress
 from secmig.cli.terminal import say
@@ -24,10 +25,23 @@ UNDECIDED = 125
 
 
 def new_folder(study: str) -> Path:
-    """A gate that skips a build ends within a second, and the next must not resume its folder."""
+    """Returns an unused name. Two runs can start within a second, as under `git bisect`."""
     stem = f"{study}-{datetime.now():%Y%m%d-%H%M%S}"
     paths = (Path("results", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(path for path in paths if not path.exists())
+
+
+@contextmanager
+def owned_by_caller(folder: Path) -> Iterator[None]:
+    """Under sudo, gives the run folder and its new parents to the caller at the end."""
+    made = [parent for parent in folder.absolute().parents if not parent.exists()]
+    try:
+        yield
+    finally:
+        if os.geteuid() == 0 and "SUDO_UID" in os.environ and (folder / "run.json").exists():
+            user, group = int(os.environ["SUDO_UID"]), int(os.environ["SUDO_GID"])
+            for path in (*made, folder, *folder.rglob("*")):
+                os.chown(path, user, group, follow_symlinks=False)
 
 
 def run(
@@ -84,11 +98,11 @@ def run(
 
 
 def _gate_status(standing: questions.Standing, shortfalls: Collection[resume.Shortfall]) -> int:
-    """A pass also needs every trial that the plan could run, and each proof that it asked for."""
+    """Returns the gate's exit status. It passes only if no trial or proof is missing."""
     status = standing.ruling.status if standing.ruling else GateStatus.UNDECIDED
     if status in (GateStatus.FAILED, GateStatus.UNDECIDED):
         return 1 if status is GateStatus.FAILED else UNDECIDED
-    if missing := [each for each in shortfalls if each is not resume.Shortfall.UNAUDITED]:
+    if missing := [kind for kind in shortfalls if kind is not resume.Shortfall.UNAUDITED]:
         say(f"gate undecided, as some trials gave no evidence: {run_notes.tally(missing)}")
         return UNDECIDED
     return 0

@@ -141,7 +141,10 @@ def run(
     if not Path(study).is_file() and resume.began_with_earlier_version(planned, folder):
         planned = load_plan(str(folder.study_path), *options)
     typed = {"--set": changes or [], "--host": hosts or []}
-    command = [study, *(word for name, own in typed.items() for one in own for word in (name, one))]
+    command = [
+        study,
+        *(word for name, values in typed.items() for value in values for word in (name, value)),
+    ]
     try:
         status = running.run(planned, folder, command, label, retry, strict)
     except (SecmigError, OSError) as error:

@@ -67,8 +67,8 @@ def survey(
 
 
 def read_windows(written: str) -> list[int]:
-    seconds = [time_s(each) for each in written.split(",")]
-    if not all(each % 1 == 0 and 1 <= each <= LONGEST_WINDOW_S for each in seconds):
+    seconds = [time_s(window) for window in written.split(",")]
+    if not all(window % 1 == 0 and 1 <= window <= LONGEST_WINDOW_S for window in seconds):
         raise InputError(
             f"--windows {written!r}: libvirt measures whole seconds, from 1s to {LONGEST_WINDOW_S}s"
         )
@@ -82,21 +82,21 @@ def as_csv(rows: Sequence["VmReading"]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(field.name for field in dataclasses.fields(VmReading))
     for row in map(dataclasses.astuple, rows):
-        writer.writerow(guard(each) if isinstance(each, str) else each for each in row)
+        writer.writerow(guard(cell) if isinstance(cell, str) else cell for cell in row)
     return text.getvalue()
 
 
 def _with_progress(
     uris: Sequence[str], names: Sequence[str], windows_s: Sequence[int]
 ) -> list["VmReading"]:
-    from rich.console import Console
     from rich.progress import Progress
 
     from secmig.hypervisors.libvirt import survey as reading
+    from secmig.records.display.terminal import plain_console
 
     spent_s = {window_s: window_s * reading.repeats(window_s) for window_s in windows_s}
     each_vm_s = sum(spent_s.values())
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    with Progress(console=plain_console(stderr=True), transient=True) as bar:
         task = bar.add_task("Connecting", total=None)
 
         def start(vms: int) -> None:

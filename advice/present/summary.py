@@ -29,7 +29,7 @@ _WILL_DRAIN = {
 
 
 def answer(plan: DrainPlan) -> str:
-    """Returns the headline: the verdict or else the drain's time, and what qualifies it."""
+    """Returns the verdict, or the drain time if there is no window, and then any caveats."""
     question, window_s, hosts = plan.question, plan.question.window_s, plan.hosts
     slowest = plan.hosts_by_urgency[0]
     if window_s:
@@ -49,13 +49,14 @@ def answer(plan: DrainPlan) -> str:
         first = f"The {subject} in about {duration(total_s)}."
     else:
         first = "No time can be predicted."
-    return " ".join([first, *_qualifications(plan)])
+    return " ".join([first, *_caveats(plan)])
 
 
-def _qualifications(plan: DrainPlan) -> Iterator[str]:
+def _caveats(plan: DrainPlan) -> Iterator[str]:
     chosen, pause_ms = plan.chosen, plan.question.pause_ms
     objections = {
-        own.safety.exclusion and own.safety.exclusion.objection for own in plan.candidates
+        candidate.safety.exclusion and candidate.safety.exclusion.objection
+        for candidate in plan.candidates
     }
     if objections <= {Objection.NOT_ENCRYPTED, Objection.UNKNOWN_TUNNEL}:
         unknown = " that is known to be" if Objection.UNKNOWN_TUNNEL in objections else ""
@@ -186,19 +187,23 @@ def extrapolations(candidate: Candidate, plan: DrainPlan) -> Iterator[str]:
 
 
 def warnings(plan: DrainPlan) -> list[str]:
-    notes = [*plan.vm_list.warnings, *_of_tunnels(plan)]
+    notes = [*plan.vm_list.warnings, *_tunnel_warnings(plan)]
     for host, reason in plan.vm_list.unreached.items():
         notes.append(f"The host {host} was not surveyed: {reason}.")
     if unlisted := plan.unlisted_unfinished:
         names = listing(unlisted, len(unlisted))
         notes.append(f"These are not in the plan, and did not finish a last migration: {names}.")
     if plan.chosen:
-        notes += [*_of_safety(plan.chosen, plan), *_of_fit(plan.chosen, plan)]
+        notes += [*_safety_warnings(plan.chosen, plan), *_fit_warnings(plan.chosen, plan)]
     return list(dict.fromkeys(notes))
 
 
-def _of_tunnels(plan: DrainPlan) -> Iterator[str]:
-    allowed = {own.fit.configuration.tunnel for own in plan.candidates if not own.safety.exclusion}
+def _tunnel_warnings(plan: DrainPlan) -> Iterator[str]:
+    allowed = {
+        candidate.fit.configuration.tunnel
+        for candidate in plan.candidates
+        if not candidate.safety.exclusion
+    }
     for tunnel, record in plan.tunnels.items():
         failed = record.failures()
         why = record.failed_proof or (failed and wording.failures(failed))
@@ -210,7 +215,7 @@ def _of_tunnels(plan: DrainPlan) -> Iterator[str]:
             yield f"Do not use post-copy with {tunnel}, where {wording.failures(failed)}."
 
 
-def _of_safety(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
+def _safety_warnings(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
     safety, predictor, settings = chosen.safety, chosen.predictor, chosen.predictor.settings
     name, platform = wording.name(predictor), predictor.platform
     pause_ms = settings.downtime_limit_ms + 1000 * predictor.switchover_s.worst
@@ -243,7 +248,7 @@ def _of_safety(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
         yield f"{platform.name.title()} before {since} uses one channel, whatever is set.{risk}"
 
 
-def _of_fit(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
+def _fit_warnings(chosen: Candidate, plan: DrainPlan) -> Iterator[str]:
     fit, name, hardest = chosen.fit, chosen.fit.configuration.name, plan.vm_list.hardest
     if fit.configuration.evidence is Evidence.EMULATED:
         yield "Emulated: these trials ran under TCG or nested. Measure your own hosts."

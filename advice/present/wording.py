@@ -93,12 +93,12 @@ def name(predictor: Predictor) -> str:
 
 def label(candidate: Candidate, plan: DrainPlan) -> str:
     """Returns a candidate's name, with whatever else tells it from the others."""
-    own, parts = candidate.fit.configuration, [name(candidate.predictor)]
+    configuration, parts = candidate.fit.configuration, [name(candidate.predictor)]
     others = [other.fit.configuration for other in plan.candidates]
     for field in ("driver", "hypervisor", "route"):
-        levels = {getattr(other, field) for other in others if other.name == own.name}
-        if getattr(own, field) and len(levels) > 1:
-            parts.append(getattr(own, field))
+        levels = {getattr(other, field) for other in others if other.name == configuration.name}
+        if getattr(configuration, field) and len(levels) > 1:
+            parts.append(getattr(configuration, field))
     if candidate.predictor.settings.as_today:
         parts.append("as today")
     elif candidate.predictor.settings.auto_converge:
@@ -143,7 +143,7 @@ def finishes(prediction: Prediction | None) -> str:
 
 
 def needs(vm: Vm, plan: DrainPlan) -> list[str]:
-    """Returns what is missing for a go, and then each remedy, with the most promising first."""
+    """Returns what keeps this VM from a go, and then the remedies, best first."""
     notes = []
     if vm.last_migration_unfinished:
         notes.append("Its last migration did not finish: find out why, and move it on its own.")

@@ -1,4 +1,4 @@
-"""Says what a run has decided and what is still open, and names the QEMU builds that it used."""
+"""Reports a run's gate result, the precision that it reached, and its QEMU builds."""
 
 import re
 
@@ -29,7 +29,7 @@ def builds(trials: pd.DataFrame) -> list[str]:
 
 
 def versions(trials: pd.DataFrame) -> str:
-    """Names the builds briefly, for a figure that is shown without its page."""
+    """Returns the short QEMU versions, for the titles of figures."""
     full = (str(version) for version in levels_of(trials, "qemu_version") if version)
     listed = listing((re.sub(r" \(.*?\)", "", version) for version in full), 2)
     return listed and f"QEMU {listed}"
@@ -37,18 +37,20 @@ def versions(trials: pd.DataFrame) -> str:
 
 def conclusions(sources: Sources, trials: pd.DataFrame) -> list[Conclusion]:
     goals = {run.manifest.run: run.manifest.goal for run in sources.runs if run.manifest.goal}
-    found = []
+    results = []
     for name, goal in goals.items():
-        own, run = where(trials, run=name), name if len(sources.run_at) > 1 else ""
-        standing = questions.standing(own, goal)
+        run_trials, run = where(trials, run=name), name if len(sources.run_at) > 1 else ""
+        standing = questions.standing(run_trials, goal)
         if goal.gate:
-            found.append(_of_gate(standing, own, run))
+            results.append(_gate_conclusion(standing, run_trials, run))
         if goal.precision_pct and standing.costs:
-            found.append(_of_precision(standing, own, goal, run))
-    return found
+            results.append(_precision_conclusion(standing, run_trials, goal, run))
+    return results
 
 
-def _of_precision(standing: Standing, trials: pd.DataFrame, goal: Goal, run: str) -> Conclusion:
+def _precision_conclusion(
+    standing: Standing, trials: pd.DataFrame, goal: Goal, run: str
+) -> Conclusion:
     undecided = [question for question in standing.costs if question.answer in _UNDECIDED]
     lines = sentences(
         "precision",
@@ -63,7 +65,7 @@ def _of_precision(standing: Standing, trials: pd.DataFrame, goal: Goal, run: str
     return Conclusion(lines, table, leads=False)
 
 
-def _of_gate(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
+def _gate_conclusion(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
     ruling, contrast, groups = standing.ruling, standing.contrast, dict[str, Rows]()
     lines = sentences("gate_without_trials")
     if ruling and contrast:
@@ -85,7 +87,7 @@ def _of_gate(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
 def _row(question: CellQuestion) -> list[Entry]:
     name, estimate = labels.label(question.cell) or "all", question.estimate
     if estimate and question.baseline.empty:
-        # A cell with no baseline has a mean, which reads as a ratio to itself.
+        # A cell without a baseline has only a mean, so its interval is shown relative to that.
         ends = (estimate.value, estimate.low, estimate.high)
         estimate = Estimate(*(end / estimate.value for end in ends if end is not None))
         name += " (÷ its own mean)"

@@ -125,8 +125,10 @@ class Report:
             yield Paragraph(conclusion.lines)
 
 
-def worded(name: str, trials: pd.DataFrame | None = None, **facts: object) -> tuple[str, str]:
-    """Returns a block's title and note. Every title comes from here, so none hides emulation."""
+def title_and_note(
+    name: str, trials: pd.DataFrame | None = None, **facts: object
+) -> tuple[str, str]:
+    """Returns a block's title and note. The title says whether the trials were emulated."""
     entry = WORDING["blocks"][name]
     title, note = (str(text).format(**facts) for text in (entry[0], " ".join(entry[1:])))
     if trials is not None:
@@ -144,5 +146,5 @@ def table_of(
     footnotes: Iterable[str] = (),
     **facts: object,
 ) -> TextTable:
-    title, note = worded(name, trials, **facts)
+    title, note = title_and_note(name, trials, **facts)
     return TextTable(columns, groups, title, [*filter(None, [note]), *footnotes], name)

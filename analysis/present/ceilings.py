@@ -1,4 +1,4 @@
-"""Lays out the reports on each tunnel's limits: its rate with no guest, and its dirty limit."""
+"""Lays out the reports of throughput studies and convergence studies."""
 
 from collections.abc import Iterable
 
@@ -71,10 +71,10 @@ def throughput(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part
 def _knees(trials: pd.DataFrame) -> TextTable:
     apart = [name for name in naming(trials) if name not in _INNER]
     groups: dict[str, Rows] = {}
-    for levels, own in Cells(trials, [*apart, "tunnel"]):
-        if knee := streams.knee(own):
+    for levels, group in Cells(trials, [*apart, "tunnel"]):
+        if knee := streams.knee(group):
             cautions = {"last": knee.last, "uncertain": knee.uncertain}
-            caution = ", ".join(WORDING["knees"][name] for name, due in cautions.items() if due)
+            caution = ", ".join(WORDING["knees"][name] for name in cautions if cautions[name])
             row = [label(levels, ["tunnel"]), number(knee.channels), number(knee.rate_mbit_s)]
             groups.setdefault(label(levels, apart), []).append([*row, caution or NOTHING])
     return table_of("knees", WORDING["columns"]["knees"], groups)
@@ -84,7 +84,7 @@ def _long_streams(trials: pd.DataFrame) -> TextTable | None:
     if (long := streams.long_streams(trials)).empty:
         return None
     columns: dict[str, tables.Column] = {
-        "Fate": lambda cells: (WORDING["stream_fates"][each["fate"]] for each in cells.levels),
+        "Fate": lambda cells: (WORDING["stream_fates"][levels["fate"]] for levels in cells.levels),
         "Trials": lambda cells: map(number, np.bincount(cells.ids).tolist()),
         "Least sent on a channel (GB)": lambda cells: map(
             number, cells.least(values(cells.trials, "sent_on_a_channel_bytes", ATTEMPTED)) / 1e9
@@ -101,7 +101,8 @@ def convergence(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Par
         apart, VARIANTS, "tunnel", LIMIT, LIMIT, {"Bracket (MiB/s)": _brackets}
     )
     cells = Cells(trials, [*naming(trials), "tunnel"])
-    rows = [label(each, [n for n in cells.factors if n != "tunnel"]) for each in cells.levels]
+    others = [name for name in cells.factors if name != "tunnel"]
+    rows = [label(levels, others) for levels in cells.levels]
     marks = [
         Mark(row, levels["tunnel"], Estimate(low), at_least=True)
         if np.isnan(high)
@@ -142,9 +143,11 @@ def _steps(sources: Sources, trials: pd.DataFrame) -> TextTable:
     for levels, row in zip(cells.levels, frames.rows(completed.take(cells.firsts)), strict=True):
         for step in (sources.series(row) or Series()).steps:
             rate, outcome = (labels.level(name, step.get(name)) for name in shown)
-            figures_of = {} if outcome == "failed" else step
-            measures = [figures_of.get(name) for name in (TIME, "rounds", RATE)]
-            texts = [number(each if isinstance(each, int | float) else None) for each in measures]
+            reported = {} if outcome == "failed" else step
+            measures = [reported.get(name) for name in (TIME, "rounds", RATE)]
+            texts = [
+                number(value if isinstance(value, int | float) else None) for value in measures
+            ]
             named = "unlimited" if rate == NOTHING else rate
             groups.setdefault(label(levels), []).append([named, outcome, *texts])
     return table_of("steps", WORDING["columns"]["steps"], groups, trials)

@@ -1,4 +1,4 @@
-"""Shows the results of `secmig compare`, and the ruling of its gate."""
+"""Presents the ratios of `secmig compare`, and the result of its gate."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import pandas as pd
 
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import labels, models, tables
-from secmig.analysis.present.blocks import number, worded
+from secmig.analysis.present.blocks import number, title_and_note
 from secmig.analysis.present.labels import WORDING
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats import evidence, intervals
@@ -26,12 +26,16 @@ from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
 
 
-def as_row(each: Comparison) -> dict[str, Scalar]:
-    ratio, estimate = each.ratio, each.ratio.estimate
+def as_row(comparison: Comparison) -> dict[str, Scalar]:
+    ratio, estimate = comparison.ratio, comparison.ratio.estimate
     bounds = ratio.stopped_values[~np.isnan(ratio.stopped_values)]
     lowest, highest = ratio.span or (None, None)
     source = "repeats" if ratio.noise_known else "cells"
-    levels = each.per | {"metric": ratio.metric, "level": each.level, "baseline": each.baseline}
+    levels = comparison.per | {
+        "metric": ratio.metric,
+        "level": comparison.level,
+        "baseline": comparison.baseline,
+    }
     return {name: None if level == UNLIMITED else level for name, level in levels.items()} | {
         "pairs": ratio.pairs,
         "cells": len(ratio.cells),
@@ -62,12 +66,12 @@ def as_row(each: Comparison) -> dict[str, Scalar]:
 
 def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[TextTable]:
     rows: dict[str, Rows] = {}
-    for each in comparisons:
-        ratio, scale = each.ratio, labels.scale(each.ratio.metric)
+    for comparison in comparisons:
+        ratio, scale = comparison.ratio, labels.scale(comparison.ratio.metric)
         sides = (pd.Series(side / scale) for side in (ratio.ours, ratio.theirs))
         rows.setdefault(ratio.metric, []).append(
             [
-                Captioned(tables.subject(each), tables.reading(ratio)),
+                Captioned(tables.subject(comparison), tables.reading(ratio)),
                 number(ratio.pairs),
                 tables.interval(ratio.estimate, ".3f"),
                 NOTHING if ratio.of_means is None else Number(f"{ratio.of_means:.3f}"),
@@ -76,13 +80,13 @@ def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[T
             ]
         )
     results: list[TextTable] = []
-    for metric, own in rows.items():
+    for metric, metric_rows in rows.items():
         by, baseline = comparisons[0].by, comparisons[0].baseline
         facts = {"metric": labels.title(metric), "baseline": labels.phrase(by, baseline)}
-        title, note = worded("comparison", trials, **facts)
+        title, note = title_and_note("comparison", trials, **facts)
         columns = [labels.heading(by), *WORDING["columns"]["comparison"]]
         notes = [note, *tables.footnotes(comparisons)] if len(results) == len(rows) - 1 else []
-        results.append(TextTable(columns, {"": own}, title, notes))
+        results.append(TextTable(columns, {"": metric_rows}, title, notes))
     return results
 
 
@@ -91,25 +95,32 @@ def warnings(
 ) -> list[str]:
     """Says what each ratio pools or leaves out, and what makes its trials doubtful."""
     facts = []
-    for each in comparisons:
-        pairing = each.ratio.pairing
+    for comparison in comparisons:
+        pairing = comparison.ratio.pairing
         compared = pairing.trials[pairing.shared[pairing.cells.ids]]
         emulated = flagged(compared, "emulated", True)[~ended(compared, [Outcome.FAILED])]
-        levels = [pairing.cells.levels[cell.cell] for cell in each.ratio.cells]
-        pooled = [name for name in pairing.cells.factors if len({own[name] for own in levels}) > 1]
+        levels = [pairing.cells.levels[cell.cell] for cell in comparison.ratio.cells]
+        pooled = [
+            name for name in pairing.cells.factors if len({cell[name] for cell in levels}) > 1
+        ]
         mixed = emulated.any() and not emulated.all()
         facts.append(
-            {"each": each, "subject": tables.subject(each), "pooled": pooled, "mixed": mixed}
+            {
+                "comparison": comparison,
+                "subject": tables.subject(comparison),
+                "pooled": pooled,
+                "mixed": mixed,
+            }
         )
     judged = evidence.judged(trials)
     sides = []
-    for levels_of_side, own in Cells(judged, [contrast.by]):
-        level, proved = levels_of_side[contrast.by], evidence.worst(evidence.evidence_of(own))
+    for levels_of_side, side in Cells(judged, [contrast.by]):
+        level, proved = levels_of_side[contrast.by], evidence.worst(evidence.evidence_of(side))
         # A ratio between commands is the cost of encryption only if the level encrypts.
         doubtful = tunnel_name(level).is_users and level != contrast.baseline
         exposure = proved.memory if doubtful and proved.memory is not Exposure.ENCRYPTED else None
         name = labels.phrase(contrast.by, level)
-        sides.append((name, trust(sources, own), proved.named(State.FAILED), exposure))
+        sides.append((name, trust(sources, side), proved.named(State.FAILED), exposure))
     return sentences("comparison_warnings", facts=facts, sides=sides, whole=trust(sources, trials))
 
 

@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator
 
 from secmig.analysis.present import labels
-from secmig.analysis.present.blocks import worded
+from secmig.analysis.present.blocks import title_and_note
 from secmig.analysis.stats.cells import (
     BOUNDED,
     COMPLETED,
@@ -64,8 +64,8 @@ class Palette:
     def keys(self, shown: Sequence[Scalar], **look: Any) -> dict[str, Line2D]:
         levels = (level for level in self.levels if level in shown and level is not None)
         return {
-            labels.phrase(self.factor, each): Line2D([], [], **self.style(each) | look)
-            for each in levels
+            labels.phrase(self.factor, level): Line2D([], [], **self.style(level) | look)
+            for level in levels
         }
 
 
@@ -157,7 +157,7 @@ def dots(
         stopped = _AT_LEAST if any(mark.at_least for mark in everything) else {}
         legend(figure, palette.keys(shown, linestyle="") | stopped)
 
-    title, caption = worded(name, trials)
+    title, caption = title_and_note(name, trials)
     if len(all_rows) > len(rows):
         caption += " " + labels.WORDING["first_rows"].format(len(rows), len(all_rows))
     return Chart(name, title, caption, draw)
@@ -169,9 +169,11 @@ def _dot_panel(
     for level in palette.levels:
         style: dict[str, Any] = palette.style(level) | {"linestyle": ""}
         for at_least, look in ((False, style), (True, style | {"marker": ">", "mfc": "white"})):
-            if own := [mark for mark in marks if (mark.level, mark.at_least) == (level, at_least)]:
-                value, low, high = np.array([astuple(mark.estimate) for mark in own], float).T
-                places = [heights[mark.row, level] for mark in own]
+            if drawn := [
+                mark for mark in marks if (mark.level, mark.at_least) == (level, at_least)
+            ]:
+                value, low, high = np.array([astuple(mark.estimate) for mark in drawn], float).T
+                places = [heights[mark.row, level] for mark in drawn]
                 axes.hlines(places, low, high, style["color"])
                 axes.plot(value, places, clip_on=False, **look)
     axes.grid(False, axis="y")
@@ -199,15 +201,15 @@ def _dot_scale(axes: Axes, marks: Sequence[Mark], ratios: bool) -> None:
 def of_metrics(
     name: str, trials: pd.DataFrame, metrics: Sequence[str], palette: Palette, rows: Sequence[str]
 ) -> Chart | None:
-    """Draws each metric's mean and range. The first `rows` that fit name a row."""
+    """Draws each metric's mean and range, split by as many factors as fit, `rows` first."""
     if not (metrics := measured(trials, metrics)):
         return None
-    names = [each for each in naming(trials) if each != palette.factor]
+    names = [column for column in naming(trials) if column != palette.factor]
     trials = only(
         trials.filter([*names, palette.factor, "outcome", "emulated", *metrics]), MEASURED
     )
     factors: list[str] = []
-    for factor in dict.fromkeys([*(each for each in rows if each in names), *names]):
+    for factor in dict.fromkeys([*(column for column in rows if column in names), *names]):
         fits = not factors or len(Cells(trials, [*factors, factor])) <= _MOST_ROWS * 0.6
         if fits and splitting(trials, [palette.factor, *factors], [factor]):
             factors.append(factor)

@@ -1,4 +1,4 @@
-"""Lays out the reports on work inside a guest, and on a CSV file of no kind that secmig knows."""
+"""Lays out the reports of in-guest benchmarks, and of CSV files of an unknown kind."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -93,12 +93,14 @@ def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
 def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Exhibit | None:
     """Gives each algorithm a row, at the setting that has most levels of the swept factor."""
     conditions = []
-    for _, own in Cells(trials[~np.isnan(values(trials, swept))], ["algorithm"]):
+    for _, group in Cells(trials[~np.isnan(values(trials, swept))], ["algorithm"]):
         held = [name for name in ("algorithm", *_DOUBLED) if name != swept]
-        # A factor that only follows the others, as the thesis's kind of data does, is not held.
-        others = [name for name in naming(own) if name in FACTORS]
-        held += splitting(own, [*held, swept, palette.factor], others)
-        best = max(Cells(own, held), key=lambda pair: len(Cells(pair[1], [swept, palette.factor])))
+        # A factor whose level follows from the others is not held constant.
+        others = [name for name in naming(group) if name in FACTORS]
+        held += splitting(group, [*held, swept, palette.factor], others)
+        best = max(
+            Cells(group, held), key=lambda pair: len(Cells(pair[1], [swept, palette.factor]))
+        )
         if len(levels_of(best[1], swept)) > 1:
             conditions.append(best)
     return sweeps.chart(f"cipher-by-{swept}", conditions, swept, measured(trials, _WORK), palette)
@@ -106,8 +108,8 @@ def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Exhibit | None
 
 def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Exhibit]:
     algorithms = islice(Cells(trials, ["algorithm"]), _MOST_ALGORITHMS)
-    for count, (levels, own) in enumerate(algorithms, 1):
-        if chart := figures.of_metrics("cipher-cells", own, _WORK, palette, _DOUBLED):
+    for count, (levels, group) in enumerate(algorithms, 1):
+        if chart := figures.of_metrics("cipher-cells", group, _WORK, palette, _DOUBLED):
             yield replace(chart, name=f"cipher-{count}", title=f"{label(levels)}: {chart.title}")
 
 
@@ -119,10 +121,13 @@ def _algorithms(trials: pd.DataFrame) -> TextTable:
     rows: Rows = [
         [
             label(levels) or "all",
-            *(models.with_deviation(own[name].mean(), own[name].std()) for name in _WORK),
-            *(number(intervals.pearson(own[one], own[other])) for one, other in (TIMES, _LOADS)),
+            *(models.with_deviation(group[name].mean(), group[name].std()) for name in _WORK),
+            *(
+                number(intervals.pearson(group[one], group[other]))
+                for one, other in (TIMES, _LOADS)
+            ),
         ]
-        for levels, own in Cells(means, ["algorithm", "hypervisor"])
+        for levels, group in Cells(means, ["algorithm", "hypervisor"])
     ]
     columns = ["Algorithm", *map(labels.title, _WORK), "Time (r)", "CPU (r)"]
     return table_of("algorithms", columns, {"": rows}, trials)
@@ -130,19 +135,21 @@ def _algorithms(trials: pd.DataFrame) -> TextTable:
 
 def _correlations(trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
-    for each in ratios(trials, "hypervisor", _WORK, ["algorithm"]):
-        if len(each.ratio.cells) > 1 and each.ratio.correlation is not None:
-            heading = f"{labels.heading(each.ratio.metric)} with that of {each.baseline}"
-            row = [tables.subject(each), number(each.ratio.correlation)]
+    for comparison in ratios(trials, "hypervisor", _WORK, ["algorithm"]):
+        if len(comparison.ratio.cells) > 1 and comparison.ratio.correlation is not None:
+            heading = (
+                f"{labels.heading(comparison.ratio.metric)} with that of {comparison.baseline}"
+            )
+            row = [tables.subject(comparison), number(comparison.ratio.correlation)]
             groups.setdefault(heading, []).append(row)
     return table_of("correlations", ["", "r"], groups, trials)
 
 
 def _doubling(trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
-    for levels, own in Cells(trials, ["algorithm", "hypervisor"]):
-        for metric in measured(own, _WORK):
-            if estimates := doubling(own, metric, _DOUBLED, _HELD):
+    for levels, group in Cells(trials, ["algorithm", "hypervisor"]):
+        for metric in measured(group, _WORK):
+            if estimates := doubling(group, metric, _DOUBLED, _HELD):
                 row = [label(levels), *(tables.interval(estimates.get(name)) for name in _DOUBLED)]
                 groups.setdefault(labels.heading(metric), []).append(row)
     return table_of("doubling", ["", *map(labels.heading, _DOUBLED)], groups, trials)
@@ -168,10 +175,10 @@ def rpc(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     )
     place = [name for name in naming(trials) if name not in _DESIGN]
     sections: Sections = {}
-    for count, (levels, own) in enumerate(Cells(only(trials, MEASURED), place), 1):
+    for count, (levels, phase) in enumerate(Cells(only(trials, MEASURED), place), 1):
         plot = f"rpc-residuals-{count}" if count <= _MOST_PLOTS else None
-        times = tables.of_means("times", own, _DESIGN, METRICS["rpc"])
-        sections[f"Phase: {label(levels) or 'all'}"] = [times, *_effects(own, plot)]
+        times = tables.of_means("times", phase, _DESIGN, METRICS["rpc"])
+        sections[f"Phase: {label(levels) or 'all'}"] = [times, *_effects(phase, plot)]
     return Part("A secured service", *overview.first_screen(trials, layout, palette), sections)
 
 
@@ -188,14 +195,12 @@ def _effects(trials: pd.DataFrame, plot: str | None) -> list[Exhibit]:
         return [table_of("no-effects", ["Reason"], {"": [[str(error)]]})]
     if not fitted:
         return []
-    groups = {labels.heading(name): models.table(own).rows for name, own in fitted.items()}
+    groups = {labels.heading(name): models.table(model).rows for name, model in fitted.items()}
     table = replace(models.table(next(iter(fitted.values())), "log10 time"), groups=groups)
     overall = fitted.get("overall_ms")
-    return (
-        [table, models.residuals(plot, overall)]
-        if plot and overall and overall.repeated
-        else [table]
-    )
+    if plot and overall and overall.repeated:
+        return [table, models.residuals(plot, overall)]
+    return [table]
 
 
 def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
@@ -204,12 +209,12 @@ def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
     principal = {}
     for benchmark, metric in _BASELINES.items():
         named = flagged(trials, "benchmark", benchmark)
-        if (own := trials[named | ~np.isnan(values(trials, metric, MEASURED))]).empty:
+        if (group := trials[named | ~np.isnan(values(trials, metric, MEASURED))]).empty:
             continue
         layout = overview.Layout(
             ("recorded_in",), ("hypervisor", "nic", "execution"), "hypervisor", metric, metric
         )
-        table = overview.first_screen(own, layout, palette)[0]
+        table = overview.first_screen(group, layout, palette)[0]
         for heading, rows in table.groups.items():
             # A row lacks its cost where only one hypervisor ran.
             padded = [row if len(row) == 5 else [*row[:2], NOTHING, *row[2:]] for row in rows]
@@ -217,8 +222,10 @@ def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
         metrics = [name for name in METRICS["platform"] if name.startswith(benchmark)]
         principal[metric] = table.notes
         sections[WORDING["benchmarks"][benchmark]] = [
-            tables.every_cell(own, ("hypervisor", "nic"), metrics),
-            tables.of_ratios("hypervisor-ratios", ratios(own, "hypervisor", metrics, ["nic"]), own),
+            tables.every_cell(group, ("hypervisor", "nic"), metrics),
+            tables.of_ratios(
+                "hypervisor-ratios", ratios(group, "hypervisor", metrics, ["nic"]), group
+            ),
         ]
     table = table_of("overview", WORDING["columns"]["platform"], groups, trials)
     chart = figures.of_metrics("first", trials, [*principal], palette, ["nic"])

@@ -137,7 +137,7 @@ def ratios(
     apart: Sequence[str] = NEVER_POOLED,
     baseline: Scalar = None,
 ) -> list[Comparison]:
-    """Holds each level against the baseline, apart by each factor that varies within a level."""
+    """Compares each level of `by` with the baseline, separately for each level of `apart`."""
     baseline = baseline or costs.baseline_of(trials, by)
     if baseline is None or by not in varying(trials):
         return []
@@ -149,11 +149,11 @@ def ratios(
 def tunnel_ratios(
     trials: pd.DataFrame, metrics: Sequence[str], apart: Sequence[str] = NEVER_POOLED
 ) -> list[Comparison]:
-    """secmig's own tunnels have one baseline, and the operator's commands another."""
-    own = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
+    """Compares built-in tunnels with their baseline, and the operator's commands with theirs."""
+    by_command = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
     command = costs.baseline_of(trials, "tunnel", commands=True)
-    of_commands = ratios(trials[own], "tunnel", metrics, apart, command) if command else []
-    return ratios(trials[~own], "tunnel", metrics, apart) + of_commands
+    of_commands = ratios(trials[by_command], "tunnel", metrics, apart, command) if command else []
+    return ratios(trials[~by_command], "tunnel", metrics, apart) + of_commands
 
 
 def _against(others: pd.DataFrame, varied: Sequence[str], metric: str) -> tables.Column:
@@ -190,7 +190,7 @@ def _disks(trials: pd.DataFrame) -> list[Exhibit | None]:
 
 
 def _total(metric: str) -> tables.Column:
-    """A trial without the count is not taken for one that counted zero."""
+    """Sums a count over each cell. If a trial lacks the count, the sum is a lower bound."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         counts = values(cells.trials, metric, ATTEMPTED)
@@ -200,15 +200,15 @@ def _total(metric: str) -> tables.Column:
     return texts
 
 
-def _service_doubts(cells: Cells) -> Iterable[str]:
+def _service_cautions(cells: Cells) -> Iterable[str]:
     guests = np.nan_to_num(values(cells.trials, "concurrent", MEASURED), nan=1)
     doubts = {
         "behind": values(cells.trials, "latency_to_interval_pct", MEASURED) > _BEHIND_PCT,
         "few": values(cells.trials, "requests_during", MEASURED) / guests < _FEWEST,
     }
     for counts in zip(*map(cells.count, doubts.values()), strict=True):
-        due = (WORDING["services"][name] for name, n in zip(doubts, counts, strict=True) if n)
-        yield ", ".join(due) or NOTHING
+        cautions = (WORDING["services"][name] for name, n in zip(doubts, counts, strict=True) if n)
+        yield ", ".join(cautions) or NOTHING
 
 
 def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[Exhibit | None]:
@@ -220,13 +220,13 @@ def _services(sources: Sources, trials: pd.DataFrame, palette: Palette) -> list[
     columns = {title(metric): tables.mean_of_all(metric) for metric in latencies}
     columns[title("request_max_ms")] = tables.worst("request_max_ms")
     columns |= {title(metric): _total(metric) for metric in counts}
-    columns |= {"Writes checked": proofs.state(WRITES), "Caution": _service_doubts}
+    columns |= {"Writes checked": proofs.state(WRITES), "Caution": _service_cautions}
     table = tables.of_cells("services", served, ["tunnel"], columns)
     return [table, timelines.latency(sources, served, palette)]
 
 
 def _tuning(trials: pd.DataFrame) -> list[Exhibit | None]:
-    own, untuned = only(trials[tuned(trials)], MEASURED), trials[~tuned(trials)]
+    with_tuning, untuned = only(trials[tuned(trials)], MEASURED), trials[~tuned(trials)]
     columns = {
         f"{labels.heading(metric)} ÷ untuned": _against(untuned, [*UNTUNED], metric)
         for metric in (TIME, DOWNTIME)
@@ -236,7 +236,9 @@ def _tuning(trials: pd.DataFrame) -> list[Exhibit | None]:
     free = flagged(trials, "link_mbit_s", UNLIMITED) & flagged(trials, "compression", None, "none")
     ceilings = tables.means(trials[free], [RATE]) | {"Bottleneck": tables.limits()}
     return [
-        None if own.empty else tables.of_groups("tuning", own, apart, VARIANTS, columns),
+        None
+        if with_tuning.empty
+        else tables.of_groups("tuning", with_tuning, apart, VARIANTS, columns),
         tables.of_cells("ceilings", only(trials[free], MEASURED), VARIANTS, ceilings),
     ]
 
@@ -252,10 +254,12 @@ def _drain(sources: Sources, trials: pd.DataFrame) -> list[Exhibit | None]:
     }
     names = [*dict.fromkeys(["tunnel", *naming(several), "concurrent"])]
     guests = pd.DataFrame(
-        own | {name: row.get(name) for name in (*names, "outcome", "emulated")} | {"number": place}
+        guest
+        | {name: row.get(name) for name in (*names, "outcome", "emulated")}
+        | {"number": place}
         for row in frames.rows(several)
         if (series := sources.series(row))
-        for place, own in enumerate(series.guests, 1)
+        for place, guest in enumerate(series.guests, 1)
     )
     blocks: list[Exhibit | None] = [
         tables.of_groups("drain", several, names[1:], ["tunnel"], columns)
@@ -270,7 +274,7 @@ def _drain(sources: Sources, trials: pd.DataFrame) -> list[Exhibit | None]:
 def _fates(cells: Cells) -> Iterable[str]:
     for fates in cells.split(frames.column(cells.trials, "guest_fate").astype(object).fillna("")):
         tally = sorted(Counter(fates).items())
-        yield ", ".join(f"{WORDING['fates'].get(each, each)} {n}/{len(fates)}" for each, n in tally)
+        yield ", ".join(f"{WORDING['fates'].get(fate, fate)} {n}/{len(fates)}" for fate, n in tally)
 
 
 def _faults(trials: pd.DataFrame) -> TextTable | None:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from secmig.analysis.present import labels, tables
-from secmig.analysis.present.blocks import number, worded
+from secmig.analysis.present.blocks import number, title_and_note
 from secmig.analysis.present.labels import figure
 from secmig.analysis.present.wording import sentences
 from secmig.analysis.stats.factorial import Model, Term
@@ -60,7 +60,7 @@ def table(model: Model, response: str | None = None) -> TextTable:
     }
     note = sentences("model_note", model=model, signs=signs, mean=response is None)
     effect = f"Effect [{100 * model.confidence:g}% interval]" if model.repeated else "Effect"
-    title = worded("effects", model.trials, response=response or _response(model))[0]
+    title = title_and_note("effects", model.trials, response=response or _response(model))[0]
     columns = ["Term", effect, "Variation (%)", "Significant"]
     return TextTable(columns, {"": rows}, title, note, "effects")
 
@@ -82,7 +82,7 @@ def residuals(name: str, model: Model) -> Chart:
         quantiles.plot(expected, expected * errors.std(), color="black", linewidth=0.9)
         quantiles.set(title="Q-Q plot", xlabel="Normal quantile (standard deviations)")
 
-    return Chart(name, *worded("residuals", model.trials, response=_response(model)), draw)
+    return Chart(name, *title_and_note("residuals", model.trials, response=_response(model)), draw)
 
 
 def _response(model: Model) -> str:

@@ -1,4 +1,4 @@
-"""Builds the first screen: one table, one figure, and three sentences at most."""
+"""Builds the summary of one kind of study: a table, a figure and up to three sentences."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -39,7 +39,7 @@ from secmig.records.tunnel import tunnel_name
 class Layout:
     """Says what a kind of study shows first. Factors that it does not name are averaged over."""
 
-    #: The factors whose levels each get a heading and a baseline of their own.
+    #: The factors whose levels each get a heading and a baseline of their group.
     apart: Sequence[str]
     #: The factors whose levels each get a row.
     named: Sequence[str]
@@ -60,13 +60,13 @@ def first_screen(
     candidates = dict.fromkeys([*layout.named, layout.by])
     named = [name for name in candidates if name in (*names, layout.named[0]) and name not in apart]
     groups = Cells(trials, [*apart, *named])
-    own_costs = costs.costs(groups, apart, layout.by, layout.divided)
-    baselines = {labels.phrase(layout.by, cost.baseline) for cost in own_costs if cost}
+    group_costs = costs.costs(groups, apart, layout.by, layout.divided)
+    baselines = {labels.phrase(layout.by, cost.baseline) for cost in group_costs if cost}
     baseline = baselines.pop() if len(baselines) == 1 else "baseline"
     ratio_heading = WORDING["ratio_headings"].get(layout.divided, "Cost ÷ {}").format(baseline)
     columns: dict[str, tables.Column] = {labels.title(layout.shown): _typical(layout.shown)}
-    if layout.by == "tunnel" or any(cost and cost.ratio for cost in own_costs):
-        columns[ratio_heading] = lambda _: map(_cost, own_costs)
+    if layout.by == "tunnel" or any(cost and cost.ratio for cost in group_costs):
+        columns[ratio_heading] = lambda _: map(_cost, group_costs)
     columns |= {**layout.more, WORDING["unfinished"]: tables.unfinished, "Proved": proofs.summaries}
     table = tables.of_groups("overview", trials, apart, named, columns)
     ran = only(trials, MEASURED)
@@ -79,7 +79,7 @@ def first_screen(
         _mark(
             label(levels, [n for n in groups.factors if n != palette.factor]), levels, cost, palette
         )
-        for levels, cost in zip(groups.levels, own_costs, strict=True)
+        for levels, cost in zip(groups.levels, group_costs, strict=True)
         if cost and cost.ratio
     ]
     panels = {ratio_heading: [mark for mark in marks if mark]}
@@ -89,13 +89,15 @@ def first_screen(
 
 
 def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
-    """Returns a sentence on the proofs, one on trials that broke, and one on how far to trust."""
+    """Returns a sentence each on proofs, on failed trials, and on noise and emulation."""
     failed, unknown = (evidence.doubts(trials, state) for state in (State.FAILED, State.UNKNOWN))
     state, doubts = (State.FAILED, failed) if failed else (State.UNKNOWN, unknown)
     doubted = trials.loc[evidence.holding(trials, state)].filter(["tunnel"])
     broken = {name: where(trials, outcome=name) for name in ("failed", "unsupported")}
     reasons = Counter(frames.column(pd.concat(broken.values()), "reason").dropna())
-    own_tunnels = [not tunnel_name(each).is_command for each in levels_of(trials, "tunnel") if each]
+    built_in_tunnels = [
+        not tunnel_name(name).is_command for name in levels_of(trials, "tunnel") if name
+    ]
     leaks = where(trials.filter(["tunnel", "plaintext_seen"]), plaintext_seen=True)
     return sentences(
         "remarks",
@@ -103,13 +105,13 @@ def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> l
         state=state,
         doubts=doubts,
         doubted=len(doubted),
-        tunnels=[label(each) for each in Cells(doubted, ["tunnel"]).levels],
-        broken={name: len(own) for name, own in broken.items() if len(own)},
+        tunnels=[label(levels) for levels in Cells(doubted, ["tunnel"]).levels],
+        broken={name: len(group) for name, group in broken.items() if len(group)},
         reason=min(reasons, key=lambda reason: (-reasons[reason], reason), default=None),
         trust=trust(sources, trials, metrics),
         leaking=[name for name in levels_of(leaks, "tunnel") if tunnel_name(name).is_users],
         unfair=flagged(trials, "storage", "dm-crypt")[flagged(trials, "emulated", True)].any(),
-        private=any(own_tunnels) and "plaintext_seen" in trials,
+        private=any(built_in_tunnels) and "plaintext_seen" in trials,
     )
 
 

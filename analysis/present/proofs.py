@@ -1,4 +1,4 @@
-"""Shows what was proved: in a few words for the first screen, and in tables with the evidence."""
+"""Presents the proofs, as a badge in the summary and as tables of their evidence."""
 
 from collections.abc import Iterable
 
@@ -43,8 +43,8 @@ def _summary(proved: Proved) -> Entry:
 
 def state(name: str) -> tables.Column:
     return lambda cells: (
-        WORDING["states"][each.proofs[name].state] if name in each.proofs else NOTHING
-        for each in evidence.proved(cells)
+        WORDING["states"][proved.proofs[name].state] if name in proved.proofs else NOTHING
+        for proved in evidence.proved(cells)
     )
 
 
@@ -56,7 +56,7 @@ def section(trials: pd.DataFrame) -> list[TextTable | None]:
 def _doubts(trials: pd.DataFrame) -> TextTable:
     names = naming(trials)
     groups: dict[str, Rows] = {
-        WORDING["states"][each]: [
+        WORDING["states"][status]: [
             [
                 doubt.proof.name,
                 doubt.proof.detail,
@@ -65,8 +65,8 @@ def _doubts(trials: pd.DataFrame) -> TextTable:
             ]
             for doubt in doubts
         ]
-        for each in (State.FAILED, State.UNKNOWN)
-        if (doubts := evidence.doubts(trials, each))
+        for status in (State.FAILED, State.UNKNOWN)
+        if (doubts := evidence.doubts(trials, status))
     }
     return table_of("doubts", WORDING["columns"]["doubts"], groups)
 
@@ -87,7 +87,7 @@ def _inspected(prefix: str) -> dict[str, tables.Column]:
 
 
 def _exposure(stream: str) -> tables.Column:
-    return lambda cells: (getattr(each, stream) or NOTHING for each in evidence.proved(cells))
+    return lambda cells: (getattr(proved, stream) or NOTHING for proved in evidence.proved(cells))
 
 
 def _paths(trials: pd.DataFrame) -> TextTable | None:
@@ -113,10 +113,10 @@ def _disks(trials: pd.DataFrame) -> TextTable | None:
 def _coverage(trials: pd.DataFrame) -> TextTable:
     rows: Rows = []
     for name in (MEMORY, DISK):
-        if (each := evidence.coverage(trials, name)).passed or each.failed:
-            sizes = (each.least_bytes, each.most_bytes, each.whole_bytes)
+        if (coverage := evidence.coverage(trials, name)).passed or coverage.failed:
+            sizes = (coverage.least_bytes, coverage.most_bytes, coverage.whole_bytes)
             shown: list[Entry] = [
                 "unknown" if size is None else Number(show_size(size)) for size in sizes
             ]
-            rows.append([name, number(each.passed), number(each.failed), *shown])
+            rows.append([name, number(coverage.passed), number(coverage.failed), *shown])
     return table_of("coverage", WORDING["columns"]["coverage"], {"": rows})

@@ -9,14 +9,14 @@ from secmig.analysis.load.sources import Run
 
 
 def command(run: Run) -> str:
-    """Names the study as it was typed if it is unchanged, and otherwise the run's own copy."""
+    """Uses the original study file if it is unchanged, and otherwise the copy in the run folder."""
     try:
         _, _, study, *words = shlex.split(run.manifest.command)
     except ValueError:
         study, words = run.manifest.study, []
     stored, options = run.folder.path / "study.toml", shlex.join(words)
-    shipped, own = Path(str(files("secmig.configs"))) / f"{study}.toml", Path(study)
-    for path, name in ((shipped, study), (own, str(own.absolute()))):
+    shipped, original = Path(str(files("secmig.configs"))) / f"{study}.toml", Path(study)
+    for path, name in ((shipped, study), (original, str(original.absolute()))):
         if path.is_file() and stored.is_file() and filecmp.cmp(path, stored, shallow=False):
             return f"secmig run {shlex.quote(name)} {options}"
     if run.archive is None:

@@ -39,7 +39,7 @@ from secmig.records.run_folder import Provenance
 from secmig.records.units import show_size
 
 _Layout = Callable[[Sources, pd.DataFrame, Palette], Part]
-#: Each kind has its layout, the factor that gives its colours, and the metrics of its noise.
+#: For each kind: its layout, the factor that picks colours, and the metrics for noise.
 _KINDS: dict[Scalar, tuple[_Layout, str, Sequence[str]]] = {
     "migration": (migrations.part, "tunnel", [TIME]),
     "convergence": (ceilings.convergence, "tunnel", [ceilings.LIMIT]),
@@ -64,16 +64,18 @@ def compose(sources: Sources) -> Report:
     known = flagged(trials, "kind", *filter(None, _KINDS))
     kinds, parts = {}, []
     for kind, (layout, coloured, noise) in _KINDS.items():
-        if (own := trials[flagged(trials, "kind", kind) if kind else ~known]).empty:
+        if (group := trials[flagged(trials, "kind", kind) if kind else ~known]).empty:
             continue
-        own = kinds[kind] = with_derived(trust.kept_apart(sources, own.dropna(axis=1, how="all")))
-        part = layout(sources, own, Palette.of(trials, coloured))
-        sections: Sections = {"Proofs": proofs.section(own), "Reasons": [tables.troubles(own)]}
+        group = kinds[kind] = with_derived(
+            trust.kept_apart(sources, group.dropna(axis=1, how="all"))
+        )
+        part = layout(sources, group, Palette.of(trials, coloured))
+        sections: Sections = {"Proofs": proofs.section(group), "Reasons": [tables.troubles(group)]}
         sections |= part.sections
         if kind is None:
-            noise = metrics_in(own)
+            noise = metrics_in(group)
         parts.append(
-            replace(part, sections=sections, remarks=overview.remarks(sources, own, noise))
+            replace(part, sections=sections, remarks=overview.remarks(sources, group, noise))
         )
     names = [run.manifest.study for run in sources.runs] + [path.name for path in sources.sheets]
     descriptions = {run.manifest.description.rstrip(". "): None for run in sources.runs}
@@ -89,7 +91,7 @@ def compose(sources: Sources) -> Report:
         title=printable(listing(names, 3)),
         descriptions=[text for text in descriptions if text and len(descriptions) <= 2],
         tally=sentences("tally", size=len(trials), outcomes=outcomes)[0],
-        badges=[text for text, due in badges.items() if due],
+        badges=[text for text, applies in badges.items() if applies],
         builds=answers.builds(trials),
         conclusions=answers.conclusions(sources, trials),
         findings=leading,
@@ -160,14 +162,21 @@ def _provenance(sources: Sources, kinds: dict[Scalar, pd.DataFrame]) -> list[Tex
             [
                 labels.heading(name),
                 listing(
-                    (labels.level(name, each) for each in levels_of(own, name) if each is not None),
+                    (
+                        labels.level(name, level)
+                        for level in levels_of(group, name)
+                        if level is not None
+                    ),
                     12,
                 ),
             ]
-            for name in (*frames.factors(own), *own.filter(regex="(_version|flags_seen)$").columns)
+            for name in (
+                *frames.factors(group),
+                *group.filter(regex="(_version|flags_seen)$").columns,
+            )
             if name not in ("kind", "qemu_version")
         ]
-        for kind, own in kinds.items()
+        for kind, group in kinds.items()
     }
     blocks = {"sources": {"": runs}, "hosts": hosts, "factors": levels}
     return [table_of(name, WORDING["columns"][name], groups) for name, groups in blocks.items()]

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from secmig.analysis.load.frames import Row
 from secmig.analysis.present import figures, labels
-from secmig.analysis.present.blocks import worded
+from secmig.analysis.present.blocks import title_and_note
 from secmig.analysis.present.figures import INK, Palette
 from secmig.analysis.stats.cells import (
     MEASURED,
@@ -37,7 +37,7 @@ _DIGITS_ACROSS = 110
 #: Where cells that did not finish are marked, as a share of the panel's height.
 _UNFINISHED_AT = 0.94
 
-#: The levels that a panel holds still, and its trials.
+#: The levels that are constant within a panel, and its trials.
 Condition = tuple[Row, pd.DataFrame]
 
 
@@ -51,9 +51,9 @@ def by_condition(
     ]
     narrow = trials.filter([*held, swept, metric, palette.factor, "outcome", "emulated"])
     conditions = [
-        (levels, own)
-        for levels, own in Cells(narrow, held)
-        if len(levels_of(own, swept)) > 1 and measured(own, [metric])
+        (levels, group)
+        for levels, group in Cells(narrow, held)
+        if len(levels_of(group, swept)) > 1 and measured(group, [metric])
     ]
     return chart(name, conditions, swept, [metric], palette)
 
@@ -65,7 +65,7 @@ def chart(
     if not (conditions and metrics):
         return None
     shown = conditions[:_MOST_PANELS]
-    trials = pd.concat([own for _, own in shown])
+    trials = pd.concat([group for _, group in shown])
 
     def draw(figure: Figure) -> None:
         headings = [labels.label(levels) for levels, _ in shown]
@@ -80,14 +80,14 @@ def chart(
                 figure.add_subplot(down, across, place, title=textwrap.fill(heading, 100 // across))
                 for place, heading in enumerate(headings, 1)
             ]
-        for axes, ((_, own), metric) in zip(all_axes, product(shown, metrics), strict=True):
-            _panel(axes, own, swept, metric, palette, _DIGITS_ACROSS / across - 8)
+        for axes, ((_, group), metric) in zip(all_axes, product(shown, metrics), strict=True):
+            _panel(axes, group, swept, metric, palette, _DIGITS_ACROSS / across - 8)
         keys = palette.keys(levels_of(trials, palette.factor), mfc="none")
         if ended(trials, STOPPED).any():
             keys["stopped in one repeat or more"] = Line2D([], [], color=INK, marker="x", ls="")
         figures.legend(figure, keys)
 
-    title, caption = worded(name, trials)
+    title, caption = title_and_note(name, trials)
     if len(conditions) > len(shown):
         caption += " " + labels.WORDING["first_rows"].format(len(shown), len(conditions))
     return Chart(name, title, f"{caption} {labels.WORDING['range']}".strip(), draw)
@@ -96,19 +96,19 @@ def chart(
 def _panel(
     axes: Axes, trials: pd.DataFrame, swept: str, metric: str, palette: Palette, digits: float
 ) -> None:
-    """A cell with a stopped repeat has no point: the repeats that finished are the lucky ones."""
+    """Draws no point for a cell with a stopped repeat, since the mean of the rest is biased."""
     trials = only(trials, MEASURED)
     levels = np.unique(values(trials, swept, MEASURED))
     places = _x_axis(axes, levels, swept, digits)
     lines, highest = Cells(trials, [palette.factor]), 0.0
-    for order, (line, own) in enumerate(lines):
-        cells, style = Cells(own, [swept]), palette.style(line[palette.factor])
-        at = places[np.searchsorted(levels, cells.least(values(own, swept, MEASURED)))]
+    for order, (line, group) in enumerate(lines):
+        cells, style = Cells(group, [swept]), palette.style(line[palette.factor])
+        at = places[np.searchsorted(levels, cells.least(values(group, swept, MEASURED)))]
         # Markers are hollow, and markers and bars shrink with each line, so none hides another.
         share = 1 - order / len(lines)
         style |= {"markersize": 2.5 + 6 * share, "markerfacecolor": "none", "linewidth": 1.2}
-        stopped = cells.any(ended(own, STOPPED))
-        done = np.where(stopped[cells.ids], np.nan, values(own, metric) / labels.scale(metric))
+        stopped = cells.any(ended(group, STOPPED))
+        done = np.where(stopped[cells.ids], np.nan, values(group, metric) / labels.scale(metric))
         axes.plot(at, cells.mean(done), clip_on=False, **style)
         axes.vlines(
             at, cells.least(done), cells.most(done), style["color"], alpha=0.35, lw=5 * share
@@ -117,14 +117,8 @@ def _panel(
         if stopped.any():
             at += (order - (len(lines) - 1) / 2) * 1.2 / digits * np.ptp(places)
             top = np.full(stopped.sum(), _UNFINISHED_AT)
-            axes.plot(
-                at[stopped],
-                top,
-                "x",
-                color=style["color"],
-                mew=1.5,
-                transform=axes.get_xaxis_transform(),
-            )
+            by_height = axes.get_xaxis_transform()
+            axes.plot(at[stopped], top, "x", color=style["color"], mew=1.5, transform=by_height)
     highest = 1.1 * highest or 1
     steps = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, highest)
     ticks = {step: figures.tick(step) for step in steps if step <= 0.96 * highest}

@@ -1,4 +1,4 @@
-"""Builds the tables that every kind of study has: of cells, of ratios and of troubles."""
+"""Builds the tables that every kind of study has: cells, ratios and unfinished trials."""
 
 import math
 from collections import Counter
@@ -67,7 +67,7 @@ def of_cells(
     names = naming(trials)
     named, outer = [n for n in inner if n in names], [n for n in names if n not in inner]
     if not named:
-        named, outer = outer or [each for each in inner if each in trials], []
+        named, outer = outer or [factor for factor in inner if factor in trials], []
     return of_groups(name, trials, outer, named, columns)
 
 
@@ -98,7 +98,7 @@ def averaged(metric: str) -> Column:
             if not (mean := intervals.of_summary(*summary, tail)):
                 yield number(bound / labels.scale(metric), at_least=True)
             elif mean.high is None or not summary[1] > 1e-12 * abs(mean.value):
-                # Repeats that share one measurement say nothing of its error.
+                # Identical repeats are copies of one measurement, and give no interval.
                 yield number(round(mean.value) if whole else mean.value)
             else:
                 decimals = len(figure(mean.value).partition(".")[2])
@@ -110,14 +110,14 @@ def averaged(metric: str) -> Column:
 
 
 def mean_of_all(metric: str) -> Column:
-    """Serves a figure that a stopped migration measures as well as a completed one."""
+    """Gives the mean over stopped migrations as well as completed ones."""
     return lambda cells: map(
         number, cells.mean(values(cells.trials, metric, MEASURED)) / labels.scale(metric)
     )
 
 
 def mean_count(metric: str) -> Column:
-    """A migration that was stopped would have counted more, so it makes the mean a lower bound."""
+    """Gives the mean of a count, which is a lower bound if a migration was stopped."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         stopped = cells.any(~np.isnan(values(cells.trials, metric, STOPPED)))
@@ -134,8 +134,8 @@ def worst(metric: str) -> Column:
 
 def distinct(name: str) -> Column:
     def texts(cells: Cells) -> Iterable[str]:
-        for own in cells.split(frames.column(cells.trials, name).astype(object)):
-            shown = sorted(labels.level(name, each) for each in {*own} if not pd.isna(each))
+        for levels in cells.split(frames.column(cells.trials, name).astype(object)):
+            shown = sorted(labels.level(name, level) for level in {*levels} if not pd.isna(level))
             yield listing(shown) or NOTHING
 
     return texts
@@ -144,15 +144,17 @@ def distinct(name: str) -> Column:
 def unfinished(cells: Cells) -> Iterable[str]:
     for outcomes in cells.split(cells.trials["outcome"]):
         tally = sorted(Counter(outcomes[outcomes != "completed"]).items())
-        shares = (f"{size}/{len(outcomes)} {WORDING['outcomes'][each]}" for each, size in tally)
+        shares = (
+            f"{size}/{len(outcomes)} {WORDING['outcomes'][outcome]}" for outcome, size in tally
+        )
         yield ", ".join(shares) or NOTHING
 
 
 def limits(one_machine: bool | None = None) -> Column:
     def texts(cells: Cells) -> Iterable[str]:
-        for each in bottleneck.bottlenecks(cells, one_machine):
-            text = WORDING["bottlenecks"][each.resource].format(end=each.end)
-            yield f"{text}: {WORDING['cpu_users'][each.user]}" if each.user else text
+        for limit in bottleneck.bottlenecks(cells, one_machine):
+            text = WORDING["bottlenecks"][limit.resource].format(end=limit.end)
+            yield f"{text}: {WORDING['cpu_users'][limit.user]}" if limit.user else text
 
     return texts
 
@@ -188,7 +190,7 @@ def verdict(ratio: Ratio) -> str:
 
 
 def reading(ratio: Ratio) -> str:
-    """Gives the verdict, with all that the ratio leaves out."""
+    """Returns the verdict, and the counts of trials that the ratio leaves out."""
     bound = f" at ≥ {figure(ratio.stopped_at_least)}×" if ratio.stopped_at_least else ""
     left_out = {
         f"stopped{bound}": ratio.count(*STOPPED),
@@ -200,22 +202,24 @@ def reading(ratio: Ratio) -> str:
     return "; ".join([verdict(ratio), *(f"{n} {what}" for what, n in left_out.items() if n)])
 
 
-def subject(each: Comparison) -> str:
-    within = label(each.per)
-    return labels.phrase(each.by, each.level) + (f" ({within})" if within else "")
+def subject(comparison: Comparison) -> str:
+    within = label(comparison.per)
+    return labels.phrase(comparison.by, comparison.level) + (f" ({within})" if within else "")
 
 
 def footnotes(comparisons: Sequence[Comparison]) -> list[str]:
-    return labels.footnotes(each.per | {each.by: each.level} for each in comparisons)
+    return labels.footnotes(
+        compared.per | {compared.by: compared.level} for compared in comparisons
+    )
 
 
 def of_ratios(name: str, comparisons: Sequence[Comparison], trials: pd.DataFrame) -> TextTable:
     groups: dict[str, Rows] = {}
-    for each in comparisons:
-        ratio, baseline = each.ratio, labels.phrase(each.by, each.baseline)
+    for comparison in comparisons:
+        ratio, baseline = comparison.ratio, labels.phrase(comparison.by, comparison.baseline)
         if ratio.pairing.shared.any():
             figures = [number(len(ratio.cells)), interval(repeated(ratio), ".3f")]
-            row = [subject(each), *figures, number(ratio.of_means, 4), reading(ratio)]
+            row = [subject(comparison), *figures, number(ratio.of_means, 4), reading(ratio)]
             groups.setdefault(f"{labels.heading(ratio.metric)} ÷ {baseline}", []).append(row)
     return table_of(name, WORDING["columns"]["ratios"], groups, trials, footnotes(comparisons))
 

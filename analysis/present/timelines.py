@@ -14,7 +14,7 @@ from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row
 from secmig.analysis.load.sources import Sources
 from secmig.analysis.present import figures, labels
-from secmig.analysis.present.blocks import worded
+from secmig.analysis.present.blocks import title_and_note
 from secmig.analysis.present.figures import INK, Palette
 from secmig.analysis.stats.cells import MEASURED, Cells, flagged, naming, only, values
 from secmig.analysis.stats.levels import TIME
@@ -36,9 +36,8 @@ def remaining(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart
     def usable(series: Series) -> bool:
         return sum(sample.remaining_bytes is not None for sample in series.rounds) > 1
 
-    copied = ~flagged(trials, "mode", "postcopy") | ~flagged(
-        trials, "postcopy_after_rounds", None, 0
-    )
+    switches_at_once = flagged(trials, "postcopy_after_rounds", None, 0)
+    copied = ~(flagged(trials, "mode", "postcopy") & switches_at_once)
     return _chart("remaining-memory", sources, trials[copied], palette, usable, _rounds)
 
 
@@ -48,8 +47,8 @@ def progress(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart 
 
 
 def netperf(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
-    own = trials[flagged(trials, "workload", *_NETPERF)]
-    return _chart("netperf", sources, own, palette, _has_progress, _rates)
+    networked = trials[flagged(trials, "workload", *_NETPERF)]
+    return _chart("netperf", sources, networked, palette, _has_progress, _rates)
 
 
 def _has_progress(series: Series) -> bool:
@@ -70,21 +69,20 @@ def _chart(
     usable: Callable[[Series], bool],
     plot: _Plot,
 ) -> Chart | None:
-    """Shows the slowest condition of each workload and mode, then the second slowest, and so on."""
+    """Plots the slowest conditions, taking them from each workload and mode in turn."""
     if not sources.runs or "trial" not in trials:
         return None
     trials = only(trials, MEASURED)
-    factors = [each for each in naming(trials) if each != palette.factor]
+    factors = [factor for factor in naming(trials) if factor != palette.factor]
     firsts = trials.take(Cells(trials, [*factors, palette.factor]).firsts)
     conditions = Cells(firsts, factors)
     slowness = pd.Series(-np.nan_to_num(conditions.most(values(firsts, TIME, MEASURED))))
-    turn = slowness.groupby(Cells(firsts, ["workload", "mode"]).ids[conditions.firsts]).rank(
-        "first"
-    )
+    families = Cells(firsts, ["workload", "mode"]).ids[conditions.firsts]
+    turn = slowness.groupby(families).rank("first")
     panels: dict[int, list[tuple[Row, Series]]] = {}
     for condition in np.lexsort([slowness, turn]):
         rows = frames.rows(firsts[conditions.ids == condition])
-        if lines := [(row, own) for row in rows if (own := sources.series(row)) and usable(own)]:
+        if lines := [(row, data) for row in rows if (data := sources.series(row)) and usable(data)]:
             panels[condition] = lines
         if len(panels) == _MOST_CONDITIONS or sum(map(len, panels.values())) >= _MOST_PANELS:
             break
@@ -106,27 +104,21 @@ def _chart(
                 axes.set_axis_off()
             for axes, (row, series) in zip(all_axes, lines, strict=False):
                 axes.sharey(all_axes[0])
-                level, dashes = (
-                    row.get(palette.factor),
-                    "-" if row["outcome"] == "completed" else "--",
-                )
-                plot(
-                    axes,
-                    row,
-                    series,
-                    {"color": palette.style(level)["color"], "ls": dashes, "lw": 1.2},
-                )
+                level = row.get(palette.factor)
+                dashes = "-" if row["outcome"] == "completed" else "--"
+                style = {"color": palette.style(level)["color"], "ls": dashes, "lw": 1.2}
+                plot(axes, row, series, style)
                 axes.set_title(textwrap.fill(labels.phrase(palette.factor, level), 100 // across))
                 axes.label_outer()
 
-    title, caption = worded(name, trials)
+    title, caption = title_and_note(name, trials)
     if len(panels) < len(conditions):
         caption += " " + labels.WORDING["slowest"].format(len(panels), len(conditions))
     return Chart(name, title, caption, draw)
 
 
 def _rounds(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
-    samples = np.array([(each.round, each.remaining_bytes) for each in series.rounds], float)
+    samples = np.array([(sample.round, sample.remaining_bytes) for sample in series.rounds], float)
     # The first round holds all of memory, and would flatten the rounds that decide the outcome.
     axes.semilogy(samples[:, 0], np.maximum(samples[:, 1] / MIB, 0.1), marker=".", **style)
     figures.logarithmic(axes.yaxis, *axes.get_ylim())

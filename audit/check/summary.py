@@ -1,6 +1,5 @@
 """Summarizes a check, for the terminal and the pack. What several hosts share is listed once."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -66,9 +65,7 @@ def rule_table(hosts: Iterable[HostCheck]) -> TextTable:
             text = finding.status if finding.status is RuleStatus.PASS else finding.status.upper()
             cells[finding.rule] = Badge(text, badge(finding.status).tone)
         rows.append([host.host, host.platform or NOTHING, *cells.values()])
-    return TextTable(
-        ["Host", "Platform", *(rule.replace("-", " ", 1) for rule in Rule)], {"": rows}
-    )
+    return TextTable(["Host", "Platform", *(rule.replace("-", " ") for rule in Rule)], {"": rows})
 
 
 def rule_names(rules: list[str]) -> str:
@@ -113,11 +110,12 @@ def certificates(hosts: Iterable[HostCheck]) -> list[SharedCertificate]:
 
 
 def offers(hosts: Iterable[HostCheck]) -> list[tuple[CipherOffer, list[str]]]:
-    names = defaultdict(list)
+    """Lists each distinct offer of ciphers, with the hosts that make it."""
+    shared: dict[str, tuple[CipherOffer, list[str]]] = {}
     for host in hosts:
         for offer in host.ciphers:
-            names[offer.model_dump_json()].append(host.host)
-    return [(CipherOffer.model_validate_json(offer), hosts) for offer, hosts in names.items()]
+            shared.setdefault(repr(offer), (offer, []))[1].append(host.host)
+    return list(shared.values())
 
 
 def _add(items: list[str], item: str) -> None:

@@ -50,9 +50,9 @@ def series(items: Sequence[str]) -> str:
 
 def _bounded(value: object) -> object:
     if isinstance(value, list | tuple):
-        return [_bounded(each) for each in value]
+        return [_bounded(item) for item in value]
     if isinstance(value, dict):
-        return {name: _bounded(each) for name, each in value.items()}
+        return {name: _bounded(item) for name, item in value.items()}
     return " ".join(value.split())[:_LONGEST_TEXT] if isinstance(value, str) else value
 
 

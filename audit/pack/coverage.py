@@ -1,4 +1,4 @@
-"""Says which current evidence there is for each host."""
+"""Works out which hosts have current checks and audits."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta

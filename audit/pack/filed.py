@@ -45,7 +45,7 @@ class PackFiles:
 
 
 def holds_records(source: Path) -> bool:
-    """Tells a pack's source from a run folder or a CSV file."""
+    """Returns whether the source holds audits or checks, and is not a run folder or CSV file."""
     if not source.is_dir():
         return _json_of(source).suffix.lower() == ".json"
     if (source / "run.json").exists():
@@ -55,7 +55,7 @@ def holds_records(source: Path) -> bool:
 
 def read(sources: Sequence[Path], page: Path | None = None) -> PackFiles:
     """`page` is the pack's own page, which may lie among its sources."""
-    found: dict[Path, FiledRecord | None] = {}
+    by_path: dict[Path, FiledRecord | None] = {}
     for source in sources:
         if source.is_dir():
             in_source = {path: _record_if_any(path) for path in _files_under(source)}
@@ -63,16 +63,16 @@ def read(sources: Sequence[Path], page: Path | None = None) -> PackFiles:
             in_source = {_json_of(source): opened(_json_of(source))}
         if not any(in_source.values()):
             raise InputError(f"{source} holds no audit or check, so it cannot go in their pack")
-        found |= in_source
+        by_path |= in_source
     files = PackFiles()
-    for path, record in found.items():
+    for path, record in by_path.items():
         if record and record.sha256 not in files.companions:
             files.records.append(record)
             files.companions[record.sha256] = []
         elif record:
             files.companions[record.sha256].append(path)
-    for path in (path for path, record in found.items() if not record):
-        if path.suffix == ".html" and (owner := found.get(path.with_suffix(".json"))):
+    for path in (path for path, record in by_path.items() if not record):
+        if path.suffix == ".html" and (owner := by_path.get(path.with_suffix(".json"))):
             files.companions[owner.sha256].append(path)
         elif not page or os.path.realpath(path) != os.path.realpath(page):
             files.unused.append(path)
@@ -100,7 +100,7 @@ def opened(path: Path) -> FiledRecord:
 
 
 def _record_if_any(path: Path) -> FiledRecord | None:
-    """Goes by a file's content. A file that is named as a record must be one."""
+    """Returns None for a file that is no record, but raises if it is named like one."""
     try:
         return opened(path) if path.is_file() else None
     except NotARecordError:

@@ -1,4 +1,4 @@
-"""Gathers every finding of every record, one line for each kind, for the pack's first screen."""
+"""Collects the findings of all records for the top of the pack, one line for each kind."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ def findings(
     files: PackFiles, hosts: Sequence[HostCoverage], period: EvidencePeriod
 ) -> list[HeadlineFinding]:
     places: dict[tuple[str, str], dict[str, None]] = {}
-    occurrences = (*_of_moves(files), *_of_checks(files, hosts, period), *_of_files(files, period))
+    occurrences = (*_in_audits(files), *_in_checks(files, hosts, period), *_in_files(files, period))
     for status, what, place in occurrences:
         places.setdefault((status, what), {})[printable(place)] = None
     lines = (HeadlineFinding(*kind, listing(where, MOST_PLACES)) for kind, where in places.items())
@@ -42,7 +42,7 @@ def findings(
 
 
 def earlier_checks(files: PackFiles, hosts: Sequence[HostCoverage]) -> list[HostCheck]:
-    """Lists the faults that no host's current check shows, as checks that hold nothing else."""
+    """Returns each older check of a host, cut down to the faults that its newest check lacks."""
     current = {host.name: set(host.check.observations) for host in hosts if host.check}
     earlier = []
     for host in (host for record in files.records if record.check for host in record.check.hosts):
@@ -53,7 +53,7 @@ def earlier_checks(files: PackFiles, hosts: Sequence[HostCoverage]) -> list[Host
     return earlier
 
 
-def _of_moves(files: PackFiles) -> Iterator[_Occurrence]:
+def _in_audits(files: PackFiles) -> Iterator[_Occurrence]:
     for move in files.moves:
         route = f"{host_identity(move.source.host)} → {host_identity(move.destination.host)}"
         if move.standing in _MOVES:
@@ -64,7 +64,7 @@ def _of_moves(files: PackFiles) -> Iterator[_Occurrence]:
             yield RuleStatus.FAIL, "A file that was planted in the VM had changed", route
 
 
-def _of_checks(
+def _in_checks(
     files: PackFiles, hosts: Sequence[HostCoverage], period: EvidencePeriod
 ) -> Iterator[_Occurrence]:
     current = [host.check for host in hosts if host.check]
@@ -88,7 +88,7 @@ def _of_checks(
             yield RuleStatus.WARN, "A certificate has expired", host_identity(host.host)
 
 
-def _of_files(files: PackFiles, period: EvidencePeriod) -> Iterator[_Occurrence]:
+def _in_files(files: PackFiles, period: EvidencePeriod) -> Iterator[_Occurrence]:
     for record in files.records:
         if record.stopped:
             yield Secrecy.UNKNOWN, "A tour stopped before the VM was home", record.path.name

@@ -101,7 +101,7 @@ def _print_table(console: Console, table: TextTable) -> None:
 
     # Headings are aligned at the bottom.
     headings = [_wrap(console, table.columns[at], width)[::-1] for at, width in widths.items()]
-    _print(console, [margin + line for line in side_by_side(headings)][::-1])
+    _print(console, reversed([margin + line for line in side_by_side(headings)]))
     console.print("─" * (_total(widths) + len(margin)), style="dim")
     for heading, rows in table.groups.items():
         _print(console, filter(None, [heading]), "bold", wrapped=True)
