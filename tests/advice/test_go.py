@@ -321,7 +321,7 @@ def test_the_first_lines_give_the_time_and_the_pause_with_and_without_encryption
     assert [drain[key]["high"] for key in ("downtime_ms", "plain_downtime_ms")] == approx(
         [350, 350]
     )
-    encrypted, plain = ask(*rows, text=True).splitlines()[3:5]
+    encrypted, plain = ask(*rows, text=True).splitlines()[4:6]
     assert ("11 s (" in encrypted, "5.2 s (" in plain, "to 350 ms)" in plain) == (True, True, True)
 
 
