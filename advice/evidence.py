@@ -18,7 +18,7 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
     sizes = {name: vm.memory_bytes for name, vm in vms.items()}
     listed = table.vm.map(lambda name: sizes.get(name.lower()), na_action="ignore").astype(float)
     table = table.assign(memory_bytes=table.memory_bytes.fillna(listed))
-    undisturbed = table[~(table.failed | table.fault_injected | table.concurrent)]
+    undisturbed = table[~(table.failed | table.fault_injected | table.concurrent | table.altered)]
     groups = undisturbed.groupby("configuration", sort=False)
     fits = [own for key, group in groups if (own := fit(cast(Configuration, key), group))]
     if not fits:

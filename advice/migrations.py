@@ -88,6 +88,10 @@ def migrations(sources: Sources) -> pd.DataFrame:
             "not_converged": among(trials, "outcome", Outcome.NOT_CONVERGED),
             "failed": among(trials, "outcome", Outcome.FAILED, Outcome.UNSUPPORTED),
             "fault_injected": ~among(trials, "fault", None, "none"),
+            # The model has no term for these, so such a trial would mislead its fit.
+            "altered": (numbers(trials, "latency_ms") > 0)
+            | (numbers(trials, "loss_pct") > 0)
+            | ~among(trials, "qemu_settings", None, "default"),
             "concurrent": numbers(trials, "concurrent") > 1,
             "postcopy": among(trials, "mode", "postcopy"),
             "auto_converge": among(trials, "auto_converge", True),

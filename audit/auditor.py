@@ -13,7 +13,7 @@ from pathlib import Path
 
 from secmig.audit import record
 from secmig.audit.capture.watch import CaptureError
-from secmig.audit.command import filled, redacted
+from secmig.audit.command import redacted
 from secmig.audit.move import MigrationJob, Waits, observe
 from secmig.audit.verdict import judge
 from secmig.audit.watcher import ANSWER_TIMEOUT_S, capturing_on
@@ -23,6 +23,7 @@ from secmig.hosts.profiles import SshProfile, Virtualization
 from secmig.hosts.route import Route
 from secmig.hosts.scratch import scratch_folder
 from secmig.hosts.ssh import host_key
+from secmig.hosts.templates import filled
 from secmig.records.audit import AuditRecord, Secrecy, TourRecord
 from secmig.records.errors import SecmigError
 from secmig.records.policy import Policy

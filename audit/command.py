@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import PurePath
 
@@ -62,13 +62,6 @@ def running(words: Sequence[str]) -> Iterator[RunningCommand]:
             command.process.wait(END_TIMEOUT_S)
         except subprocess.TimeoutExpired:
             command.process.kill()
-
-
-def filled(words: Sequence[str], values: Mapping[str, str]) -> tuple[str, ...]:
-    """Replaces `{from}` and the other keys of `values`, and leaves any other braces alone."""
-    return tuple(
-        re.sub(r"\{(\w+)\}", lambda place: values.get(place[1], place[0]), word) for word in words
-    )
 
 
 def redacted(words: Sequence[str], names: Collection[str]) -> list[str]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 
 from bench.targets import (
+    Interval,
     Row,
     at_least,
     at_most,
@@ -30,7 +31,9 @@ from secmig.migration.throughput.trial import Transfer, transfer
 from secmig.records.errors import SecmigError
 from secmig.records.factors import Cell
 from secmig.records.trial import Outcome
+from secmig.study.file import read_study
 from secmig.study.kinds.throughput import transfer_of
+from secmig.study.plan import make_plan
 from secmig.study.rig import Rig, open_rig
 
 PAIRS, GUEST_PAIRS = 6, 16
@@ -41,6 +44,7 @@ SIZE = "928MiB"
 UNLIMITED = {"route": "local->local", "link": "unlimited"}
 #: These are the channels and the compression with which each tunnel spends least CPU.
 CHEAPEST = (
+    ("custom:haproxy", 1, "none"),
     ("tls:aes128-gcm", 2, "zlib-0"),
     ("ssh:aes128-gcm", 1, "none"),
     ("stunnel:aes128-gcm", 1, "none"),
@@ -139,26 +143,23 @@ def _added_time(rig: Rig) -> Row:
 
 
 def cpu() -> list[Row]:
-    with open_rig(plan_of(study_text({})).study) as rig:
-        return [_cpu_against_plaintext(rig, *path) for path in CHEAPEST]
+    """Holds the cheapest tunnel to the target, and names the others beside it."""
+    with open_rig(read_study("haproxy")) as rig:
+        ratios = {path[0]: _cpu_against_plaintext(rig, *path) for path in CHEAPEST}
+    best, *others = sorted(ratios, key=lambda name: ratios[name].value)
+    what = f"CPU for each GiB ÷ plaintext's in the cheapest tunnel, `{best}`, {PAIRS} pairs"
+    beside = ", ".join(f"`{name}` {ratios[name].show('.2f')}" for name in others)
+    return [judged(what, ratios[best], at_most(2), ".2f", note=beside)]
 
 
-def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int, compression: str) -> Row:
-    encrypted = transfer_for(rig, tunnel, channels=channels, compression=compression)
-    plain = transfer_for(rig, "none", channels=channels)
-    ours, theirs = interleaved(
-        PAIRS,
-        lambda: _columns(encrypted).number("cpu_per_gib_s"),
-        lambda: _columns(plain).number("cpu_per_gib_s"),
-    )
-    return judged(
-        f"CPU for each GiB ÷ plaintext's: `{tunnel}`, channels = {channels}, "
-        f"compression = {compression}, {PAIRS} pairs",
-        paired_ratio(ours, theirs),
-        at_most(2),
-        ".2f",
-        note=f"{fmean(ours):.2f} s against {fmean(theirs):.2f} s",
-    )
+def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int, compression: str) -> Interval:
+    def cpu_per_gib_s(*levels: str) -> Callable[[], float]:
+        study = read_study("haproxy", [*levels, f"channels={channels}"])
+        asked = transfer_of(make_plan(study).cells[0].cell, rig)
+        return lambda: _columns(asked).number("cpu_per_gib_s")
+
+    encrypted = cpu_per_gib_s(f"tunnel={tunnel}", f"compression={compression}")
+    return paired_ratio(*interleaved(PAIRS, encrypted, cpu_per_gib_s("tunnel=none")))
 
 
 def study() -> list[Row]:

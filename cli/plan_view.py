@@ -32,7 +32,7 @@ def plan_as_json(plan: Plan) -> dict[str, object]:
                 "supported": not planned.unsupported,
                 "reason": planned.unsupported,
                 **({"commands": planned.needs.commands} if planned.needs.commands else {}),
-                "expected_time_s": round(planned.estimate.trial_s, 1),
+                "expected_time_s": round(planned.trial_s, 1),
             }
             for planned in plan.cells
         ],
@@ -74,7 +74,7 @@ def plan_blocks(plan: Plan) -> Iterator[Block]:
             *(_level(settings.kind, planned.levels, column) for column in columns),
             f"unsupported ({numbers[planned.unsupported]})"
             if planned.unsupported
-            else Number(show_duration(planned.estimate.trial_s)),
+            else Number(show_duration(planned.trial_s)),
         ]
         for planned in plan.cells
     ]

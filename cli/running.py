@@ -68,7 +68,7 @@ def run(
     manifest = runner.make_manifest(plan, run_notes.command(plan, typed), label)
     with (
         owned_by_caller(folder.path),
-        folder.writing(manifest, plan.study.text, plan.design, continues),
+        folder.writing(manifest, plan.study.text, plan.design, continues, plan.study.parts.files()),
     ):
         if schedule.due:
             say(f"Writing to {folder.path}; the same --out resumes.")

@@ -43,6 +43,8 @@ VALUES_BY_NAME = {
     "route": "two [hosts](hosts.md)",
     "tunnel": "a [tunnel](studies.md#tunnels)",
     "qemu": "a [build](studies.md#comparing-builds-of-qemu)",
+    "qemu_settings": "`default`, or [your own](extending.md#qemu-settings)",
+    "workload": "a [workload](studies.md#workloads), or [your own](extending.md#a-workload)",
     "cpu_model": "a [model](studies.md#migrations)",
     "fill": "a share or a size",
     "data_kind": "`random`, `text`, `zeros`, `file:PATH`",
@@ -113,7 +115,7 @@ def _factors_page() -> Iterator[str]:
 
 
 def _tunnels() -> Iterator[str]:
-    transports = {name: each for name, each in TRANSPORTS.items() if each.encrypts}
+    transports = {name: each for name, each in TRANSPORTS.items() if each.takes_cipher}
     rows = (
         (f"`{cipher}`", *("" if cipher in each.lacks else "yes" for each in transports.values()))
         for cipher in CIPHERS

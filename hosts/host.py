@@ -58,6 +58,10 @@ class Host(Shell):
     #: secmig made this host: it is root there, and limits the link at the host's port.
     owned = True
     emulated = False
+    #: It runs on this machine's kernel.
+    shares_kernel = False
+    #: The round trip and the loss that netem adds on it, with the link's speed; null for none.
+    distance: object = None
     #: What every process on the host must have in its environment.
     environment: Mapping[str, str] = {}
 
@@ -134,14 +138,14 @@ class Host(Shell):
 
     @contextmanager
     def listening(self, command: Command, endpoint: int | PurePosixPath) -> Iterator[Process]:
-        """Start a server, and wait until it listens on this TCP port or Unix socket."""
+        """Start a server, and wait until it listens on this port or Unix socket."""
         with self.spawn(command) as process:
             self.await_listener(process, endpoint)
             yield process
 
     def await_listener(self, process: Process, endpoint: int | PurePosixPath) -> None:
         if isinstance(endpoint, int):
-            table, pattern = "/proc/net/tcp", f":{endpoint:04X} 0+:0000 0A "
+            table, pattern = "/proc/net/tcp* /proc/net/udp*", f":{endpoint:04X} 0+:0000 0[A7] "
         else:
             # Some servers bind a temporary name beside the socket and then rename it.
             table, pattern = "/proc/net/unix", f" 00010000 .* {re.escape(str(endpoint))}"

@@ -33,7 +33,6 @@ class NestedHost(SshHost):
 
     type = "nested"
     owned = True
-    image = nested_image()
     standing_guests = 6
     standing_bytes = 1536 * MIB
 
@@ -46,6 +45,7 @@ class NestedHost(SshHost):
         emulated: bool,
     ) -> None:
         self._size, self._outer, self.emulated = profile, outer, emulated
+        self.image = nested_image(profile.packages)
         self._keys = outer.folder / "keys"
         proxy = outer.wrap(["socat", "-", f"TCP4:127.0.0.1:{CONTROL_PORT},nodelay"])
         settings = [

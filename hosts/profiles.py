@@ -33,8 +33,6 @@ class Capabilities:
     shares_kernel: ClassVar[bool] = False
     #: secmig boots it, with whichever hypervisor a cell needs.
     boots: ClassVar[bool] = False
-    #: Roughly how long it takes to start.
-    start_s: ClassVar[float] = 0.3
 
     @property
     def images(self) -> tuple[Image, ...]:
@@ -79,6 +77,15 @@ class Capabilities:
         """The same host with another QEMU. Only a lab host can change its own."""
         return self
 
+    def with_packages(self, packages: tuple[str, ...]) -> Self:
+        """The same host with more Debian packages. secmig installs none on the user's own."""
+        return self
+
+    @property
+    def limits_processes(self) -> bool:
+        """It stands for a slower machine, by limits that bind its processes and not the kernel."""
+        return False
+
 
 @dataclass(frozen=True)
 class LabProfile(Capabilities):
@@ -91,12 +98,13 @@ class LabProfile(Capabilities):
     debian: str | None = None
     #: A Debian release or a path on this machine, whose QEMU takes the place of the host's own.
     build: str | None = None
+    packages: tuple[str, ...] = ()
 
     shares_kernel = True
 
     @property
     def images(self) -> tuple[Image, ...]:
-        return tuple(filter(None, (host_root(self.debian), self.build_image)))
+        return tuple(filter(None, (host_root(self.debian, self.packages), self.build_image)))
 
     @property
     def build_image(self) -> Image | None:
@@ -109,6 +117,13 @@ class LabProfile(Capabilities):
     def with_build(self, build: str | None) -> Self:
         return replace(self, build=build)
 
+    def with_packages(self, packages: tuple[str, ...]) -> Self:
+        return replace(self, packages=packages)
+
+    @property
+    def limits_processes(self) -> bool:
+        return bool(self.cpu_pct or self.pinned or not self.aes_ni)
+
     @property
     def slowness(self) -> float:
         return 100 / min(self.cpu_pct or 100, 100)
@@ -120,13 +135,16 @@ class NestedProfile(Capabilities):
     cpus: int = 1
     #: What runs the machine: kvm or tcg. Null takes KVM if a guest then boots inside it.
     accelerator: str | None = None
+    packages: tuple[str, ...] = ()
 
     boots = True
-    start_s = 30
 
     @property
     def images(self) -> tuple[Image, ...]:
-        return HOST_ROOT, nested_image()
+        return HOST_ROOT, nested_image(self.packages)
+
+    def with_packages(self, packages: tuple[str, ...]) -> Self:
+        return replace(self, packages=packages)
 
     @property
     def slowness(self) -> float:
@@ -154,7 +172,6 @@ class SshProfile(Capabilities):
     qemu: str | None = None
 
     owned = False
-    start_s = 2
 
     @property
     def bridged(self) -> bool:

@@ -80,5 +80,9 @@ class StreamPath:
     cipher_seen: Callable[[], str | None] = lambda: None
     #: Its protocol and key exchange, if it connected before the stream, and so before a capture.
     login_seen: Callable[[], tuple[str, str] | None] = lambda: None
-    #: The destination's TCP port, which tells this stream from others on the wire.
+    #: The destination's port, which tells this stream from others on the wire.
     port: int | None = None
+    #: The address from which the source connects, where that is not its usual one.
+    source_address: str | None = None
+    #: The kernel carries it, in time that belongs to no process.
+    in_kernel: bool = False

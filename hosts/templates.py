@@ -1,5 +1,7 @@
 """Scripts and configuration files, which live beside the modules that use them."""
 
+import re
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -41,3 +43,10 @@ def show(words: list[str]) -> list[str]:
 @cache
 def source(path: Path) -> str:
     return path.read_text(encoding="utf-8")
+
+
+def filled(words: Sequence[str], values: Mapping[str, str]) -> tuple[str, ...]:
+    """Replaces `{from}` and the other keys of `values`, and leaves any other braces alone."""
+    return tuple(
+        re.sub(r"\{(\w+)\}", lambda place: values.get(place[1], place[0]), word) for word in words
+    )

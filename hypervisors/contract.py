@@ -44,6 +44,23 @@ class Machine:
     files: tuple[Path, ...] = ()
     #: With `blank_encrypted`: the cipher, as QEMU names it. Null takes QEMU's usual one.
     blank_cipher: str | None = None
+    #: KVM tracks its writes in a ring, which QEMU's `dirty-limit` needs.
+    dirty_ring: bool = False
+
+
+@dataclass(frozen=True)
+class QemuSettings:
+    """The user's own settings for both ends, by QMP's names."""
+
+    capabilities: Mapping[str, bool] = field(default_factory=dict, hash=False)
+    parameters: Mapping[str, object] = field(default_factory=dict, hash=False)
+
+    def __bool__(self) -> bool:
+        return bool(self.capabilities or self.parameters)
+
+    @property
+    def limits_dirtying(self) -> bool:
+        return self.capabilities.get("dirty-limit", False)
 
 
 @dataclass(frozen=True)
@@ -58,6 +75,7 @@ class MoveSettings:
     auto_converge: bool = False
     #: Pages that the guest waits for get a connection of their own.
     preempt: bool = False
+    qemu: QemuSettings = field(default_factory=QemuSettings)
 
     @property
     def multifd(self) -> bool:
@@ -249,6 +267,7 @@ class Hypervisor(ABC):
     caps_loosely = False
     always_preempts = False
     recovers_postcopy = False
+    takes_qemu_settings = False
 
     def require_control(self, host: Host) -> None:
         """Raise MachineError if no guest could be controlled on this host of the user's."""

@@ -45,8 +45,8 @@ class WatchedPath:
     findings: Findings
     #: These factors say what its proofs must show.
     claims: Mapping[str, Scalar]
-    #: No capture can start on its hosts.
-    forbidden: bool
+    #: Another attempt would show no more.
+    final: bool
 
 
 class PathAudits(ABC, Generic[T]):
@@ -91,7 +91,7 @@ class PathAudits(ABC, Generic[T]):
         watched = self._watched(marked)
         audit, findings = watched.evidence, watched.findings
         if findings.outcome is Outcome.COMPLETED:
-            if not audit.audit_reason or watched.forbidden:
+            if not audit.audit_reason or watched.final:
                 self._wires[marked] = audit
             return audit
         reason = f"the audit's own migration failed: {findings.reason}"
@@ -117,7 +117,7 @@ class Audits(PathAudits[Migration]):
         return dataclasses.replace(trial, method=method)
 
     def _watched(self, marked: Migration) -> WatchedPath:
-        wire = Wire(marked.testbed.route)
+        wire = Wire(marked.testbed.route, marked.method.tunnel)
 
         @contextmanager
         def watching(guest: Guest) -> Iterator[None]:
@@ -131,12 +131,10 @@ class Audits(PathAudits[Migration]):
 
         result = migrate(marked, self._saved, watching)
         findings = outcome.of_migration(result)
-        return WatchedPath(
-            wire.audit(result.guests), findings, marked.method.claims, wire.forbidden
-        )
+        return WatchedPath(wire.audit(result.guests), findings, marked.method.claims, wire.final)
 
     def _with_wrong_key(self, marked: Migration) -> Migration | None:
-        if not marked.method.tunnel.transport.encrypts:
+        if not marked.method.tunnel.parts.has_keys:
             return None
         method = dataclasses.replace(marked.method, settings=_SIMPLEST, wrong_key=True, disk=None)
         return dataclasses.replace(marked, method=method)

@@ -1,8 +1,9 @@
 """Measures the CPU time that a migration cost each of its hosts."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from secmig.hosts.cpu import family_cpu_s
+from secmig.hosts.cpu import KernelTimes, family_cpu_s, kernel_times
 from secmig.hosts.host import Host
 from secmig.hosts.process import Process
 from secmig.hosts.route import Route, StreamPath
@@ -10,43 +11,61 @@ from secmig.hypervisors.contract import Move, Usage
 from secmig.records.factors import Scalar
 
 
+class _Totals(NamedTuple):
+    """Holds one host's running totals. None means unknown."""
+
+    hypervisor: Usage
+    tunnel_s: float | None
+    throttled_s: float | None
+    #: This is read only for a tunnel that the kernel carries.
+    kernel: KernelTimes | None
+
+
 class Costs:
     """Counts from the moment when it is constructed."""
 
     def __init__(self, route: Route, paths: Sequence[StreamPath], move: Move) -> None:
-        self._route, self._paths, self._move = route, paths, move
+        self._hosts, self._paths, self._move = (route.source, route.destination), paths, move
         self._before = self._totals()
 
     def columns(self) -> dict[str, Scalar]:
-        totals = self._totals()
-        used = {column: _growth(self._before[column], total) for column, total in totals.items()}
-        source, destination = self._route.source, self._route.destination
-        return {**used, "source_cores": source.cores, "destination_cores": destination.cores}
+        columns: dict[str, Scalar] = {}
+        ends = zip(
+            ("source", "destination"), self._hosts, self._before, self._totals(), strict=True
+        )
+        for end, host, before, after in ends:
+            tunnel_s, own_share = _growth(before.tunnel_s, after.tunnel_s), 1.0
+            if before.kernel and after.kernel:
+                kernel_s, own_share = after.kernel.since(before.kernel)
+                sharing = (
+                    sum(each.shares_kernel for each in self._hosts) if host.shares_kernel else 1
+                )
+                # A time below the kernel's tick is unknown, and not zero.
+                tunnel_s = round(kernel_s / sharing, 3) or None
+            was, now = before.hypervisor, after.hypervisor
+            migration_s = _growth(was.other_cpu_s, now.other_cpu_s, own_share) or 0
+            columns |= {
+                f"{end}_cpu_s": None if tunnel_s is None else round(tunnel_s + migration_s, 3),
+                f"{end}_tunnel_cpu_s": tunnel_s,
+                f"{end}_migration_cpu_s": migration_s,
+                f"{end}_vcpu_cpu_s": _growth(was.vcpu_s, now.vcpu_s, own_share),
+                f"{end}_throttled_s": _growth(before.throttled_s, after.throttled_s),
+                f"{end}_cores": host.cores,
+            }
+        return columns | {"destination_minor_faults": _growth(was.minor_faults, now.minor_faults)}
 
-    def _totals(self) -> dict[str, float | None]:
-        source_usage, destination_usage = self._move.usage()
+    def _totals(self) -> list[_Totals]:
         senders = [path.source_process for path in self._paths]
         receivers = [path.destination_process for path in self._paths]
-        return {
-            **_totals_on("source", self._route.source, senders, source_usage),
-            **_totals_on("destination", self._route.destination, receivers, destination_usage),
-            "destination_minor_faults": destination_usage.minor_faults,
-        }
+        ends = zip(self._hosts, (senders, receivers), self._move.usage(), strict=True)
+        return [self._totals_on(*end) for end in ends]
+
+    def _totals_on(self, host: Host, tunnels: Sequence[Process | None], usage: Usage) -> _Totals:
+        parts_s = [usage.tunnel_cpu_s, *(family_cpu_s(host, each.pid) for each in tunnels if each)]
+        tunnel_s = None if None in parts_s else sum(filter(None, parts_s), 0.0)
+        kernel = kernel_times(host) if any(path.in_kernel for path in self._paths) else None
+        return _Totals(usage, tunnel_s, host.throttled_s(), kernel)
 
 
-def _totals_on(
-    end: str, host: Host, tunnels: Sequence[Process | None], usage: Usage
-) -> dict[str, float | None]:
-    parts_s = [usage.tunnel_cpu_s, *(family_cpu_s(host, each.pid) for each in tunnels if each)]
-    tunnel_s = None if None in parts_s else sum(filter(None, parts_s), 0.0)
-    return {
-        f"{end}_cpu_s": None if tunnel_s is None else tunnel_s + usage.other_cpu_s,
-        f"{end}_tunnel_cpu_s": tunnel_s,
-        f"{end}_migration_cpu_s": usage.other_cpu_s,
-        f"{end}_vcpu_cpu_s": usage.vcpu_s,
-        f"{end}_throttled_s": host.throttled_s(),
-    }
-
-
-def _growth(before: float | None, after: float | None) -> float | None:
-    return None if before is None or after is None else max(round(after - before, 3), 0)
+def _growth(before: float | None, after: float | None, share: float = 1) -> float | None:
+    return None if before is None or after is None else max(round((after - before) * share, 3), 0)

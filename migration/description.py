@@ -2,11 +2,12 @@
 
 import dataclasses
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv4Interface
 
 from secmig.hosts.host import Host
 from secmig.hosts.images.cache import Image
+from secmig.hosts.link import Distance
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import Hypervisor, Machine, MoveSettings, Nic
 from secmig.records.factors import Scalar
@@ -83,6 +84,7 @@ class Method:
     #: The tunnel's client gets a key that its server does not know.
     wrong_key: bool = False
     disk: LocalDisk | None = None
+    distance: Distance = field(default_factory=Distance)
 
     @property
     def claims(self) -> dict[str, Scalar]:
@@ -138,4 +140,5 @@ class Migration:
             data=method.content.load.disk,
             blank_bytes=method.disk.size_bytes if method.disk else 0,
             blank_encrypted=bool(method.disk and method.disk.storage == QEMU_LUKS),
+            dirty_ring=method.settings.qemu.limits_dirtying,
         )

@@ -153,8 +153,9 @@ def _reason_to_give_up(
         if not _in_last_round(status, samples):
             _require_flow(samples, elapsed_s, limits.timeout_s)
         return Stop.TIMEOUT
-    # A switch to post-copy ends any pre-copy, and auto-converge needs time to slow the guest.
-    if settings.postcopy or settings.auto_converge or status.stopped_at:
+    # A switch to post-copy ends any pre-copy, and a throttle needs time to slow the guest.
+    throttles = settings.auto_converge or settings.qemu.limits_dirtying
+    if settings.postcopy or throttles or status.stopped_at:
         return None
     stalled = stalled_rounds(first_of_each_round(samples))
     if stalled and elapsed_s - stalled[0].time_s > limits.patience_s:

@@ -29,7 +29,10 @@ def measured_columns(result: Result[Method]) -> Columns:
         sent_bytes = sum(each.all_bytes_sent for each in endings)
         joint |= {"total_time_s": total_s, "bandwidth_mbit_s": sent_bytes * 8e-6 / total_s}
     stopped = next((ending for ending in endings if ending.given_up), endings[0])
-    return joint | {"stop_reason": stopped.stop and stopped.stop.value}
+    return joint | {
+        "stop_reason": stopped.stop and stopped.stop.value,
+        "round_trip_ms": result.round_trip_ms,
+    }
 
 
 def checked_columns(result: Result[Method]) -> Columns:

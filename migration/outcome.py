@@ -113,6 +113,7 @@ def of_transfer(result: Result[Transfer]) -> Findings:
     if ending.given_up:
         ended = _of_stopped(ending, asked.limits.timeout_s)
     metrics = transfer_figures.measured_columns(asked, moved) | checked
+    metrics["round_trip_ms"] = result.round_trip_ms
     series = Series(samples=list(ending.samples))
     return proven(Findings(*ended, metrics, series), {"tunnel": asked.tunnel.name})
 

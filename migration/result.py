@@ -101,3 +101,5 @@ class Result(Generic[M]):
     guests: tuple[GuestResult, ...] = ()
     #: This broke while the guests were prepared, or while they were cleared away.
     error: SecmigError | None = None
+    #: A ping measured this, on a link with latency or loss.
+    round_trip_ms: float | None = None

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import dataclass
 from functools import partial
 
+from secmig.hosts import link
 from secmig.hosts.route import StreamPath
 from secmig.hypervisors import cpu_flags
 from secmig.hypervisors.contract import Guest, Move
@@ -34,10 +35,11 @@ def migrate(
     """Prepares each guest, and then moves them all at once. An error is returned in the result."""
     method, testbed = migration.method, migration.testbed
     guests: tuple[GuestResult, ...] = ()
-    error = None
+    error = round_trip_ms = None
     try:
-        for host in filter(None, (testbed.route.source, testbed.route.destination, testbed.client)):
-            host.limit_link(method.link_mbit_s)
+        round_trip_ms = link.shape(testbed.route, method.link_mbit_s, method.distance)
+        if testbed.client:
+            testbed.client.limit_link(method.link_mbit_s)
         with testbed.route.at_full_speed(), ExitStack() as stack:
             indexes = range(method.concurrent)
             ready = [stack.enter_context(_prepare(migration, index, saved)) for index in indexes]
@@ -47,7 +49,7 @@ def migrate(
         error = broken
     if (error and not method.wrong_key) or any(guest.memory.failure for guest in guests):
         discard_saved(migration)
-    return Result(method, testbed.route.time_scale, guests, error)
+    return Result(method, testbed.route.time_scale, guests, error, round_trip_ms)
 
 
 @dataclass(frozen=True)

@@ -3,14 +3,17 @@
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
 
 from secmig.audit import wording
-from secmig.audit.capture.traffic import Traffic
+from secmig.audit.capture.program.flow_table import BULK_BYTES
+from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.audit.capture.watch import CaptureError, capturing, handshake
 from secmig.audit.observation import DISK, MEMORY, AuditObservation, HostRole
 from secmig.audit.verdict import Defect, judge
 from secmig.hosts.route import Route, StreamPath
 from secmig.migration.result import Audit, GuestResult
+from secmig.records.tunnel import NULL
 from secmig.tunnels.table import Tunnel
 
 #: To say that a marker was absent, the capture must have seen this share of the stream.
@@ -22,30 +25,45 @@ _BLIND = (Defect.PACKETS_LOST, Defect.TOO_LITTLE)
 def opened(
     tunnel: Tunnel, route: Route, connections: int = 1, wrong_key: bool = False
 ) -> Iterator[StreamPath]:
-    """Opens a tunnel. A hypervisor does not name its TLS cipher, so that is read from the wire."""
+    """Opens a tunnel, and reads its cipher from the wire where nothing else names it."""
 
-    def cipher_seen() -> str | None:
+    @cache
+    def first_stream() -> Stream | None:
         with suppress(CaptureError):
-            return stream.cipher if (stream := first_handshake()) else None
+            return first_handshake() if first_handshake else None
         return None
 
+    def login_seen() -> tuple[str, str] | None:
+        stream = first_stream()
+        return (
+            (stream.version, stream.key_exchange)
+            if stream and stream.version and stream.key_exchange
+            else None
+        )
+
+    port, first_handshake = route.destination.free_port(), None
     with ExitStack() as stack:
-        path = stack.enter_context(tunnel.open(route, connections, wrong_key))
         # Where the user may not capture, the cipher stays unknown.
         with suppress(CaptureError):
-            if path.credentials and path.port:
-                first_handshake = stack.enter_context(handshake(route.destination, path.port))
-                path = dataclasses.replace(path, cipher_seen=cipher_seen)
+            if tunnel.transport.cipher_on_wire:
+                first_handshake = stack.enter_context(handshake(route.destination, port))
+        path = stack.enter_context(tunnel.open(route, connections, wrong_key, port))
+        if first_handshake:
+            path = dataclasses.replace(
+                path,
+                cipher_seen=lambda: stream.cipher if (stream := first_stream()) else None,
+                login_seen=login_seen,
+            )
         yield path
 
 
 class Wire:
-    def __init__(self, route: Route) -> None:
-        self._route = route
+    def __init__(self, route: Route, tunnel: Tunnel) -> None:
+        self._route, self._tunnel = route, tunnel
         self._traffic: Traffic | None = None
         self._problem = "the wire was not watched"
-        #: No capture can start on this host, so another attempt would show no more.
-        self.forbidden = False
+        #: Another attempt would show no more, as on a host where no capture can start.
+        self.final = False
 
     @contextmanager
     def watching(self, markers: Mapping[str, str]) -> Iterator[None]:
@@ -56,7 +74,7 @@ class Wire:
                 capture = stack.enter_context(capturing(destination, [source.address], markers))
                 capture.begin()
             except CaptureError as error:
-                capture, self._problem, self.forbidden = None, str(error), not destination.owned
+                capture, self._problem, self.final = None, str(error), not destination.owned
             yield
             if capture:
                 self._traffic = capture.finish()
@@ -71,11 +89,31 @@ class Wire:
             found = evidence_by_stream(self._traffic, ports, sent_bytes, disk_bytes)
         else:
             found = evidence(self._traffic, sent_bytes)
+        if self._tunnel.parts.is_users:
+            found = self._without_unproven(found, guests)
         logins = [guest.login_seen for guest in guests if guest.login_seen]
         if logins and not found.plaintext_seen:
             protocol, exchange = logins[0]
             return dataclasses.replace(found, protocol_seen=protocol, key_exchange_seen=exchange)
         return found
+
+    def _without_unproven(self, found: Audit, guests: Sequence[GuestResult]) -> Audit:
+        """Compression hides markers too, so the user's own tunnel must also show a cipher."""
+        assert self._traffic
+        bulk = [stream for stream in self._traffic.streams if stream.bytes >= BULK_BYTES]
+        # A connection that is older than the capture showed its handshake when it opened.
+        greeted = all(guest.cipher_seen not in (None, NULL) for guest in guests)
+        if all(each.encrypted or (greeted and not each.fresh) for each in bulk):
+            return found
+        if found.plaintext_seen is not False and found.disk_plaintext_seen is not False:
+            return found
+        self.final = True
+        return dataclasses.replace(
+            found,
+            plaintext_seen=found.plaintext_seen or None,
+            disk_plaintext_seen=found.disk_plaintext_seen or None,
+            audit_reason="no marker showed, but neither did a TLS or SSH handshake with a cipher",
+        )
 
 
 def evidence_by_stream(

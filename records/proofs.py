@@ -67,7 +67,7 @@ def hides_disk(row: Row) -> bool:
 def _wire(row: Row) -> Proof | None:
     """Judges the memory stream. A path without a cipher is the control, and must show plaintext.
 
-    A program of the user's promises nothing, so its proof passes once the audit has decided either way.
+    The user's own program promises nothing, so it passes once the audit has decided either way.
     """
     seen, tunnel = row.get("plaintext_seen"), tunnel_name(row.get("tunnel"))
     if not tunnel.transport:

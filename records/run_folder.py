@@ -2,7 +2,7 @@
 
 import fcntl
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -17,6 +17,8 @@ from secmig.records.files import read_side_file, store, warn
 from secmig.records.trial import Record, Series, Trial
 
 FORMAT = 3
+#: This folder of a run keeps the files of the study's own workloads and tunnels.
+FILES = "files"
 
 _COLUMNS = TypeAdapter(list[Column])
 _SOFTWARE = TypeAdapter(dict[str, str])
@@ -83,6 +85,8 @@ class Design(Record):
     #: The cells are stored without their null factors.
     cells: list[dict[str, Scalar]]
     commands: dict[str, list[str]] = Field(default_factory=dict)
+    #: The study's own workloads, tunnels and QEMU settings, with a digest for each file.
+    parts: dict[str, dict[str, JsonValue]] = Field(default_factory=dict)
 
 
 class Provenance(Record):
@@ -194,6 +198,7 @@ class RunFolder:
         study_text: str,
         design: Design | None = None,
         continues: str | None = None,
+        files: Mapping[str, bytes] = {},
     ) -> Iterator[None]:
         """Starts a run here, or resumes one, as the folder's only writer.
 
@@ -213,6 +218,8 @@ class RunFolder:
             store(self._manifest, manifest.model_dump_json(indent=2))
             if design:
                 store(self._design, design.model_dump_json())
+            for name, content in files.items():
+                store(self.path / FILES / name, content)
             self._store_study(study_text.encode())
             declared = {each.name: each for each in (*self.columns(), *of_kind(manifest.kind))}
             store(self._columns, _COLUMNS.dump_json(list(declared.values()), indent=2))

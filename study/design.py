@@ -16,7 +16,7 @@ from secmig.records.tunnel import tunnel_name
 from secmig.study.study import Study
 
 #: The keys that may change without making it another study.
-_FREE = ("description", "repeats", "precision_pct", "budget_s", "host_wait_s")
+_FREE = ("description", "repeats", "precision_pct", "budget_s", "host_wait_s", "packages")
 _MOST_NAMED = 3
 
 
@@ -34,10 +34,11 @@ def digest(value: object) -> str:
 def design_of(study: Study, cells: Sequence[Cell], host_names: Collection[str]) -> Design:
     hosts = {name: study.hosts[name] for name in sorted(host_names)}
     return Design(
-        settings={key: each for key, each in _values(study.settings).items() if key not in _FREE},
+        settings=_values(study.settings),
         hosts={name: _values(host) if host.owned else {} for name, host in hosts.items()},
         cells=[{key: each for key, each in cell.items() if each is not None} for cell in cells],
         commands={name: list(words) for name, words in study.commands.items()},
+        parts=study.parts.design(cells),
     )
 
 
@@ -56,6 +57,11 @@ def departures(earlier: Design, now: Design, study: Study) -> list[str]:
     for name in sorted(used & now.commands.keys()):
         if earlier.commands.get(name) != now.commands[name]:
             found.append(f"the command {name} has changed")
+    for name, part in now.parts.items():
+        before = earlier.parts.get(name, part)
+        found += [
+            f"`{key}` of [{name}] has changed" for key in part if part[key] != before.get(key)
+        ]
     kept = set(map(digest, now.cells))
     if lost := [cell for cell in earlier.cells if digest(cell) not in kept]:
         found.append(
@@ -65,8 +71,7 @@ def departures(earlier: Design, now: Design, study: Study) -> list[str]:
 
 
 def _values(settings: Any) -> dict[str, JsonValue]:
-    values: dict[str, JsonValue] = to_jsonable_python(settings)
-    return values
+    return {key: each for key, each in to_jsonable_python(settings).items() if key not in _FREE}
 
 
 def _changed(

@@ -13,6 +13,7 @@ from secmig.hosts.profiles import BUILT_IN
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Factor, Scalar, choice, flag, nearest, whole
 from secmig.records.units import percent, show_size, time_s
+from secmig.study import parts
 from secmig.study.host_tables import read_hosts
 from secmig.study.keys import as_table, read_table, text, within
 from secmig.study.kinds import builds
@@ -117,13 +118,16 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
             "guest_address": _guest_address,
             "client": text,
             "hosts": lambda tables: read_hosts(tables, folder, to_run),
-            "commands": _commands,
+            "commands": lambda table: parts.named(table, lambda name, words: parts.words(words)),
+            **parts.readers(folder),
             "matrix": as_table,
             "include": _tables,
             "exclude": _tables,
         },
     )
     hosts, commands = values.pop("hosts", BUILT_IN), values.pop("commands", {})
+    own_parts = parts.Parts(**{table: values.pop(table, {}) for table in parts.FACTORS})
+    hosts = {name: host.with_packages(own_parts.host_packages) for name, host in hosts.items()}
     matrix, includes, excludes = (
         values.pop("matrix", {}),
         values.pop("include", []),
@@ -154,7 +158,16 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
     matrices = tuple({**defaults, **written} for written in (base, *added))
     unset = tuple(frozenset(defaults.keys() - written.keys()) for written in (base, *added))
     return Study(
-        path.stem, source, folder, settings, hosts, matrices, unset, tuple(removed), commands
+        path.stem,
+        source,
+        folder,
+        settings,
+        hosts,
+        matrices,
+        unset,
+        tuple(removed),
+        commands,
+        own_parts,
     )
 
 
@@ -190,22 +203,6 @@ def _tables(value: object) -> list[dict[str, object]]:
     if not all(tables):
         raise InputError("a table is empty")
     return tables
-
-
-def _commands(table: object) -> dict[str, tuple[str, ...]]:
-    commands: dict[str, tuple[str, ...]] = {}
-    for name, words in as_table(table).items():
-        with located(name):
-            if not re.fullmatch(r"\w[\w.-]*", name) or name.lower() in commands:
-                raise InputError("a command needs a name of its own, of letters, digits and . - _")
-            if not (isinstance(words, list) and words):
-                raise InputError('write a command as a list of words: ["virsh", "migrate", ...]')
-            if not all(
-                isinstance(word, str | int) and not isinstance(word, bool) for word in words
-            ):
-                raise InputError("each word of a command must be text, in quotes")
-            commands[name.lower()] = tuple(map(str, words))
-    return commands
 
 
 def _guest_address(value: object) -> str:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from secmig.records.errors import InputError, located
@@ -11,9 +10,12 @@ from secmig.records.run_folder import Design, Split
 from secmig.study import shards
 from secmig.study.design import design_of, digest
 from secmig.study.file import MOST_TRIALS
-from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
+from secmig.study.kinds.contract import Kind, TrialNeeds
 from secmig.study.kinds.table import KINDS
 from secmig.study.study import Levels, Study
+
+#: On average, a cell's first trial spends about this long on boots and audits.
+FIRST_TRIAL_S = 4
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class PlannedCell:
     #: Why it cannot run, where that is known already.
     unsupported: str | None
     needs: TrialNeeds
-    estimate: TimeEstimate
+    #: Roughly how long one trial takes, and how much longer the first does.
+    trial_s: float = 0
+    setup_s: float = 0
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,10 @@ class PlannedTrial:
     @property
     def name(self) -> str:
         return f"{digest(self.planned.cell)}-{self.repeat}"
+
+    @property
+    def expected_s(self) -> float:
+        return self.planned.trial_s + (self.planned.setup_s if self.repeat == 1 else 0)
 
 
 @dataclass(frozen=True)
@@ -62,24 +70,9 @@ class Plan:
     def runnable_on(self, host: str) -> list[PlannedCell]:
         return [planned for planned in self.runnable if host in planned.hosts]
 
-    def costs_s(self, trials: Sequence[PlannedTrial]) -> list[float]:
-        """How long each takes in this order, with the starts, boots and audits that it needs."""
-        paid: set[Hashable] = set()
-        costs = []
-        for planned in (trial.planned for trial in trials):
-            once = dict(planned.estimate.once_s)
-            for instance, name in enumerate(() if planned.unsupported else planned.hosts):
-                profile, hypervisor = self.study.hosts[name], planned.needs.hypervisor
-                virtualization = hypervisor and profile.virtualization(hypervisor.virtualization)
-                once[instance, name, virtualization] = profile.start_s
-            unpaid_s = sum(seconds for key, seconds in once.items() if key not in paid)
-            costs.append(planned.estimate.trial_s + unpaid_s)
-            paid.update(once)
-        return costs
-
     @property
     def expected_s(self) -> float:
-        return sum(self.costs_s(self.trials))
+        return sum(trial.expected_s for trial in self.trials)
 
     @property
     def disk_bytes(self) -> int:
@@ -93,7 +86,14 @@ class Plan:
     @property
     def fingerprint(self) -> str:
         design = self.design
-        return digest([design.settings, design.hosts, sorted(map(digest, design.cells))])
+        return digest(
+            [
+                design.settings,
+                design.hosts,
+                sorted(map(digest, design.cells)),
+                *filter(None, [design.parts]),
+            ]
+        )
 
 
 def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None = None) -> Plan:
@@ -147,6 +147,7 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
             written = Cell(dict(zip(matrix, levels, strict=True)))
             written = kind.with_defaults(written, unset, study)
             try:
+                study.parts.check(written)
                 cell = kind.of_cell(written).settle(written, study)
             except InputError:
                 if excluded(written, written):
@@ -170,5 +171,6 @@ def _matches(rule: Levels, written: Cell, settled: Cell) -> bool:
 def _planned(cell: Cell, kind: Kind, study: Study) -> PlannedCell:
     known = (cell, kind.recorded(cell), kind.host_names(cell))
     if reason := kind.refusal(cell, study):
-        return PlannedCell(*known, reason, TrialNeeds(), TimeEstimate(0))
-    return PlannedCell(*known, None, kind.needs(cell, study), kind.estimate(cell, study))
+        return PlannedCell(*known, reason, TrialNeeds())
+    extra_s = FIRST_TRIAL_S * max(study.hosts[name].slowness for name in kind.host_names(cell))
+    return PlannedCell(*known, None, kind.needs(cell, study), kind.estimate_s(cell, study), extra_s)

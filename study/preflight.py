@@ -46,7 +46,7 @@ def images_of(plan: Plan) -> list[Image]:
     images += [image for hosts in ends for host in hosts for image in host.images]
     images += [GUEST] if any(cell.needs.hypervisor for cell in plan.runnable) else []
     images += [image for cell in plan.runnable for image in cell.needs.images]
-    return list({image.name: image for image in images}.values())
+    return list({image.digest: image for image in images}.values())
 
 
 def warnings(plan: Plan) -> list[str]:

@@ -39,8 +39,11 @@ def make_manifest(plan: Plan, command: str, label: str | None = None) -> Manifes
     study, now = plan.study, datetime.now(UTC)
     own_name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     if plan.split:
+        design = plan.design
         # Shards get the same name exactly when they divide the same study in the same way.
-        own_name = digest([plan.design.settings, plan.design.hosts, plan.split.groups])
+        own_name = digest(
+            [design.settings, design.hosts, plan.split.groups, *filter(None, [design.parts])]
+        )
     return Manifest(
         run=label or f"{study.name}-{own_name}",
         study=study.name,

@@ -26,7 +26,7 @@ from secmig.study.plan import Plan, PlannedTrial
 _PRIOR_S = 10
 #: A round leaves out a question that has had over this many times the share of any other.
 _FAIR_SHARE = 2
-_NEED_WINDOWS = {column.name for column in (*migration.CLIENT, *services.FELT)}
+_NEED_WINDOWS = {column.name for column in (*migration.CLIENT, *services.FELT)} | {"pace_pct"}
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,14 @@ class TrialSchedule:
         #: The trials that the run is so far known to need, and those of them that have ended.
         self.total = len({trial.trial for trial in recorded} | {t.name for t in self._pending})
         self.done = self.total - len(self._pending)
-        self._costs_s = dict(zip(self._pending, plan.costs_s(self._pending), strict=True))
+        self._costs_s = {trial: trial.expected_s for trial in self._pending}
         #: For each cell that has run, how long it took as a multiple of its estimate.
         self._paces: dict[Cell, float] = {}
         self._took_s = self._estimated_s = float(_PRIOR_S)
         #: The time that the repeats after the plan's own should take.
         self._later_s = 0.0
         if self._goal:
-            round_s = math.fsum(planned.estimate.trial_s for planned in plan.runnable)
+            round_s = math.fsum(planned.trial_s for planned in plan.runnable)
             self._later_s = round_s * max(LOOKS[0] - plan.study.settings.repeats, 0)
 
     @cached_property
@@ -99,7 +99,8 @@ class TrialSchedule:
     def _round(self, goal: Goal) -> list[Block]:
         """Gives one more repeat to the open questions that fit the budget, the cheapest first."""
         trials = prepared(read([self._folder.path]).trials)
-        still_open = questions.standing(trials, goal).open
+        findings = [] if goal.gate else [*questions.open_findings(trials, self._plan.study.name)]
+        still_open = [*findings, *questions.standing(trials, goal).open]
         times_s = questions.repeat_times_s(trials).groupby(_cell_names(trials)).max()
         self._later_s = questions.more_time_s(still_open, trials)
         room_s, least = self._budget_left_s(), math.inf
@@ -120,11 +121,18 @@ class TrialSchedule:
                 by_baseline[frozenset(baseline or own)] += added
         # A round's trials share their number, which is how the analysis pairs them.
         repeat, seed = int(trials["repeat"].max()) + 1, self._plan.study.settings.seed
-        brief = not (goal.gate and _NEED_WINDOWS.intersection(goal.gate.metrics))
+        gated = goal.gate and _NEED_WINDOWS.intersection(goal.gate.metrics)
+        # A finding can rest on the workload's rates.
+        whole = {
+            name
+            for question in findings
+            for name in _cell_names(question.trials)
+            if question.metric in _NEED_WINDOWS
+        }
         return [
             Block(
                 [
-                    PlannedTrial(self._cells[name], repeat, brief=brief)
+                    PlannedTrial(self._cells[name], repeat, brief=not (gated or name in whole))
                     for name in shards.shuffled(names, seed, repeat)
                 ],
                 times_s[names].sum(),

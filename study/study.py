@@ -7,6 +7,7 @@ from pathlib import Path
 from secmig.hosts.profiles import Profile
 from secmig.records.factors import Scalar
 from secmig.records.run_folder import Gate, Goal
+from secmig.study.parts import Parts
 
 #: The levels of some factors, by exported column.
 Levels = Mapping[str, tuple[Scalar, ...]]
@@ -53,6 +54,7 @@ class Study:
     excludes: tuple[Levels, ...]
     #: The user's own commands for moving their VM, by name.
     commands: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    parts: Parts = field(default_factory=Parts)
     gate: Gate | None = None
 
     @property

@@ -10,8 +10,7 @@ from typing import ClassVar
 from secmig.hosts.host import Host
 from secmig.hosts.route import Carrier, Route, StreamPath
 from secmig.records.errors import SecmigError
-
-DEFAULT, NULL = "default", "null"
+from secmig.records.tunnel import DEFAULT, NULL
 
 #: One spelling for every transport. `default` is whatever the two ends negotiate.
 CIPHERS = (
@@ -43,6 +42,8 @@ class KeyRefusedError(SecmigError):
 @dataclass(frozen=True)
 class TunnelRequest:
     cipher: str | None
+    #: A free port of the destination, on which the stream is to cross the wire.
+    port: int
     #: How many connections the hypervisor will make.
     connections: int = 1
     #: Give the client a key that the server does not know, to see it turned away.
@@ -53,8 +54,12 @@ class Transport(ABC):
     carrier = Carrier.STREAM
     #: What a host must have installed, as a host's provenance names it.
     host_programs: tuple[str, ...] = ()
-    #: False for one that is named without a cipher.
-    encrypts = True
+    #: Its name ends in a cipher.
+    takes_cipher = True
+    #: Only the handshake on the wire shows its cipher.
+    cipher_on_wire = False
+    #: The kernel encrypts, so no process uses its CPU time and no limit on processes binds it.
+    in_kernel = False
     #: The stream passes through programs that secmig starts.
     has_processes = False
     #: The ciphers that it does not have, each with the reason.

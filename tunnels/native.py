@@ -5,13 +5,15 @@ from contextlib import contextmanager
 
 from secmig.hosts import qemu
 from secmig.hosts.route import Carrier, Route, StreamPath, Tcp
+from secmig.records.tunnel import DEFAULT, NULL
 from secmig.tunnels.certificates import credentials
-from secmig.tunnels.contract import CIPHERS, DEFAULT, NULL, Library, Transport, TunnelRequest
+from secmig.tunnels.contract import CIPHERS, Library, Transport, TunnelRequest
 from secmig.tunnels.suites import NOT_IN_TLS, SUITES
 
 
 class QemuTls(Transport):
     carrier = Carrier.NATIVE_TLS
+    cipher_on_wire = True
     lacks = NOT_IN_TLS | {NULL: "QEMU negotiates TLS without a cipher, then fails the migration"}
 
     def library(self, cipher: str) -> Library:
@@ -19,10 +21,10 @@ class QemuTls(Transport):
 
     @contextmanager
     def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
-        endpoint = Tcp(route.destination.address, route.destination.free_port())
+        endpoint = Tcp(route.destination.address, request.port)
         with_group = qemu.version(route.destination) < (10, 2)
         with credentials(route, request.wrong_key, _priority(request.cipher), with_group) as keys:
-            yield StreamPath(endpoint, endpoint, self.carrier, keys, port=endpoint.port)
+            yield StreamPath(endpoint, endpoint, self.carrier, keys)
 
 
 class LibvirtTunnel(QemuTls):

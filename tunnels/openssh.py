@@ -11,9 +11,8 @@ from secmig.hosts.shell import Command
 from secmig.hosts.ssh_keys import new_key_pair
 from secmig.hosts.templates import render, script
 from secmig.records.errors import CommandError, UnsupportedError
+from secmig.records.tunnel import DEFAULT, NULL
 from secmig.tunnels.contract import (
-    DEFAULT,
-    NULL,
     SOCKET,
     KeyRefusedError,
     Library,
@@ -53,7 +52,7 @@ class OpenSsh(Transport):
         host_key, user_key = new_key_pair(), new_key_pair()
         client_key = new_key_pair() if request.wrong_key else user_key
         user = destination.run(["id", "-un"])
-        port = destination.free_port()
+        port = request.port
         name = _openssh_name(request.cipher)
         server_files = {"host_key": host_key.private, "authorized_keys": user_key.public}
         client_files = {"key": client_key.private, "known_hosts": f"secmig {host_key.public}"}
@@ -107,7 +106,6 @@ class OpenSsh(Transport):
                     destination_process=server,
                     cipher_seen=lambda: negotiated(client.output),
                     login_seen=lambda: login(client.output),
-                    port=port,
                 )
 
 

@@ -11,23 +11,23 @@ BUFFER_BYTES = 256 * 1024
 
 
 class Direct(Transport):
-    encrypts = False
+    takes_cipher = False
 
     @contextmanager
     def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
-        endpoint = Tcp(route.destination.address, route.destination.free_port())
-        yield StreamPath(dial=endpoint, listen=endpoint, port=endpoint.port)
+        endpoint = Tcp(route.destination.address, request.port)
+        yield StreamPath(dial=endpoint, listen=endpoint)
 
 
 class Relay(Transport):
     has_processes = True
     host_programs = ("socat",)
-    encrypts = False
+    takes_cipher = False
 
     @contextmanager
     def open(self, route: Route, request: TunnelRequest) -> Iterator[StreamPath]:
         source, destination = route.source, route.destination
-        port = destination.free_port()
+        port = request.port
         near_socat, far_socat = (
             [host.locate("socat", "socat"), "-b", str(BUFFER_BYTES), "-t", "60"]
             for host in (source, destination)
@@ -50,5 +50,4 @@ class Relay(Transport):
                 far / SOCKET,
                 source_process=client,
                 destination_process=server,
-                port=port,
             )

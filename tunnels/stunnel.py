@@ -25,7 +25,7 @@ class Stunnel(Transport):
         near_stunnel, far_stunnel = (
             host.locate("stunnel", "stunnel 5") for host in (source, destination)
         )
-        port = destination.free_port()
+        port = request.port
         wire, suite = f"{destination.address}:{port}", SUITES.get(request.cipher or "")
         with credentials(route, request.wrong_key) as keys:
             near, far = keys.source, keys.destination
@@ -53,7 +53,6 @@ class Stunnel(Transport):
                     source_process=client,
                     destination_process=server,
                     cipher_seen=lambda: negotiated(server.output),
-                    port=port,
                 )
 
 

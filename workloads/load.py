@@ -59,15 +59,16 @@ class Load:
     own_guest_because: ClassVar[str | None] = None
     #: The memory that its programs take, beside `fill`.
     program_bytes: ClassVar[int] = 0
-    #: For the plan: roughly how long `prepare` takes under emulation.
-    prepare_s: ClassVar[float] = 0
-    #: The same for `running`, which each trial pays.
-    start_s: ClassVar[float] = 0
 
     @property
     def held_bytes(self) -> int:
         """How much of `fill` this load's own data stands for."""
         return 0
+
+    @property
+    def guest_packages(self) -> tuple[str, ...]:
+        """The Debian packages that its guest needs beside the usual ones."""
+        return ()
 
     @property
     def step_s(self) -> float:

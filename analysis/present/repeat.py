@@ -6,6 +6,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from secmig.analysis.load.sources import Run
+from secmig.records.run_folder import FILES
 
 
 def command(run: Run) -> str:
@@ -17,7 +18,9 @@ def command(run: Run) -> str:
     stored, options = run.folder.path / "study.toml", shlex.join(words)
     shipped, original = Path(str(files("secmig.configs"))) / f"{study}.toml", Path(study)
     for path, name in ((shipped, study), (original, str(original.absolute()))):
-        if path.is_file() and stored.is_file() and filecmp.cmp(path, stored, shallow=False):
+        same = path.is_file() and stored.is_file() and filecmp.cmp(path, stored, shallow=False)
+        # The files beside a study may have changed, though its text has not.
+        if same and not (run.folder.path / FILES).is_dir():
             return f"secmig run {shlex.quote(name)} {options}"
     if run.archive is None:
         return f"secmig run {shlex.quote(str(stored.absolute()))} {options}"

@@ -51,6 +51,8 @@ class ClaimResult:
     gap: Gap | None = None
     #: The columns in which the trials differ from the paper's settings.
     departures: Sequence[str] = ()
+    #: The trials that it was judged on.
+    trials: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class Claim:
     about: Mapping[str, Sequence[Scalar]] = field(default_factory=dict)
     #: The same quantity on the clock that the paper did not use.
     other_clock: str | None = None
+    #: A workload is measured in full even if its pre-copy never converges.
+    needs_convergence: bool = True
 
 
 @dataclass(frozen=True)
@@ -142,6 +146,10 @@ def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
             about &= flagged(trials, name, *levels)
         result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
         own = trials[about & sound]
+        if not claim.needs_convergence:
+            own = own.assign(
+                outcome=own["outcome"].astype(object).replace("not-converged", "completed")
+            )
         if not own.empty:
             result = claim.measure(own, claim.metric)
         if result.gap and (about & published & ~sound).any():
@@ -151,7 +159,7 @@ def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
             result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.SETTINGS, departures=departures)
         if claim.other_clock and not own.empty:
             result = replace(result, other_clock=claim.measure(own, claim.other_clock).estimate)
-        results[claim.name] = result
+        results[claim.name] = replace(result, trials=own)
     return results
 
 

@@ -33,6 +33,7 @@ from secmig.records.tunnel import tunnel_name
 NEVER_POOLED = (
     *("hypervisor", "execution", "recorded_in", "mode", "postcopy_after_rounds", "route"),
     *("link_mbit_s", "disk_bytes", "concurrent", "fault", "qemu"),
+    *("qemu_settings", "latency_ms", "loss_pct"),
 )
 #: For each kind: the factor that is compared, and the metrics, of which a cell has one.
 HEADLINES: dict[Scalar, tuple[str, tuple[str, ...]]] = {

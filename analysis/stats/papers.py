@@ -76,6 +76,9 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
     return {
         "memory_bytes": flagged(trials, "memory_bytes", GIB),
         "link_mbit_s": flagged(trials, "link_mbit_s", 1000),
+        "latency_ms": flagged(trials, "latency_ms", None, 0),
+        "loss_pct": flagged(trials, "loss_pct", None, 0),
+        "qemu_settings": flagged(trials, "qemu_settings", None, "default"),
         "downtime_limit_ms": ~precopy | flagged(trials, "downtime_limit_ms", 30),
         "postcopy_after_rounds": flagged(trials, "postcopy_after_rounds", None, 0),
         "working_set_bytes": ~scans | ((working_set >= 64 * MIB) & (working_set <= 768 * MIB)),
@@ -171,22 +174,16 @@ def _reading(trials: pd.DataFrame, metric: str) -> ClaimResult:
     return decide(_PLOTTED_LOWER, next(filter(None, estimates), None))
 
 
-def _by_mode(published: Effect, mode: str, baseline: str) -> _Measure:
-    """A workload is measured in full even if its pre-copy never converges."""
-
-    def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
-        outcomes = trials["outcome"].astype(object).replace("not-converged", "completed")
-        return _ratio(published, "mode", mode, baseline)(trials.assign(outcome=outcomes), metric)
-
-    return measure
-
-
 def _tunnel(published: Effect | Within, tunnel: str) -> _Measure:
     return _ratio(published, "tunnel", tunnel, *_CONTROLS)
 
 
 def _writes(mode: str, *routes: str) -> _About:
     return {"mode": [mode], "route": routes or [_FAST], "workload": ["memory-write"]}
+
+
+def _with_aes(mode: str, *routes: str) -> _About:
+    return _writes(mode, *routes) | {"tunnel": [_AES, *_CONTROLS]}
 
 
 def _both_modes(*workloads: str) -> _About:
@@ -206,18 +203,26 @@ _HU = (
         _writes("precopy"),
         DOWNTIME,
     ),
-    Claim("3des-postcopy-downtime", _under_10_ms, _STOP, _writes("postcopy"), DOWNTIME),
-    Claim("downtime-overrun", _overrun, _STOP, _writes("precopy"), DOWNTIME),
-    Claim("aes-fast-precopy", _AES_FREE, _BANDWIDTH, _writes("precopy"), RATE),
-    Claim("aes-fast-postcopy", _AES_FREE, _BANDWIDTH, _writes("postcopy"), RATE),
-    Claim("aes-to-slow", _AES_SLOW, _BANDWIDTH, _writes("precopy", _TO_SLOW), RATE),
-    Claim("aes-from-slow", _AES_SLOW, _BANDWIDTH, _writes("precopy", _FROM_SLOW), RATE),
-    Claim("aes-direction", _direction, _BANDWIDTH, _writes("postcopy", _TO_SLOW, _FROM_SLOW), RATE),
+    Claim(
+        "3des-postcopy-downtime",
+        _under_10_ms,
+        _STOP,
+        _writes("postcopy") | {"tunnel": [_DES]},
+        DOWNTIME,
+    ),
+    Claim("downtime-overrun", _overrun, _STOP, _with_aes("precopy"), DOWNTIME),
+    Claim("aes-fast-precopy", _AES_FREE, _BANDWIDTH, _with_aes("precopy"), RATE),
+    Claim("aes-fast-postcopy", _AES_FREE, _BANDWIDTH, _with_aes("postcopy"), RATE),
+    Claim("aes-to-slow", _AES_SLOW, _BANDWIDTH, _with_aes("precopy", _TO_SLOW), RATE),
+    Claim("aes-from-slow", _AES_SLOW, _BANDWIDTH, _with_aes("precopy", _FROM_SLOW), RATE),
+    Claim(
+        "aes-direction", _direction, _BANDWIDTH, _with_aes("postcopy", _TO_SLOW, _FROM_SLOW), RATE
+    ),
     Claim(
         "network-faults",
         _network_faults,
         "network_faults",
-        _writes("postcopy", _FAST, _TO_SLOW, _FROM_SLOW),
+        _with_aes("postcopy", _FAST, _TO_SLOW, _FROM_SLOW),
     ),
     Claim(
         "reading",
@@ -228,15 +233,17 @@ _HU = (
     ),
     Claim(
         "netperf",
-        _by_mode(_PLOTTED_LOWER, "postcopy", "precopy"),
+        _ratio(_PLOTTED_LOWER, "mode", "postcopy", "precopy"),
         "pace_pct",
         _both_modes("netperf-in", "netperf-out"),
+        needs_convergence=False,
     ),
     Claim(
         "kernbench",
-        _by_mode(Effect(1.077), "precopy", "postcopy"),
+        _ratio(Effect(1.077), "mode", "precopy", "postcopy"),
         "build_during_s",
         _both_modes("kernbench") | {"tunnel": [_DES]},
+        needs_convergence=False,
     ),
 )
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from secmig.analysis.load.frames import Row, numbers
-from secmig.analysis.stats import comparison, costs, gate, intervals
+from secmig.analysis.stats import claims, comparison, costs, evidence, gate, intervals
 from secmig.analysis.stats.cells import (
     ATTEMPTED,
     COMPLETED,
@@ -27,10 +27,13 @@ from secmig.analysis.stats.cells import (
     values,
     varying,
 )
+from secmig.analysis.stats.claims import Agreement
 from secmig.analysis.stats.comparison import Comparison, Contrast
+from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.intervals import LARGE, LOOK_TAIL, LOOKS, Estimate
 from secmig.analysis.stats.noise import Noise, noise_of
 from secmig.analysis.stats.pairing import Pairing
+from secmig.analysis.stats.papers import PAPERS
 from secmig.records.errors import InputError
 from secmig.records.run_folder import Gate, Goal
 
@@ -107,6 +110,30 @@ def standing(trials: pd.DataFrame, goal: Goal) -> Standing:
     most = LOOKS[-1] if goal.budget_s else MOST_GATE_REPEATS
     ruling = gate.judge(trials, contrast, comparisons, goal.gate.tolerance_pct)
     return Standing(questions, list(_of_gate(trials, comparisons, ruling, most)), contrast, ruling)
+
+
+def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
+    """In a paper's own study, asks for the cells of each finding that repeats could decide."""
+    for paper in (paper for paper in PAPERS if paper.study == study):
+        attempted = with_derived(evidence.judged(only(trials, ATTEMPTED)))
+        results, factors = claims.judge(paper, attempted), varying(attempted)
+        for claim in paper.claims:
+            result = results[claim.name]
+            if not result.estimate:
+                continue
+            # A cell that was stopped would only be stopped again.
+            cells = Cells(result.trials, factors)
+            own = result.trials[~cells.any(ended(result.trials, STOPPED))[cells.ids]]
+            sizes = [len(cell) for _, cell in Cells(own, factors)]
+            repeats, decided = (
+                min(sizes, default=LOOKS[-1]),
+                result.verdict is not Agreement.UNDECIDED,
+            )
+            if repeats < LOOKS[-1] and not (decided and repeats in LOOKS):
+                more, share = _next_look(repeats + 1) - repeats, 1 / len(sizes)
+                yield CellQuestion(
+                    {}, claim.metric, own, own.iloc[:0], None, Answer.OPEN, more, repeats, share
+                )
 
 
 def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:

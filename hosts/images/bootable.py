@@ -1,9 +1,10 @@
 """Images that boot: a root disk (`disk.img`), its kernel (`vmlinuz`, `vmlinux`) and `initrd`."""
 
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 from secmig.hosts.images.cache import Image
-from secmig.hosts.images.roots import GUEST_ROOT, NESTED_ROOT
+from secmig.hosts.images.roots import guest_root, nested_root
 from secmig.hosts.images.steps import root_step
 from secmig.hosts.templates import script
 
@@ -13,13 +14,15 @@ SCRIPTS = Path(__file__).parent / "scripts"
 GUEST_PROGRAMS = PurePosixPath("/opt/secmig")
 
 
-def guest_image(programs: Image) -> Image:
-    return bootable("guest", GUEST_ROOT, SCRIPTS / "guest-init.sh", programs)
+@cache
+def guest_image(programs: Image, packages: tuple[str, ...]) -> Image:
+    return bootable("guest", guest_root(packages), SCRIPTS / "guest-init.sh", programs)
 
 
-def nested_image() -> Image:
+@cache
+def nested_image(packages: tuple[str, ...] = ()) -> Image:
     """It also holds `xen`, the hypervisor."""
-    return bootable("nested", NESTED_ROOT, SCRIPTS / "nested-init.sh", None)
+    return bootable("nested", nested_root(packages), SCRIPTS / "nested-init.sh", None)
 
 
 def bootable(name: str, root: Image, init: Path, programs: Image | None) -> Image:

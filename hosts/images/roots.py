@@ -58,11 +58,24 @@ def debian_root(name: str, packages: str, suite: str = SUITE, hooks: Sequence[st
     return Image(name, [suite, *options], build)
 
 
-HOST_ROOT = debian_root("host-root", _HOST)
-GUEST_ROOT = debian_root("guest-root", f"{_BENCHMARKS} {_KERNEL} stress-ng cryptsetup-bin")
-NESTED_ROOT = debian_root(
-    "nested-root", f"{_HOST} {_KERNEL} xen-hypervisor-amd64 xen-utils-4.20 xenstore-utils"
-)
+@cache
+def host_root(suite: str | None = None, extra: tuple[str, ...] = ()) -> Image:
+    """A lab host's root, of the usual release or of another. `extra` are a study's packages."""
+    name = f"host-root-{suite}" if suite else "host-root"
+    return debian_root(name, " ".join([_HOST, *extra]), suite or SUITE)
+
+
+def guest_root(extra: tuple[str, ...] = ()) -> Image:
+    own = f"{_BENCHMARKS} {_KERNEL} stress-ng cryptsetup-bin"
+    return debian_root("guest-root", " ".join([own, *extra]))
+
+
+def nested_root(extra: tuple[str, ...] = ()) -> Image:
+    own = f"{_HOST} {_KERNEL} xen-hypervisor-amd64 xen-utils-4.20 xenstore-utils"
+    return debian_root("nested-root", " ".join([own, *extra]))
+
+
+HOST_ROOT, GUEST_ROOT = host_root(None, ()), guest_root()
 
 
 @cache
@@ -84,9 +97,3 @@ def packages(image: Image) -> dict[str, str]:
         for name, version in re.findall(r"(?ms)^Package: (\S+)$.*?^Version: (\S+)$", status):
             versions[f"{name} in the {image.name} image"] = version
     return versions
-
-
-@cache
-def host_root(suite: str | None) -> Image:
-    """A lab host's root, of the usual release or of another."""
-    return debian_root(f"host-root-{suite}", _HOST, suite) if suite else HOST_ROOT

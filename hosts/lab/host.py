@@ -37,6 +37,7 @@ _NAMESPACES = ["--net", "--mount", "--pid", "--uts", "--ipc"]
 class LabHost(Host):
     type = "lab"
     bridge = "br0"
+    shares_kernel = True
     #: The bridge that this host's port is on, and the port's name there.
     port: "tuple[LabHost, str]"
 
@@ -112,13 +113,8 @@ class LabHost(Host):
 
     def read(self, *patterns: str) -> str:
         # No process is started, so that reading costs a timed host nothing.
-        root = Path(f"/proc/{self.init_pid}/root")
-        texts = []
-        for pattern in patterns:
-            for path in root.glob(pattern.replace("/proc/net/", "/proc/1/net/").lstrip("/")):
-                with suppress(OSError):
-                    texts.append(path.read_text(errors="replace"))
-        return "".join(texts)
+        own = (pattern.replace("/proc/net/", "/proc/1/net/") for pattern in patterns)
+        return read_under(Path(f"/proc/{self.init_pid}/root"), *own)
 
     def limit_link(self, mbit_s: float | None) -> None:
         if mbit_s == self._link_mbit_s:
@@ -146,3 +142,12 @@ class LabHost(Host):
     def limits(self) -> dict[str, Scalar]:
         limits: dict[str, Scalar] = {"pinned": True} if self._profile.pinned else {}
         return {"cpu_pct": self._profile.cpu_pct, "aes_ni": self._profile.aes_ni} | limits
+
+
+def read_under(root: Path, *patterns: str) -> str:
+    """Joins the files that match. Those that vanish meanwhile are left out."""
+    texts = []
+    for path in (path for pattern in patterns for path in root.glob(pattern.lstrip("/"))):
+        with suppress(OSError):
+            texts.append(path.read_text(errors="replace"))
+    return "".join(texts)

@@ -12,14 +12,14 @@ from secmig.hypervisors.contract import CpuOffer, Guest, Machine, Move, MoveSett
 from secmig.hypervisors.qemu import probe
 from secmig.hypervisors.qemu.endpoints import bytes_per_s
 from secmig.hypervisors.qemu.instance import Instance, launch
-from secmig.hypervisors.qemu.memory_move import enable
+from secmig.hypervisors.qemu.memory_move import set_capabilities
 from secmig.hypervisors.qemu.move import QmpMove
 from secmig.hypervisors.qemu.options import Cpu, QemuBased, machine_type
 
 
 class Qmp(QemuBased):
     driver = "qmp"
-    recovers_postcopy = True
+    recovers_postcopy = takes_qemu_settings = True
 
     def require_control(self, host: Host) -> None:
         probe.require_monitor(host)
@@ -57,7 +57,7 @@ class Qmp(QemuBased):
     def restore(self, host: Host, machine: Machine, saved: PurePosixPath) -> Iterator[Guest]:
         board = machine_type(host, machine.moves_to)
         with launch(self, host, machine, board, incoming=True) as instance:
-            enable(instance.monitor, ["events"])
+            set_capabilities(instance.monitor, {"events": True})
             reads_files = instance.monitor.version() >= (8, 2)
             reader = f"file:{saved}" if reads_files else f"exec:cat {shlex.quote(str(saved))}"
             instance.monitor.execute("migrate-incoming", {"uri": reader})
@@ -90,7 +90,7 @@ class QmpGuest(Guest):
     def save(self, path: PurePosixPath) -> None:
         monitor = self.instance.monitor
         self.pause()
-        enable(monitor, ["events"])
+        set_capabilities(monitor, {"events": True})
         monitor.execute("migrate-set-parameters", {"max-bandwidth": bytes_per_s(None)})
         # QEMU does not wait for the writer, so the file gets its name only when it is whole.
         name = shlex.quote(str(path))

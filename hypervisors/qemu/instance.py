@@ -52,9 +52,10 @@ def launch(
 def _system(qemu: options.QemuBased, host: Host, machine: Machine) -> list[str]:
     cpu, image = qemu.cpu(host, machine), host.stage(machine.image)
     flags = (f"{flag}={'on' if wanted else 'off'}" for flag, wanted in cpu.flags.items())
+    ring = ",dirty-ring-size=4096" if machine.dirty_ring and not qemu.emulates else ""
     return [
         *("-name", "secmig,debug-threads=on", "-nodefaults", "-no-user-config", "-no-reboot"),
-        *("-display", "none", "-accel", qemu.accelerator),
+        *("-display", "none", "-accel", qemu.accelerator + ring),
         *("-cpu", ",".join([cpu.model, *flags])),
         *("-smp", str(machine.vcpus), "-m", f"{machine.memory_bytes // MIB}M"),
         *("-kernel", str(image / "vmlinuz"), "-initrd", str(image / "initrd")),

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -36,7 +36,7 @@ class MemoryMove(Move):
         self._expected_ms: float | None = None
         self._memory_started_at: float | None = None
         try:
-            self._configure(settings)
+            self._configure(settings, path)
         except RefusedError as error:
             denied = "ostcopy is not supported" in str(error)
             raise UnsupportedError(
@@ -47,12 +47,9 @@ class MemoryMove(Move):
             raise UnsupportedError(reason)
         if keys := path.credentials:
             add_credentials(self._source, self._destination, keys, "tls")
-            for monitor in (self._source, self._destination):
-                secured = {"tls-creds": "tls", "tls-hostname": keys.hostname}
-                monitor.execute("migrate-set-parameters", {**secured})
         self._destination.execute("migrate-incoming", {"uri": uri(path.listen)})
 
-    def _configure(self, settings: MoveSettings) -> None:
+    def _configure(self, settings: MoveSettings, path: StreamPath) -> None:
         wanted = {
             "events": True,
             # As under libvirt, the source waits for the destination's word. Otherwise it hangs
@@ -77,9 +74,13 @@ class MemoryMove(Move):
             parameters["multifd-compression"] = "zstd"
         elif settings.compression == ZLIB_0:
             parameters |= {"multifd-compression": "zlib", "multifd-zlib-level": 0}
+        if keys := path.credentials:
+            parameters |= {"tls-creds": "tls", "tls-hostname": keys.hostname}
         for monitor in (self._source, self._destination):
-            enable(monitor, [name for name, state in wanted.items() if state])
-            monitor.execute("migrate-set-parameters", parameters)
+            set_capabilities(monitor, {name: True for name, state in wanted.items() if state})
+            monitor.execute("migrate-set-parameters", {**parameters, **settings.qemu.parameters})
+            if settings.qemu.capabilities:
+                set_capabilities(monitor, settings.qemu.capabilities)
 
     def start(self) -> None:
         self._source.events.clear()
@@ -232,6 +233,6 @@ class MemoryMove(Move):
         return self._ends[0].pid, self._ends[1].pid
 
 
-def enable(monitor: Monitor, capabilities: list[str]) -> None:
-    states = [{"capability": name, "state": True} for name in capabilities]
+def set_capabilities(monitor: Monitor, capabilities: Mapping[str, bool]) -> None:
+    states = [{"capability": name, "state": state} for name, state in capabilities.items()]
     monitor.execute("migrate-set-capabilities", {"capabilities": states})

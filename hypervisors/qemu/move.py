@@ -7,7 +7,7 @@ from secmig.hosts.route import StreamPath
 from secmig.hosts.shell import Shell
 from secmig.hypervisors.contract import MoveSettings, MoveStatus
 from secmig.hypervisors.qemu.instance import Instance
-from secmig.hypervisors.qemu.memory_move import MemoryMove, enable
+from secmig.hypervisors.qemu.memory_move import MemoryMove, set_capabilities
 from secmig.hypervisors.qemu.mirror import Mirror
 from secmig.records.errors import SecmigError
 
@@ -29,7 +29,7 @@ class QmpMove(MemoryMove):
         if disk_path:
             self._mirror = Mirror(source, destination, disk_path, settings.cap_mbit_s)
             for end in (source, destination):
-                enable(end.monitor, ["pause-before-switchover"])
+                set_capabilities(end.monitor, {"pause-before-switchover": True})
         super().__init__(source, destination, path, settings)
 
     def start(self) -> None:

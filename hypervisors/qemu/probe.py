@@ -8,7 +8,7 @@ from secmig.hosts.host import START_TIMEOUT_S, Host
 from secmig.hosts.qemu import command as qemu_command
 from secmig.hypervisors.console import connect
 from secmig.hypervisors.contract import CpuOffer
-from secmig.hypervisors.qemu.memory_move import enable
+from secmig.hypervisors.qemu.memory_move import set_capabilities
 from secmig.hypervisors.qemu.monitor import Monitor, RefusedError
 from secmig.hypervisors.qemu.process import option_text, start
 from secmig.records.errors import MachineError
@@ -37,7 +37,7 @@ def postcopy_problem(host: Host) -> str | None:
     """A QEMU that awaits a migration opens userfaultfd when it is told to allow post-copy."""
     with _idle(host) as monitor:
         try:
-            enable(monitor, ["postcopy-ram"])
+            set_capabilities(monitor, {"postcopy-ram": True})
         except RefusedError as error:
             return str(error)
     return None

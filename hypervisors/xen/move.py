@@ -60,7 +60,7 @@ class XlMove(Move):
     def _receive(self, path: StreamPath) -> Process:
         if isinstance(end := path.listen, Tcp):
             accept = f"TCP4-LISTEN:{end.port},bind={end.address},reuseaddr,nodelay"
-            accept += f",range={self._source.host.address}/32"
+            accept += f",range={path.source_address or self._source.host.address}/32"
         else:
             accept = f"UNIX-LISTEN:{end}"
         command = [*_LINGERING, "socat", accept, "EXEC:xl migrate-receive -e,nofork"]

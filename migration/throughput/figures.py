@@ -6,9 +6,9 @@ from secmig.migration.result import GuestResult
 from secmig.migration.throughput.trial import Transfer
 from secmig.records import columns
 from secmig.records.errors import SecmigError
+from secmig.records.tunnel import DEFAULT, NULL
 from secmig.records.units import GIB, PAGE_BYTES
 from secmig.tunnels.cipher_speed import cipher_speed
-from secmig.tunnels.contract import DEFAULT, NULL
 
 _DECLARED = {column.name for column in columns.results("throughput")}
 
@@ -41,7 +41,7 @@ def _cipher_columns(asked: Transfer, moved: GuestResult, cpu_s: float | None) ->
     if cipher == DEFAULT:
         return {"cipher_share_reason": "the cipher was not read from the connection"}
     if not (library := tunnel.transport.library(cipher)):
-        return {"cipher_share_reason": f"this tunnel runs {cipher} in its own code"}
+        return {"cipher_share_reason": f"secmig cannot time this tunnel's own code for {cipher}"}
     try:
         sealing = cipher_speed(route.source, library, cipher).seals_bytes_per_s
         opening = cipher_speed(route.destination, library, cipher).opens_bytes_per_s

@@ -3,6 +3,7 @@
 import dataclasses
 
 from secmig.audit.observation import MEMORY
+from secmig.hosts.link import Distance
 from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory
 from secmig.migration import audit, outcome
@@ -22,20 +23,21 @@ class GuestlessAudits(audit.PathAudits[Transfer]):
         channels = 2 if trial.settings.multifd else 1
         return dataclasses.replace(
             trial,
-            settings=dataclasses.replace(trial.settings, channels=channels, compression=None),
+            settings=MoveSettings(trial.settings.postcopy_after_rounds, channels=channels),
+            distance=Distance(),
             link_mbit_s=link_mbit_s,
             memory=GuestlessMemory(AUDITED_BYTES, "random"),
             limits=Limits(timeout_s, timeout_s),
         )
 
     def _watched(self, marked: Transfer) -> audit.WatchedPath:
-        wire = Wire(marked.route)
+        wire = Wire(marked.route, marked.tunnel)
         result = transfer(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
         evidence, findings = wire.audit(result.guests), outcome.of_transfer(result)
-        return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.forbidden)
+        return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.final)
 
     def _with_wrong_key(self, marked: Transfer) -> Transfer | None:
-        if not marked.tunnel.transport.encrypts:
+        if not marked.tunnel.parts.has_keys:
             return None
         return dataclasses.replace(marked, settings=MoveSettings(), wrong_key=True)
 
@@ -51,10 +53,13 @@ class ZeroScans:
 
     def bytes_per_s(self, trial: Transfer) -> float | None:
         settings = MoveSettings(channels=trial.settings.channels)
-        memory, limits = GuestlessMemory(SCANNED_BYTES, ZEROS), Limits(60, 60)
-        scan = dataclasses.replace(trial, settings=settings, memory=memory, limits=limits)
+        memory = GuestlessMemory(SCANNED_BYTES // trial.route.time_scale, ZEROS)
+        limits = Limits(60, 60)
+        scan = dataclasses.replace(
+            trial, settings=settings, memory=memory, limits=limits, distance=Distance()
+        )
         if scan not in self._rates:
             ending = next((moved.ending for moved in transfer(scan).guests), None)
             finished = ending and ending.status.finished_at
-            self._rates[scan] = SCANNED_BYTES / ending.total_s if ending and finished else None
+            self._rates[scan] = memory.size_bytes / ending.total_s if ending and finished else None
         return self._rates[scan]

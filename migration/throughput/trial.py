@@ -3,9 +3,9 @@
 import dataclasses
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from secmig.hosts import machine_load
+from secmig.hosts import link, machine_load
 from secmig.hosts.clock import watching_for_suspension
 from secmig.hosts.route import Route
 from secmig.hypervisors.contract import MoveSettings
@@ -36,6 +36,7 @@ class Transfer:
     memory: GuestlessMemory
     limits: Limits
     wrong_key: bool = False
+    distance: link.Distance = field(default_factory=link.Distance)
 
 
 def transfer(
@@ -44,8 +45,7 @@ def transfer(
     """Moves the memory and checks it. An error is returned in the result."""
     route, settings = asked.route, _settings(asked)
     try:
-        for host in (route.source, route.destination):
-            host.limit_link(asked.link_mbit_s)
+        round_trip_ms = link.shape(route, asked.link_mbit_s, asked.distance)
         with (
             route.at_full_speed(),
             opened(asked.tunnel, route, settings.connections, asked.wrong_key) as path,
@@ -69,7 +69,7 @@ def transfer(
             )
     except SecmigError as error:
         return Result(asked, route.time_scale, error=error)
-    return Result(asked, route.time_scale, (moved,))
+    return Result(asked, route.time_scale, (moved,), round_trip_ms=round_trip_ms)
 
 
 def _settings(asked: Transfer) -> MoveSettings:

@@ -134,6 +134,13 @@ FACTORS = (
         compared_in=_BOTH,
     ),
     factor(
+        "qemu_settings",
+        Value.NAME,
+        "The study's own capabilities and parameters for QEMU, or `default`.",
+        heading="QEMU settings",
+        compared_in=_MIGRATION,
+    ),
+    factor(
         "cpu_model",
         Value.NAME,
         "The CPU that the guest sees.",
@@ -227,6 +234,12 @@ FACTORS = (
         Value.NUMBER,
         "The speed of the link between the hosts.",
         null_is_unlimited=True,
+    ),
+    factor("latency_ms", Value.NUMBER, "The round trip that is added between the hosts."),
+    factor(
+        "loss_pct",
+        Value.NUMBER,
+        "The share of packets that is dropped between the hosts, in each direction.",
     ),
     factor(
         "downtime_limit_ms",

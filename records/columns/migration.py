@@ -170,7 +170,8 @@ def _cpu(end: str) -> tuple[Column, ...]:
         ),
         metric(
             f"{end}_tunnel_cpu_s",
-            f"CPU time of the tunnel's own processes on the {end}.",
+            f"CPU time of the tunnel's own processes on the {end}, or of the kernel for IPsec and "
+            "WireGuard.",
             Join.SUM,
             heading=f"{end.title()} tunnel CPU",
         ),
@@ -238,6 +239,12 @@ GUEST = (
 )
 
 PATH = (
+    note(
+        "round_trip_ms",
+        Value.NUMBER,
+        "The quickest of five pings between the hosts, on a link with latency or loss.",
+        Join.SAME,
+    ),
     note("cipher_seen", Value.TEXT, "The cipher that the connection negotiated.", Join.SAME),
     note(
         "protocol_seen",

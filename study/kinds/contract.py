@@ -1,8 +1,8 @@
 """What the planner and the runner ask of a kind of study."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
 
 from secmig.hosts.images.cache import Image
 from secmig.hosts.profiles import Profile
@@ -58,13 +58,6 @@ class TrialNeeds:
     driver: Hypervisor | None = None
 
 
-@dataclass(frozen=True)
-class TimeEstimate:
-    trial_s: float
-    #: Boots and audits. Each is paid by the first trial that needs it, under its key.
-    once_s: Mapping[Hashable, float] = field(default_factory=dict, compare=False)
-
-
 class Kind(ABC):
     @abstractmethod
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]: ...
@@ -95,7 +88,7 @@ class Kind(ABC):
     def needs(self, cell: Cell, study: Study) -> TrialNeeds: ...
 
     @abstractmethod
-    def estimate(self, cell: Cell, study: Study) -> TimeEstimate: ...
+    def estimate_s(self, cell: Cell, study: Study) -> float: ...
 
     @abstractmethod
     def run(self, cell: Cell, rig: Rig) -> Findings:

@@ -1,7 +1,7 @@
 """The factors that describe a guest, which every kind of study shares."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
 from secmig.hosts.profiles import NESTED_RESERVE_BYTES, Profile, Virtualization
 from secmig.hypervisors import cpu_flags, table
@@ -12,8 +12,6 @@ from secmig.records.units import MIB, link_mbit_s, show_size, size_bytes
 from secmig.study.keys import within
 from secmig.study.kinds.contract import Crossing
 from secmig.study.study import Study
-
-BOOT_S = 8
 
 
 def hypervisor_factor(*others: str) -> Factor:
@@ -98,8 +96,3 @@ def host_refusal(
 
 def slowness(hosts: Iterable[Profile]) -> float:
     return max(host.slowness for host in hosts)
-
-
-def boot_s(hosts: Collection[Profile]) -> float:
-    """For estimates. A nested host slows a boot less than it slows a migration."""
-    return BOOT_S * min(slowness(hosts), 4)

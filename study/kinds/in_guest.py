@@ -92,22 +92,18 @@ class InGuestKind(Kind):
             host_programs=hypervisor.host_programs if hypervisor else ("python",),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> contract.TimeEstimate:
+    def estimate_s(self, cell: Cell, study: Study) -> float:
         benchmark, host = typed(self._benchmark, cell), study.hosts[cell.text("host")]
         hypervisor = _hypervisor(cell, study)
         emulated = (
             host.boots or cell["hypervisor"] == AUTO or bool(hypervisor and hypervisor.emulates)
         )
-        trial_s = benchmark.estimate_s(emulated) * min(host.slowness, 4)
-        if not hypervisor:
-            return contract.TimeEstimate(trial_s)
-        guest = (hypervisor, cell["host"], cell["qemu"], _machine(cell, benchmark.needs()))
-        return contract.TimeEstimate(trial_s, {guest: guests.boot_s([host])})
+        return benchmark.estimate_s(emulated) * min(host.slowness, 4)
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         benchmark = typed(self._benchmark, cell)
         timeout_s = rig.study.settings.timeout_s or max(
-            SHORTEST_TIMEOUT_S, 20 * self.estimate(cell, rig.study).trial_s
+            SHORTEST_TIMEOUT_S, 20 * self.estimate_s(cell, rig.study)
         )
         metrics: dict[str, Scalar] = {}
         try:

@@ -1,7 +1,7 @@
 """`kind = "throughput"`: what a path carries between two paused QEMUs, with no guest."""
 
 import dataclasses
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Carrier, Route
@@ -16,14 +16,16 @@ from secmig.migration.result import Audit
 from secmig.migration.throughput.trial import Transfer, transfer
 from secmig.records.factors import Cell, Factor, choice
 from secmig.records.trial import Outcome
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import size_bytes
+from secmig.study import parts
 from secmig.study.keys import within
 from secmig.study.kinds import builds, guests
-from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
+from secmig.study.kinds.contract import Kind, TrialNeeds
 from secmig.study.kinds.migration import cells, factors, refusals
 from secmig.study.rig import Rig
 from secmig.study.study import Study
-from secmig.tunnels.table import tunnel
+from secmig.tunnels.table import Tunnel, tunnel
 
 #: For estimates: what one channel carries, and the time that starting and checking take.
 PLAIN_BYTES_PER_S, ENCRYPTED_BYTES_PER_S, DES_BYTES_PER_S = 900e6, 300e6, 15e6
@@ -36,11 +38,11 @@ class ThroughputKind(Kind):
         shared = {factor.name: factor for factor in factors.factors(hosts)}
         return (
             shared["mode"],
-            Factor("tunnel", "none", lambda value: tunnel(value).name),
+            Factor("tunnel", "none", parts.level(lambda value: tunnel(value).name)),
             dataclasses.replace(shared["route"], default="local->local"),
             builds.QEMU,
             dataclasses.replace(guests.LINK, default="unlimited"),
-            shared["channels"],
+            *(shared[name] for name in ("qemu_settings", "latency", "loss", "channels")),
             Factor("compression", "none", choice("none", "zstd", "zlib-0")),
             shared["fill_kind"],
             Factor("size", "1GiB", within(size_bytes, "16MiB", "512GiB"), "bytes"),
@@ -53,7 +55,7 @@ class ThroughputKind(Kind):
         return cell.but(size_bytes=_memory(cell).size_bytes)
 
     def refusal(self, cell: Cell, study: Study) -> str | None:
-        names, way = self.host_names(cell), tunnel(cell["tunnel"])
+        names, way = self.host_names(cell), _tunnel(cell, study)
         hosts = builds.profiles(cell, study, names)
         if reason := builds.refusal(cell, study, names, _DRIVER):
             return reason
@@ -62,30 +64,33 @@ class ThroughputKind(Kind):
         if len({host.owned for host in hosts}) > 1:
             return refusals.NO_WAY_OUT
         known = any(host.software_known for host in hosts)
-        return way.refusal() or (gap(OWN_VERSION, _settings(cell), False) if known else None)
+        settings = _settings(cell, study)
+        return (
+            refusals.path_refusal(
+                way, cells.distance_of(cell), dict(zip(names, hosts, strict=True))
+            )
+            or refusals.cap_refusal(settings.qemu, cell.optional("link_mbit_s"), hosts)
+            or (gap(OWN_VERSION, settings, False) if known else None)
+        )
 
     def host_names(self, cell: Cell) -> tuple[str, ...]:
         return cells.host_names(cell)
 
     def needs(self, cell: Cell, study: Study) -> TrialNeeds:
-        memory, transport = _memory(cell), tunnel(cell["tunnel"]).transport
+        memory, transport = _memory(cell), _tunnel(cell, study).transport
         return TrialNeeds(
             driver=_DRIVER,
             guest_bytes=memory.host_bytes,
             host_programs=("qemu", "python", *transport.host_programs),
             captures_on=self.host_names(cell)[1:] if study.settings.audit else (),
             migrates=True,
-            postcopy=_settings(cell).postcopy,
+            postcopy=cell["mode"] == "postcopy",
             crossing=guests.crossing(_least_bytes(cell), cell, _timeout_s(cell, study)),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
-        route, channels = self.host_names(cell), cell.integer("channels")
-        slowness = guests.slowness(study.hosts[name] for name in route)
-        once: dict[Hashable, float] = {(route, cell["tunnel"], channels): HARNESS_S * slowness}
-        if study.settings.audit:
-            once["audit", route, cell["tunnel"], channels > 1] = 1.5 * HARNESS_S * slowness
-        return TimeEstimate((_moving_s(cell) + HARNESS_S) * slowness, once)
+    def estimate_s(self, cell: Cell, study: Study) -> float:
+        slowness = guests.slowness(study.hosts[name] for name in self.host_names(cell))
+        return (_moving_s(cell) + HARNESS_S) * slowness
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         asked = transfer_of(cell, rig)
@@ -109,23 +114,29 @@ def transfer_of(cell: Cell, rig: Rig) -> Transfer:
     timeout_s = _timeout_s(cell, rig.study)
     return Transfer(
         Route(source, destination),
-        tunnel(cell["tunnel"]),
-        _settings(cell),
+        _tunnel(cell, rig.study),
+        _settings(cell, rig.study),
         cell.optional("link_mbit_s"),
         _memory(cell),
         Limits(timeout_s, timeout_s),
+        distance=cells.distance_of(cell),
     )
+
+
+def _tunnel(cell: Cell, study: Study) -> Tunnel:
+    return tunnel(cell["tunnel"], study.parts.tunnels)
 
 
 def _memory(cell: Cell) -> GuestlessMemory:
     return GuestlessMemory(cell.integer("size_bytes"), cell.text("fill_kind"))
 
 
-def _settings(cell: Cell) -> MoveSettings:
+def _settings(cell: Cell, study: Study) -> MoveSettings:
     return MoveSettings(
         postcopy_after_rounds=0 if cell["mode"] == "postcopy" else None,
         channels=cell.integer("channels"),
         compression=None if cell["compression"] == "none" else cell.text("compression"),
+        qemu=cells.qemu_settings_of(cell, study),
     )
 
 
@@ -136,8 +147,8 @@ def _least_bytes(cell: Cell) -> int:
 
 
 def _moving_s(cell: Cell) -> float:
-    way = tunnel(cell["tunnel"])
-    speed = ENCRYPTED_BYTES_PER_S if way.hides else PLAIN_BYTES_PER_S
+    way = tunnel_name(cell["tunnel"])
+    speed = ENCRYPTED_BYTES_PER_S if way.encrypts else PLAIN_BYTES_PER_S
     speed = DES_BYTES_PER_S if way.cipher == "3des-cbc" else speed
     link_bytes_per_s = (cell.optional("link_mbit_s") or 1e6) * 1e6 / 8
     return cell.number("size_bytes") / min(speed, link_bytes_per_s)

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 from secmig.audit import move
-from secmig.audit.command import filled, redacted
+from secmig.audit.command import redacted
 from secmig.audit.observation import HostRole
 from secmig.audit.vm import pause_s
 from secmig.audit.watcher import PollResult
+from secmig.hosts.templates import filled
 from secmig.records.audit import Sighting
 
 NAMES = ("ops@node1", "node1", "node2", "canary")

@@ -143,7 +143,7 @@ def test_libvirt_cancels_what_does_not_converge(migrate):
 def test_qmp_drives_debian_12s_qemu(monkeypatch, unknown_qemu):
     packages = "qemu-system-x86 iproute2 tini socat mount"
     root = debian_root("bookworm-root", packages, "bookworm")
-    monkeypatch.setattr(profiles, "host_root", lambda suite: root)
+    monkeypatch.setattr(profiles, "host_root", lambda suite, packages: root)
     with open_rig(small_plan().study) as rig:
         for levels in (
             {"tunnel": "tls:aes256-gcm"},

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from secmig.hosts.images.bootable import bootable
-from secmig.hosts.images.roots import NESTED_ROOT, debian_root
+from secmig.hosts.images.roots import debian_root, nested_root
 
 FILES = Path(__file__).parent / "files"
 
@@ -24,7 +24,7 @@ DEBIAN_12_ROOT = debian_root("site-root-12", _LAB_ONLY, "bookworm")
 SID_ROOT = debian_root("site-root-sid", _LAB_ONLY, "sid")
 HOST = bootable("site-host", HOST_ROOT, FILES / "host-init.sh", None)
 # That root has sshd and a kernel, and is built anyway.
-VM = bootable("site-vm", NESTED_ROOT, FILES / "vm-init.sh", None)
+VM = bootable("site-vm", nested_root(), FILES / "vm-init.sh", None)
 
 if __name__ == "__main__":
     VM.ensure()

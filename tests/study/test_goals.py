@@ -1,5 +1,6 @@
 """Runs that repeat their cells until they are decided: precision, budget and the gate."""
 
+import dataclasses
 import json
 import random
 import shlex
@@ -10,7 +11,11 @@ from typer.testing import CliRunner
 
 from secmig import analysis
 from secmig.analysis.load.sources import read
+from secmig.analysis.stats import claims, evidence, questions
+from secmig.analysis.stats.cells import prepared
+from secmig.analysis.stats.derived import with_derived
 from secmig.analysis.stats.intervals import LOOKS
+from secmig.analysis.stats.papers import PAPERS
 from secmig.cli.main import app
 from secmig.cli.studies import load_plan
 from secmig.records.errors import InputError, MachineError
@@ -385,3 +390,22 @@ def test_the_run_decides_the_cost_that_the_report_shows(run):
 def test_a_gate_is_refused_where_the_plan_cannot_run_the_level(run):
     with pytest.raises(InputError, match="nested is not one"):
         run(BUILDS, changes=["route=fast->fast,nested->nested"], **GATE)
+
+
+def test_a_papers_study_spends_its_time_on_the_findings_that_are_open(run, monkeypatch):
+    """Total times are steady here, so only the noisy count of faults can keep a cell going."""
+    monkeypatch.setattr(questions, "PAPERS", [dataclasses.replace(PAPERS[0], study="study")])
+    chance, routes = random.Random(1), ["fast->fast", "fast->slow", "slow->fast"]
+    levels = {"mode": "postcopy", "tunnel": "relay", "memory": "1GiB", "working_set": "64MiB"}
+    levels["hypervisor"] = "tcg"
+
+    def measure(trial):
+        usual = 1300 if trial.planned.cell["route"] == "slow->fast" else 1000
+        return {"total_time_s": 1.0, "network_faults": usual * chance.lognormvariate(0, 0.2)}
+
+    other = '[[include]]\nworkload = "idle"'
+    done = run(toml(levels | {"route": routes}, other, precision="5%"), measure=measure)
+    sizes = repeats(done, "workload")
+    assert sizes["idle"] == 3 * LOOKS[0] < sizes["memory-write"] < 3 * 45
+    trials = with_derived(evidence.judged(prepared(analysis.load(done.folder.path))))
+    assert claims.judge(PAPERS[0], trials)["network-faults"].verdict == "reproduced"

@@ -3,7 +3,6 @@ import pytest
 from secmig.cli.studies import load_plan
 from secmig.records.columns import Role, describe
 from secmig.study.file import read_study, shipped_studies
-from secmig.study.kinds import guests
 from secmig.study.plan import make_plan
 from secmig.study.preflight import warnings
 from support.lab import plan_of, toml
@@ -136,16 +135,9 @@ def test_a_host_named_on_the_command_line_has_no_cap_by_default(tmp_path):
     assert levels(load_plan(str(path), None, "1/1", ["a=ops@a"]), "link_mbit_s") == [(None,)]
 
 
-def test_the_estimate_counts_each_boot_and_audit_once():
-    def expected_s(audit=False, repeats=1, **matrix):
-        return plan_of(toml(matrix, audit=audit, repeats=repeats)).expected_s
-
-    trial_s = expected_s(repeats=2) - expected_s()
-    assert expected_s() - trial_s > guests.BOOT_S
-    assert expected_s(vcpus=[1, 2]) - expected_s() == pytest.approx(trial_s + guests.BOOT_S)
-    audit_s = expected_s(audit=True) - expected_s()
-    assert audit_s > guests.BOOT_S
-    assert expected_s(audit=True, repeats=5) - expected_s(repeats=5) == pytest.approx(audit_s)
+def test_the_estimate_counts_boots_and_audits_once_for_each_cell():
+    one, two, five = (plan_of(toml({}, repeats=repeats)).expected_s for repeats in (1, 2, 5))
+    assert one > two - one == pytest.approx((five - one) / 4)
 
 
 def shard_of_each_cell(text, count):

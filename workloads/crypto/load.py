@@ -28,7 +28,6 @@ class CryptoLoad(CipherLevels, Load):
     programs = (PROGRAM,)
     unit = "bytes"
     program_bytes = 24 * MIB
-    prepare_s = 4
 
     @property
     def held_bytes(self) -> int:

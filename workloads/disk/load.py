@@ -34,7 +34,6 @@ class DiskWrite(Load):
     unit = "bytes"
     own_guest_because = "disk-write overwrites a disk that secmig gives its own guests"
     program_bytes = 16 * MIB
-    start_s = 4
 
     @property
     def step_s(self) -> float:

@@ -63,12 +63,14 @@ class KernbenchLoad(Load):
         assert site.disk
         site.shell.run(["modprobe", "overlay"])
         site.shell.run(["truncate", "--size", 24, site.folder / COUNTERS])
-        # The build under way when the guest is saved is kernbench's warm-up: no window holds it.
         jobs = int(site.shell.run(["nproc"])) + 1
         counters = site.folder / COUNTERS
         builds: Command = [site.programs / BUILDS.name, site.disk, counters, "-j", jobs]
         goals = TARGETS[self.kernbench_target].goals
         site.shell.run(["sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", *builds, *goals])
+        # The build under way when the guest is saved is the warm-up, and no window holds it.
+        begun = 'until [ "$(od -An -tu8 -j16 "$0")" -gt 0 ]; do sleep 0.1; done'
+        site.shell.run(["sh", "-c", begun, counters], timeout_s)
 
     def check(self, site: Site, timeout_s: float) -> LoadCheck:
         log = site.shell.run(["sh", "-c", "cat /run/kernbench/failed 2>/dev/null; true"])

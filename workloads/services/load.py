@@ -22,6 +22,8 @@ from secmig.workloads.load import Load, LoadCheck
 from secmig.workloads.memory.load import WORKING_SET
 from secmig.workloads.services.requests import CLIENT, ServiceClient, service_client
 
+#: A server may take this long to start under emulation, beside the time to fill its memory.
+START_TIMEOUT_S = 300
 _HERE = Path(__file__).parent
 _ROOT = debian_root("services-root", "redis-server postgresql")
 #: Where the guest has that root, writable.
@@ -51,8 +53,6 @@ class Redis(Load):
     own_guest_because = "the servers run from a disk that secmig gives its own guests"
     disk = Image("services", [_ROOT, _HERE / "pack.sh"], _pack)
     program_bytes = 16 * MIB
-    prepare_s = 5
-    start_s = 1.5
     server: ClassVar[str] = "redis"
 
     @property
@@ -65,7 +65,7 @@ class Redis(Load):
     def prepare(self, site: Site, timeout_s: float) -> None:
         assert site.disk
         site.shell.run(script(_HERE / "mount.sh", site.disk))
-        timeout_s += 20 * self.prepare_s
+        timeout_s += START_TIMEOUT_S
         self._tell(site, "start", site.address, self._rows, timeout_s=timeout_s)
 
     @contextmanager
@@ -101,8 +101,6 @@ class Redis(Load):
 
 @dataclass(frozen=True)
 class Postgres(Redis):
-    prepare_s = 15
-    start_s = 4
     server = "postgres"
 
     @property

@@ -20,7 +20,6 @@ class StressCpuLoad(Load):
     programs = (START,)
     unit = "operations"
     program_bytes = 24 * MIB
-    prepare_s = 6
     own_guest_because = "secmig reads stress-ng's count from its memory, which takes root"
 
     def arguments(self) -> Command:

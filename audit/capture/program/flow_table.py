@@ -185,6 +185,10 @@ class FlowTable:
             ports = _PORTS.unpack_from(data, packet.start)
             if between:
                 self._latest_ports[source, destination] = ports
+        elif protocol == ESP and not packet.continued and packet.end - packet.start >= 8:
+            # The lab's own ESP has its port in both halves of the SPI.
+            halves = _PORTS.unpack_from(data, packet.start)
+            ports = halves if halves[0] == halves[1] else ports
         elif protocol == UDP:
             ports = self._latest_ports.get((source, destination), ports)
         if not outgoing and (protocol == ESP or Datagrams.IPSEC_PORT in ports):

@@ -2,10 +2,13 @@
 
 from ipaddress import IPv4Interface
 
+from secmig.hosts.images.bootable import guest_image
+from secmig.hosts.images.cache import Image
 from secmig.hosts.lab.lab import GUEST_ADDRESS
+from secmig.hosts.link import Distance
 from secmig.hosts.profiles import Virtualization
 from secmig.hosts.route import Route
-from secmig.hypervisors.contract import MoveSettings
+from secmig.hypervisors.contract import MoveSettings, QemuSettings
 from secmig.migration import memory
 from secmig.migration.description import (
     Content,
@@ -20,7 +23,7 @@ from secmig.records.errors import InputError
 from secmig.records.factors import Cell
 from secmig.records.proofs import disk_tunnel
 from secmig.records.units import PAGE_BYTES, percent, show_size
-from secmig.study.images import GUEST
+from secmig.study.images import PROGRAMS
 from secmig.study.kinds import builds, guests
 from secmig.study.kinds.migration.factors import LOAD_FACTORS
 from secmig.study.kinds.typed import typed, with_levels
@@ -77,9 +80,10 @@ def fill_bytes(cell: Cell) -> int:
 
 def method_of(cell: Cell, study: Study) -> Method:
     after_rounds, settings = cell.optional("postcopy_after_rounds"), study.settings
+    load = study.parts.workloads.get(cell.text("workload")) or load_of(cell)
     return Method(
         hypervisor=guests.hypervisor_of(cell),
-        tunnel=tunnel(cell["tunnel"]),
+        tunnel=tunnel(cell["tunnel"], study.parts.tunnels),
         settings=MoveSettings(
             postcopy_after_rounds=None if after_rounds is None else int(after_rounds),
             downtime_limit_ms=cell.optional("downtime_limit_ms"),
@@ -87,18 +91,28 @@ def method_of(cell: Cell, study: Study) -> Method:
             compression=None if cell["compression"] == "none" else cell.text("compression"),
             auto_converge=bool(cell["auto_converge"]),
             preempt=bool(cell["postcopy_preempt"]),
+            qemu=qemu_settings_of(cell, study),
         ),
         link_mbit_s=cell.optional("link_mbit_s"),
         memory_bytes=cell.integer("memory_bytes"),
         vcpus=cell.integer("vcpus"),
         cpu_model=cell.text("cpu_model"),
-        content=Content(load_of(cell), fill_bytes(cell), cell.text("fill_kind")),
+        content=Content(load, fill_bytes(cell), cell.text("fill_kind")),
         limits=Limits(settings.timeout_s or _usual_timeout_s(cell), settings.patience_s),
         windows=Windows(settings.window_before_s, settings.window_after_s),
         concurrent=cell.integer("concurrent"),
         cut=cell["fault"] == "cut",
-        disk=_disk_of(cell),
+        disk=_disk_of(cell, study),
+        distance=distance_of(cell),
     )
+
+
+def distance_of(cell: Cell) -> Distance:
+    return Distance(cell.optional("latency_ms") or 0, cell.optional("loss_pct") or 0)
+
+
+def qemu_settings_of(cell: Cell, study: Study) -> QemuSettings:
+    return study.parts.qemu_settings.get(str(cell["qemu_settings"]), QemuSettings())
 
 
 def _usual_timeout_s(cell: Cell) -> float:
@@ -107,10 +121,11 @@ def _usual_timeout_s(cell: Cell) -> float:
     return DEFAULT_TIMEOUT_S + round(2 * disk_mbit / min(cell.optional("link_mbit_s") or 1e3, 1e3))
 
 
-def _disk_of(cell: Cell) -> LocalDisk | None:
+def _disk_of(cell: Cell, study: Study) -> LocalDisk | None:
     if cell["disk_bytes"] is None:
         return None
-    return LocalDisk(cell.integer("disk_bytes"), cell.text("storage"), tunnel(disk_tunnel(cell)))
+    way = tunnel(disk_tunnel(cell), study.parts.tunnels)
+    return LocalDisk(cell.integer("disk_bytes"), cell.text("storage"), way)
 
 
 def migration_of(cell: Cell, rig: Rig) -> Migration:
@@ -128,8 +143,13 @@ def migration_of(cell: Cell, rig: Rig) -> Migration:
         if source.bridge and settings.client:
             client = rig.fleet.host(settings.client, Virtualization.PLAIN, 2)
     route = Route(source, destination)
-    return Migration(method, Testbed(route, client, IPv4Interface(address), GUEST))
+    return Migration(method, Testbed(route, client, IPv4Interface(address), image_of(method)))
+
+
+def image_of(method: Method) -> Image:
+    return guest_image(PROGRAMS, method.content.load.guest_packages)
 
 
 def load_of(cell: Cell) -> Load:
-    return typed(LOADS[cell.text("workload")], cell)
+    """A workload of the study's own has no factors, and so settles as an idle one does."""
+    return typed(LOADS.get(cell.text("workload"), Load), cell)

@@ -1,6 +1,5 @@
 """`kind = "convergence"`: the dirty rate at which pre-copy stops converging."""
 
-import dataclasses
 import math
 from collections.abc import Mapping, Set
 
@@ -11,7 +10,6 @@ from secmig.migration.outcome import Findings
 from secmig.records.factors import Cell, Factor
 from secmig.records.units import MIB
 from secmig.study.kinds import guests
-from secmig.study.kinds.contract import TimeEstimate
 from secmig.study.kinds.migration import factors
 from secmig.study.kinds.migration.kind import MigrationKind
 from secmig.study.rig import Rig
@@ -57,10 +55,9 @@ class ConvergenceKind(MigrationKind):
             return "this hypervisor ends pre-copy by its own round limit, so it always finishes"
         return super().refusal(cell, study)
 
-    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
-        one = super().estimate(cell, study)
-        search_s = USUAL_MIGRATIONS * (one.trial_s + study.settings.patience_s / 2)
-        return dataclasses.replace(one, trial_s=search_s)
+    def estimate_s(self, cell: Cell, study: Study) -> float:
+        one_s = super().estimate_s(cell, study) + study.settings.patience_s / 2
+        return USUAL_MIGRATIONS * one_s
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
         """The search steers by the workload's rates."""

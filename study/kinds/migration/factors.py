@@ -8,15 +8,15 @@ from secmig.hypervisors.table import HYPERVISORS
 from secmig.records.errors import InputError
 from secmig.records.factors import Factor, Scalar, choice, flag, whole
 from secmig.records.qemu_limits import MOST_CHANNELS
+from secmig.records.tunnel import tunnel_name
 from secmig.records.units import MIB, percent, size_bytes, time_s
+from secmig.study import parts
 from secmig.study.keys import within
 from secmig.study.kinds import builds, guests
 from secmig.tunnels.table import tunnel
 from secmig.workloads.disk.encryption import PLAIN, STORAGES
 from secmig.workloads.table import LOADS
 
-#: Starts the name of a tunnel that is one of the study's `[commands]`.
-COMMAND = "command:"
 LOAD_FACTORS = {factor.column: factor for load in LOADS.values() for factor in load.factors}
 
 
@@ -31,11 +31,14 @@ def factors(hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         Factor("driver", "qmp", choice(*dict.fromkeys(driver for _, driver in HYPERVISORS))),
         Factor("mode", "precopy", choice("precopy", "postcopy")),
         Factor("postcopy_after_rounds", 0, whole(0, 1000)),
-        Factor("tunnel", "none", _tunnel),
+        Factor("tunnel", "none", parts.level(_tunnel)),
         Factor("guest", None, choice(*hosts)),
         Factor("route", "fast->fast", route),
         builds.QEMU,
+        Factor("qemu_settings", None, parts.level(choice("default"))),
         guests.LINK,
+        Factor("latency", None, _latency_ms, "ms"),
+        Factor("loss", None, within(percent, "0%", "20%"), "pct"),
         Factor("downtime_limit", "300ms", _downtime_ms, "ms"),
         Factor("channels", 1, whole(1, MOST_CHANNELS)),
         Factor("compression", "none", choice("none", "zstd", "zlib-0", "xbzrle")),
@@ -49,14 +52,18 @@ def factors(hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
         Factor("disk", None, _disk_bytes, "bytes"),
         Factor("storage", PLAIN, choice(*STORAGES)),
         Factor("disk_tunnel", "same", choice("same", "none")),
-        Factor("workload", "memory-write", choice(*LOADS)),
+        Factor("workload", "memory-write", parts.level(choice(*LOADS))),
         *LOAD_FACTORS.values(),
     )
 
 
 def _tunnel(value: object) -> str:
-    transport, _, name = str(value).lower().partition(":")
-    return COMMAND + name.strip() if f"{transport.strip()}:" == COMMAND else tunnel(value).name
+    name = tunnel_name(re.sub(r"\s*:\s*", ":", str(value).lower().strip()))
+    return str(name) if name.is_command else tunnel(value).name
+
+
+def _latency_ms(value: object) -> float:
+    return round(1000 * within(time_s, "0ms", "2s")(value), 3)
 
 
 def _downtime_ms(value: object) -> int:

@@ -15,7 +15,7 @@ from secmig.records.factors import Cell, Factor
 from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
 from secmig.study.kinds import builds, guests
-from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
+from secmig.study.kinds.contract import Kind, TrialNeeds
 from secmig.study.kinds.migration import cells, estimates, factors, refusals
 from secmig.study.kinds.migration.own_vm import OwnVmKind
 from secmig.study.rig import Rig
@@ -69,7 +69,7 @@ class MigrationKind(Kind):
             guest_bytes=method.memory_bytes * method.concurrent,
             disk_bytes=method.memory_bytes * method.concurrent + 2 * own_bytes,
             local_disk_bytes=own_bytes,
-            images=tuple(filter(None, [method.content.load.disk])),
+            images=tuple(filter(None, [cells.image_of(method), method.content.load.disk])),
             host_programs=method.hypervisor.host_programs + method.tunnel.transport.host_programs,
             captures_on=names[1:] if study.settings.audit else (),
             migrates=True,
@@ -79,9 +79,9 @@ class MigrationKind(Kind):
             own_cpu=cpu_flags.split(method.cpu_model)[0] in (HOST_CPU, HOST_CPU_WITHOUT_AES),
         )
 
-    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
+    def estimate_s(self, cell: Cell, study: Study) -> float:
         method = cells.method_of(self._with_fixed(cell), study)
-        return estimates.estimate(method, _hosts(cell, study), study.settings.audit)
+        return estimates.trial_s(method, guests.slowness(_hosts(cell, study).values()))
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         return self._audited(cells.migration_of(self._with_fixed(cell), rig), rig)

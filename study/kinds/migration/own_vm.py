@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Mapping
 
 from secmig.audit.capture.watch import CaptureError
-from secmig.audit.command import filled
 from secmig.audit.move import MigrationJob, Waits, observe
 from secmig.hosts.profiles import Profile, Virtualization
 from secmig.hosts.route import Route
+from secmig.hosts.templates import filled
 from secmig.migration import outcome, own_vm
 from secmig.migration.description import Windows
 from secmig.migration.outcome import Findings
 from secmig.records.errors import InputError, SecmigError, UnsupportedError
 from secmig.records.factors import Cell, Factor, nearest
 from secmig.records.tunnel import tunnel_name
-from secmig.study.kinds.contract import Kind, TimeEstimate, TrialNeeds
+from secmig.study.kinds.contract import Kind, TrialNeeds
 from secmig.study.kinds.migration import cells, factors
 from secmig.study.kinds.typed import with_levels
 from secmig.study.rig import Rig
@@ -53,6 +53,8 @@ class OwnVmKind(Kind):
         return with_levels(settled, cells.load_of(cell).settled())
 
     def refusal(self, cell: Cell, study: Study) -> str | None:
+        if cell["workload"] in study.parts.workloads:
+            return "secmig copies a workload's files and packages only into its own guests"
         load = cells.load_of(cell)
         return load.own_guest_because or load.level_refusal()
 
@@ -62,8 +64,8 @@ class OwnVmKind(Kind):
     def needs(self, cell: Cell, study: Study) -> TrialNeeds:
         return TrialNeeds(captures_on=cells.host_names(cell), commands=commands_of(cell, study))
 
-    def estimate(self, cell: Cell, study: Study) -> TimeEstimate:
-        return TimeEstimate(2 * USUAL_MOVE_S + study.settings.window_before_s)
+    def estimate_s(self, cell: Cell, study: Study) -> float:
+        return 2 * USUAL_MOVE_S + study.settings.window_before_s
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
         """Each trial brings the VM back unmeasured, so that the next starts where it did."""

@@ -1,13 +1,16 @@
 """Why a migration cannot run, where that is known before anything starts."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from secmig.hosts.link import Distance
 from secmig.hosts.profiles import Profile
 from secmig.hosts.route import Carrier
+from secmig.hypervisors.contract import QemuSettings
 from secmig.migration.description import Method
 from secmig.study.kinds import guests
 from secmig.study.kinds.migration import estimates
 from secmig.study.study import StudySettings
+from secmig.tunnels.table import Tunnel
 
 #: Post-copy must last about this long for a cut to fall inside it.
 SHORTEST_CUT_PHASE_S = 0.1
@@ -20,7 +23,8 @@ def refusal(method: Method, hosts: Mapping[str, Profile], settings: StudySetting
     return (
         guests.host_refusal(hypervisor, hosts, method.cpu_model, method.settings)
         or hypervisor.move_refusal(method.settings, carrier, tunnel.cipher)
-        or tunnel.refusal()
+        or path_refusal(tunnel, method.distance, hosts)
+        or _settings_refusal(method, hosts)
         or hypervisor.machine_refusal(method.cpu_model, None, encrypts_disk=False)
         or (disk and hypervisor.mirror_refusal(carrier, disk.tunnel.transport.carrier))
         or content.load.disk_refusal(disk.size_bytes if disk else None)
@@ -30,6 +34,37 @@ def refusal(method: Method, hosts: Mapping[str, Profile], settings: StudySetting
         or _sharing_refusal(method)
         or _network_refusal(method, hosts, settings)
     )
+
+
+def path_refusal(tunnel: Tunnel, distance: Distance, hosts: Mapping[str, Profile]) -> str | None:
+    for name, host in hosts.items():
+        if not host.owned and (distance or tunnel.transport.in_kernel):
+            what = "latency or loss" if distance else tunnel.name
+            return f"{what} would change the network of {name}, and secmig changes no SSH host"
+        if tunnel.transport.in_kernel and host.limits_processes:
+            return (
+                f"the limits of {name} on CPU and AES-NI do not bind the kernel, which runs "
+                f"{tunnel.name}: use `local` or `nested` hosts"
+            )
+    return tunnel.refusal()
+
+
+def cap_refusal(
+    own: QemuSettings, link_mbit_s: float | None, hosts: Iterable[Profile]
+) -> str | None:
+    caps = own.parameters.keys() & {"max-bandwidth", "max-postcopy-bandwidth"}
+    if caps and link_mbit_s and not all(host.owned for host in hosts):
+        return f"on SSH hosts `link` is QEMU's {min(caps)}, so only one of them can be set"
+    return None
+
+
+def _settings_refusal(method: Method, hosts: Mapping[str, Profile]) -> str | None:
+    own = method.settings.qemu
+    if own and not method.hypervisor.takes_qemu_settings:
+        return '`qemu_settings` needs QEMU, with driver = "qmp"'
+    if method.disk and "pause-before-switchover" in own.capabilities:
+        return "the copy of a disk needs pause-before-switchover, which these settings turn off"
+    return cap_refusal(own, method.link_mbit_s, hosts.values())
 
 
 def _sharing_refusal(method: Method) -> str | None:

@@ -1,0 +1,214 @@
+"""The parts that a study brings: its `[workloads]`, `[tunnels]` and `[qemu_settings]`."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+from secmig.hypervisors.contract import QemuSettings
+from secmig.records.custom_files import Files
+from secmig.records.errors import InputError, located
+from secmig.records.factors import Cell, flag, nearest
+from secmig.records.run_folder import FILES, RunFolder
+from secmig.records.tunnel import CUSTOM
+from secmig.records.units import MIB, show_size
+from secmig.study.keys import as_table, read_table, text
+from secmig.tunnels.custom import CustomTunnel
+from secmig.workloads.custom.load import CustomLoad
+
+MOST_FILE_BYTES = 8 * MIB
+#: The factor whose levels each table defines.
+FACTORS = {"workloads": "workload", "tunnels": "tunnel", "qemu_settings": "qemu_settings"}
+#: Each factor sets these capabilities and parameters of QEMU.
+_SET_BY = {
+    "tunnel": ("tls-creds", "tls-hostname", "tls-authz"),
+    "mode": ("postcopy-ram",),
+    "postcopy_preempt": ("postcopy-preempt",),
+    "channels": ("multifd", "multifd-channels"),
+    "compression": ("xbzrle", "compress", "multifd-compression", "multifd-zlib-level"),
+    "auto_converge": ("auto-converge",),
+    "downtime_limit": ("downtime-limit",),
+}
+#: With any other value, the migration would not move all memory or would not report its end.
+_NEEDED = {"events": True, "return-path": True, "mode": "normal"} | dict.fromkeys(
+    ("pause-before-switchover", "background-snapshot", "mapped-ram", "x-colo", "x-ignore-shared"),
+    False,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Each table holds its parts by their level, such as `custom:mine`."""
+
+    workloads: Mapping[str, CustomLoad] = field(default_factory=dict)
+    tunnels: Mapping[str, CustomTunnel] = field(default_factory=dict)
+    qemu_settings: Mapping[str, QemuSettings] = field(default_factory=dict)
+
+    def check(self, cell: Cell) -> None:
+        for table, factor in FACTORS.items():
+            level, known = str(cell.get(factor)), getattr(self, table)
+            if level.startswith(f"{CUSTOM}:") and level not in known:
+                hint = nearest(level, known) if known else "the study has no such table"
+                raise InputError(f"{level!r} is not under [{table}]; {hint}")
+
+    @property
+    def host_packages(self) -> tuple[str, ...]:
+        return tuple(sorted({name for each in self.tunnels.values() for name in each.packages}))
+
+    def design(self, cells: Sequence[Cell]) -> dict[str, Any]:
+        """Describes the parts that these cells use, with a digest for each file."""
+        used = {(table, cell.get(factor)) for table, factor in FACTORS.items() for cell in cells}
+        return {
+            _key(table, level): json.loads(json.dumps(_fields(part), default=_digests))
+            for table, level, part in self._all()
+            if (table, level) in used
+        }
+
+    def files(self) -> dict[str, bytes]:
+        """Returns each file by the path at which a run folder keeps it."""
+        return {
+            f"{_key(table, level)}/{name}": content
+            for table, level, part in self._all()
+            for name, content in getattr(part, "files", Files()).contents
+        }
+
+    def _all(self) -> Iterator[tuple[str, str, object]]:
+        return (
+            (table, level, part)
+            for table in FACTORS
+            for level, part in getattr(self, table).items()
+        )
+
+
+def level(others: Callable[[object], str]) -> Callable[[object], str]:
+    """Extends a factor's parser to `custom:NAME`."""
+
+    def parse(value: object) -> str:
+        kind, colon, name = str(value).lower().partition(":")
+        return f"{CUSTOM}:{name.strip()}" if colon and kind.strip() == CUSTOM else others(value)
+
+    return parse
+
+
+def readers(folder: Path) -> dict[str, Callable[[object], object]]:
+    """Returns the reader of each table. A run's own copy of its study takes the run's files."""
+
+    def files(table: str, name: str) -> Callable[[object], Files]:
+        kept = folder / FILES / _key(table, name)
+        is_copy = RunFolder(folder).holds_run() and kept.is_dir()
+        return lambda value: _files(value, folder, kept if is_copy else None)
+
+    def workload(name: str, table: object) -> CustomLoad:
+        parsers = {"command": words, "files": files("workloads", name), "packages": _packages}
+        return CustomLoad(**_with_required(read_table(table, parsers), "command"))
+
+    def tunnel(name: str, table: object) -> CustomTunnel:
+        ends = dict.fromkeys(("source", "destination"), _tunnel_end)
+        parsers = ends | {"files": files("tunnels", name), "packages": _packages}
+        return CustomTunnel(**_with_required(read_table(table, parsers), *ends))
+
+    def by_level(read: Callable[[str, object], T]) -> Callable[[object], dict[str, T]]:
+        return lambda tables: {f"{CUSTOM}:{n}": part for n, part in named(tables, read).items()}
+
+    return dict(zip(FACTORS, map(by_level, (workload, tunnel, _qemu_settings)), strict=True))
+
+
+def named(tables: object, read: Callable[[str, object], T]) -> dict[str, T]:
+    """Reads each entry of a table under its name, in lower case."""
+    entries: dict[str, T] = {}
+    for name, entry in as_table(tables).items():
+        with located(name):
+            if not re.fullmatch(r"\w[\w.-]{0,60}", name) or name.lower() in entries:
+                raise InputError("it needs a name of its own, of letters, digits and . - _")
+            entries[name.lower()] = read(name.lower(), entry)
+    return entries
+
+
+def words(value: object) -> tuple[str, ...]:
+    if not (isinstance(value, list) and value):
+        raise InputError('write a command as a list of words: ["program", "argument", ...]')
+    if not all(isinstance(word, str | int) and not isinstance(word, bool) for word in value):
+        raise InputError("each word of a command must be text, in quotes")
+    if any("\0" in str(word) for word in value):
+        raise InputError("a command cannot hold a null character")
+    return tuple(map(str, value))
+
+
+def _tunnel_end(value: object) -> tuple[str, ...]:
+    for place in ("{socket}", "{port}"):
+        if place not in " ".join(words(value)):
+            raise InputError(f"the command must use {place}, which is new in each trial")
+    return words(value)
+
+
+def _with_required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
+    if missing := [key for key in keys if key not in values]:
+        raise InputError(f"it has no `{missing[0]}`")
+    return {"files": Files(), "packages": ()} | values
+
+
+def _texts(value: object) -> list[str]:
+    return [text(each) for each in (value if isinstance(value, list) else [value])]
+
+
+def _packages(value: object) -> tuple[str, ...]:
+    for name in _texts(value):
+        if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name):
+            raise InputError(f"{name!r} is not the name of a Debian package")
+    return tuple(sorted(set(_texts(value))))
+
+
+def _files(value: object, folder: Path, kept: Path | None) -> Files:
+    """A file keeps its path below the study's folder. Any other keeps only its name."""
+    paths: dict[str, Path] = {}
+    for written in dict.fromkeys(map(PurePosixPath, _texts(value))):
+        outside = written.is_absolute() or ".." in written.parts or str(written).startswith("~")
+        name = written.name if outside else str(written)
+        if name in paths:
+            raise InputError(f"two files are named {name}")
+        paths[name] = kept / name if kept else folder / Path(written).expanduser()
+        if not paths[name].is_file():
+            raise InputError(f"there is no file {paths[name]}")
+    if sum(path.stat().st_size for path in paths.values()) > MOST_FILE_BYTES:
+        raise InputError(f"they are over the limit of {show_size(MOST_FILE_BYTES)} together")
+    return Files(tuple((name, path.read_bytes()) for name, path in sorted(paths.items())))
+
+
+def _qemu_settings(name: str, table: object) -> QemuSettings:
+    def capabilities(value: object) -> dict[str, bool]:
+        return _free({key: flag(state) for key, state in as_table(value).items()})
+
+    parsers = {"capabilities": capabilities, "parameters": lambda value: _free(as_table(value))}
+    if not (settings := QemuSettings(**read_table(table, parsers))):
+        raise InputError("it sets no `capabilities` and no `parameters`")
+    return settings
+
+
+def _free(settings: dict[str, T]) -> dict[str, T]:
+    for name, value in settings.items():
+        if factor := next((each for each, names in _SET_BY.items() if name in names), None):
+            raise InputError(f"{name} would undo the factor `{factor}`: set that factor instead")
+        if _NEEDED.get(name, value) != value:
+            raise InputError(f"secmig cannot measure a migration with {name} = {value}")
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(f"QMP has no value like {value} for {name}") from None
+    return settings
+
+
+def _key(table: str, level: str) -> str:
+    return f"{table}.{level.removeprefix(f'{CUSTOM}:')}"
+
+
+def _fields(part: Any) -> dict[str, object]:
+    return {each.name: getattr(part, each.name) for each in dataclasses.fields(part)}
+
+
+def _digests(files: Files) -> dict[str, str]:
+    return files.digests
