@@ -10,7 +10,7 @@ from statistics import fmean
 import psutil
 
 from bench.targets import Row, at_most, exact, interleaved, judged, mean, paired_ratio
-from bench.throughput import transfer_for
+from bench.throughput import guestless_for
 from bench.trials import plan_of, study_text, temporary_folder
 from secmig.audit.capture.traffic import Traffic
 from secmig.audit.capture.watch import sudo_rule
@@ -20,7 +20,7 @@ from secmig.hosts.profiles import SshProfile
 from secmig.hosts.route import Route
 from secmig.hosts.ssh import SshHost
 from secmig.migration import outcome
-from secmig.migration.throughput.trial import transfer
+from secmig.migration.throughput.trial import migrate_guestless
 from secmig.records.units import GIB
 from secmig.study.rig import open_rig
 from tests.sites.site import TLS, Site, on_lab_hosts
@@ -62,7 +62,7 @@ def _added_time(site: Site, user: str) -> Row:
 def _capture(route: Route) -> list[Row]:
     """Compares the CPU that each watcher adds to the whole machine, the kernel's share included."""
     with open_rig(plan_of(study_text({})).study) as rig:
-        asked = transfer_for(rig, "none", size=f"{SIZE_GIB}GiB", channels=2)
+        asked = guestless_for(rig, "none", size=f"{SIZE_GIB}GiB", channels=2)
     asked, hosts = dataclasses.replace(asked, route=route), (route.source, route.destination)
     seen: list[Traffic] = []
 
@@ -86,7 +86,7 @@ def _capture(route: Route) -> list[Row]:
 
     def cpu_s(watcher: Watcher) -> float:
         before_s = _machine_cpu_s()
-        moved = outcome.of_transfer(transfer(asked, watcher))
+        moved = outcome.of_throughput(migrate_guestless(asked, watcher))
         rates[watcher].append(moved.metrics["bandwidth_mbit_s"])
         return _machine_cpu_s() - before_s
 

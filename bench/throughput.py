@@ -27,12 +27,12 @@ from secmig.hypervisors.qemu.memory_move import MemoryMove
 from secmig.migration import outcome
 from secmig.migration.description import Migration
 from secmig.migration.guest import restored
-from secmig.migration.throughput.trial import Transfer, transfer
+from secmig.migration.throughput.trial import GuestlessMigration, migrate_guestless
 from secmig.records.errors import SecmigError
 from secmig.records.factors import Cell
 from secmig.records.trial import Outcome
 from secmig.study.file import read_study
-from secmig.study.kinds.throughput import transfer_of
+from secmig.study.kinds.throughput import guestless_of
 from secmig.study.plan import make_plan
 from secmig.study.rig import Rig, open_rig
 
@@ -63,7 +63,7 @@ def rates() -> list[Row]:
 
 def _against_a_guest(rig: Rig, tunnel: str) -> Row:
     real = migration_of({**GUEST, **UNLIMITED, "tunnel": tunnel}, rig)
-    asked = transfer_for(rig, tunnel, size=SIZE)
+    asked = guestless_for(rig, tunnel, size=SIZE)
     ours, theirs = interleaved(
         GUEST_PAIRS,
         lambda: _columns(asked).number("bandwidth_mbit_s"),
@@ -114,7 +114,7 @@ def _bare_s(move: MemoryMove) -> float:
 
 
 def _against_bare_qmp(rig: Rig) -> Row:
-    asked = transfer_for(rig, "none", size="2GiB")
+    asked = guestless_for(rig, "none", size="2GiB")
 
     def bare_s() -> float:
         with (
@@ -134,7 +134,7 @@ def _against_bare_qmp(rig: Rig) -> Row:
 
 def _added_time(rig: Rig) -> Row:
     """Times trials as a study runs them, without the benchmark's touching of memory."""
-    asked, added_s = transfer_for(rig, "none", size="2GiB"), []
+    asked, added_s = guestless_for(rig, "none", size="2GiB"), []
     for _ in range(2 * PAIRS):
         started_at = time.monotonic()
         moving_s = _columns(asked, nullcontext).number("total_time_s")
@@ -155,7 +155,7 @@ def cpu() -> list[Row]:
 def _cpu_against_plaintext(rig: Rig, tunnel: str, channels: int, compression: str) -> Interval:
     def cpu_per_gib_s(*levels: str) -> Callable[[], float]:
         study = read_study("haproxy", [*levels, f"channels={channels}"])
-        asked = transfer_of(make_plan(study).cells[0].cell, rig)
+        asked = guestless_of(make_plan(study).cells[0].cell, rig)
         return lambda: _columns(asked).number("cpu_per_gib_s")
 
     encrypted = cpu_per_gib_s(f"tunnel={tunnel}", f"compression={compression}")
@@ -183,16 +183,17 @@ def study() -> list[Row]:
     ]
 
 
-def transfer_for(rig: Rig, tunnel: str, **levels: object) -> Transfer:
+def guestless_for(rig: Rig, tunnel: str, **levels: object) -> GuestlessMigration:
     keys = "".join(f"{name} = {json.dumps(level)}\n" for name, level in levels.items())
     text = f'kind = "throughput"\n[matrix]\ntunnel = "{tunnel}"\n{keys}'
-    return transfer_of(plan_of(text).cells[0].cell, rig)
+    return guestless_of(plan_of(text).cells[0].cell, rig)
 
 
 def _columns(
-    asked: Transfer, alongside: Callable[[], AbstractContextManager[object]] = _on_backed_memory
+    asked: GuestlessMigration,
+    alongside: Callable[[], AbstractContextManager[object]] = _on_backed_memory,
 ) -> Cell:
-    found = outcome.of_transfer(transfer(asked, alongside))
+    found = outcome.of_throughput(migrate_guestless(asked, alongside))
     if found.outcome is not Outcome.COMPLETED:
         raise SecmigError(f"a trial of the benchmark ended {found.outcome}: {found.reason}")
     return Cell(found.metrics)

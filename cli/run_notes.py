@@ -12,7 +12,7 @@ import pandas as pd
 
 from secmig.analysis.stats import cells, evidence, questions
 from secmig.analysis.stats.evidence import Exposure
-from secmig.analysis.stats.questions import Standing
+from secmig.analysis.stats.questions import GoalStatus
 from secmig.records.display.text import count
 from secmig.records.proofs import State
 from secmig.records.run_folder import RunFolder
@@ -64,7 +64,7 @@ def interrupted(plan: Plan, typed: Sequence[str], folder: RunFolder) -> list[str
 
 
 def next_step(
-    plan: Plan, typed: Sequence[str], folder: RunFolder, trials: pd.DataFrame, standing: Standing
+    plan: Plan, typed: Sequence[str], folder: RunFolder, trials: pd.DataFrame, standing: GoalStatus
 ) -> list[str]:
     """Suggests the most useful command to run next."""
 

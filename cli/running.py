@@ -84,7 +84,7 @@ def run(
             return UNDECIDED if plan.study.gate else 0
         loaded = prepared(analyse.conclude(folder.path).trials)
     goal, shortfalls = plan.study.goal, resume.shortfalls(plan, trials).values()
-    standing = questions.standing(loaded, goal) if goal else questions.Standing()
+    standing = questions.standing(loaded, goal) if goal else questions.GoalStatus()
     say(*run_notes.next_step(plan, typed, folder, loaded, standing))
     if plan.study.gate and (status := _gate_status(standing, shortfalls)):
         return status
@@ -97,7 +97,7 @@ def run(
     return int(resume.Shortfall.FAILED in shortfalls or run_notes.a_proof_failed(loaded))
 
 
-def _gate_status(standing: questions.Standing, shortfalls: Collection[resume.Shortfall]) -> int:
+def _gate_status(standing: questions.GoalStatus, shortfalls: Collection[resume.Shortfall]) -> int:
     """Returns the gate's exit status. It passes only if no trial or proof is missing."""
     status = standing.ruling.status if standing.ruling else GateStatus.UNDECIDED
     if status in (GateStatus.FAILED, GateStatus.UNDECIDED):

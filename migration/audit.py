@@ -1,6 +1,6 @@
 """Audits a path outside the timed trials: is it encrypted, and does it refuse a wrong key?
 
-This gathers the evidence. `records.proofs` says what it proves.
+This module gathers the evidence, and `records.proofs` judges it.
 """
 
 import dataclasses
@@ -30,7 +30,7 @@ log, command_log = logging.getLogger(__name__), logging.getLogger("secmig.comman
 
 MEMORY_BYTES, DISK_BYTES = 128 * MIB, 16 * MIB
 CONTENT = Content(Load(), 24 * MIB, "random")
-#: An audit is not timed, and its capture keeps up with this speed.
+#: The audit's link speed, which a capture can keep up with. An audit is not timed.
 LINK_MBIT_S = 1000
 TIMEOUT_S = 120
 
@@ -43,16 +43,16 @@ class WatchedPath:
 
     evidence: Audit
     findings: Findings
-    #: These factors say what its proofs must show.
+    #: The factors that determine what the proofs must show.
     claims: Mapping[str, Scalar]
-    #: Another attempt would show no more.
+    #: Whether the result is final, because a retry would show no more.
     final: bool
 
 
 class PathAudits(ABC, Generic[T]):
     """Audits each path once in a run. An audit that gave no answer is repeated at the next trial.
 
-    `T` describes a trial.
+    `T` is the type that describes a trial.
     """
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class PathAudits(ABC, Generic[T]):
 
     @abstractmethod
     def _with_wrong_key(self, marked: T) -> T | None:
-        """Returns None for a path that has no keys."""
+        """Returns the same migration with a wrong key, or None if the path has no keys."""
 
     @abstractmethod
     def _refusal(self, attempt: T) -> tuple[bool | None, str | None]: ...
@@ -96,7 +96,7 @@ class PathAudits(ABC, Generic[T]):
             return audit
         reason = f"the audit's own migration failed: {findings.reason}"
         failure = reason if outcome.failed_proofs(findings, watched.claims) else None
-        # Plaintext that was seen stays seen, however the migration ended.
+        # Plaintext in the capture counts even though the migration failed.
         audit = dataclasses.replace(
             audit if audit.plaintext_seen else Audit.unknown(reason),
             disk_plaintext_seen=audit.disk_plaintext_seen or None,
@@ -143,7 +143,7 @@ class Audits(PathAudits[Migration]):
         return refusal(migrate(attempt, self._saved))
 
 
-#: So loose a downtime limit makes any pre-copy finish.
+#: A downtime limit high enough for any pre-copy to finish.
 _SIMPLEST = MoveSettings(downtime_limit_ms=30_000)
 
 
@@ -152,10 +152,10 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
 
     On the user's hosts it keeps the cell's CPU model, which they may need.
     """
-    asked = method.settings
-    channels = max(asked.channels, 2) if asked.multifd else 1
-    postcopy = MoveSettings(postcopy_after_rounds=0, preempt=asked.preempt)
-    settings = dataclasses.replace(postcopy if asked.postcopy else _SIMPLEST, channels=channels)
+    original = method.settings
+    channels = max(original.channels, 2) if original.multifd else 1
+    postcopy = MoveSettings(postcopy_after_rounds=0, preempt=original.preempt)
+    settings = dataclasses.replace(postcopy if original.postcopy else _SIMPLEST, channels=channels)
     link_mbit_s = audited_link_mbit_s(method.link_mbit_s, own_hosts)
     allowed_s = timeout_s(MEMORY_BYTES, link_mbit_s, time_scale)
     return Method(
@@ -175,7 +175,7 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
 
 
 def audited_link_mbit_s(asked_mbit_s: float | None, own_hosts: bool) -> float:
-    """Keeps a lower cap on the user's hosts, whose network may need it."""
+    """Returns the audit's link speed. On the user's hosts, a lower cap from the study applies."""
     return LINK_MBIT_S if own_hosts else min(asked_mbit_s or LINK_MBIT_S, LINK_MBIT_S)
 
 

@@ -12,7 +12,7 @@ class Beat(NamedTuple):
     work: int
     cpu_ns: int
     builds: int
-    #: The client's oldest unanswered request had waited this long. It is None without requests.
+    #: How long the client's oldest unanswered request had waited, or None without requests.
     waited_s: float | None = None
 
 
@@ -50,8 +50,8 @@ class Window:
     def per_s(self, counter: str) -> float | None:
         if not self.duration_s:
             return None
-        grown: int = getattr(self.beats[-1], counter) - getattr(self.beats[0], counter)
-        return grown / self.duration_s
+        increase: int = getattr(self.beats[-1], counter) - getattr(self.beats[0], counter)
+        return increase / self.duration_s
 
 
 def _longest_gap_ms(beats: Iterable[Beat]) -> float | None:

@@ -8,14 +8,14 @@ from secmig.workloads.load import LoadCheck
 
 @dataclass(frozen=True)
 class DataCheck:
-    #: This is None if the check could not be made.
+    #: Whether the data was intact, or None if the check could not run.
     verified: bool | None
     checked_bytes: int | None = None
-    #: This says what was wrong, or why nothing is known.
+    #: What was wrong, or why the check could not run.
     reason: str | None = None
-    #: The guest or its load stopped working, which says nothing about its data.
+    #: How the guest or its workload stopped working, or None. It does not imply damaged data.
     failure: str | None = None
-    #: The workload's check of its own data is kept here, if it was made.
+    #: The workload's check of its own data, if it ran.
     load: LoadCheck | None = field(default=None, compare=False)
 
     @classmethod

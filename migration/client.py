@@ -11,7 +11,7 @@ from secmig.workloads.load import Load
 
 #: A restored guest is slow at first: TCG translates its code again, and KVM maps its pages.
 SETTLE_S = 0.3
-#: A workload that takes this many times its usual step, and this much more, has stopped.
+#: A workload counts as hung after this many of its usual steps, plus this many seconds.
 STEPS_TO_WAIT, PROGRESS_TIMEOUT_S = 30, 5
 
 
@@ -24,11 +24,11 @@ class ClientView:
 
     def window_before(self, loaded_at: float) -> Window:
         """Waits until the guest, which has had its load since `loaded_at`, has settled."""
-        first = self._edge(max(loaded_at + SETTLE_S, time.monotonic()))
-        last = self._edge(time.monotonic() + self._windows.before_s)
+        first = self._await_boundary(max(loaded_at + SETTLE_S, time.monotonic()))
+        last = self._await_boundary(time.monotonic() + self._windows.before_s)
         if self._load.unit and last.work <= first.work:
-            last = self._next_step(lambda beat: beat.work > first.work)
-        # Taken now: a later beat can correct the client's clock, and move a stall into it.
+            last = self._await_progress(lambda beat: beat.work > first.work)
+        # Take the window now: a later beat can correct the clock offset and shift a stall into it.
         return self.window(first.at, last.at)
 
     def window(self, start: float, end: float) -> Window:
@@ -45,21 +45,21 @@ class ClientView:
         # After a timeout the guest may stand still, and never end its build.
         if ending.stop is Stop.TIMEOUT:
             return None
-        return self.window(before.beats[-1].at, self._edge(ending.ended_at).at)
+        return self.window(before.beats[-1].at, self._await_boundary(ending.ended_at).at)
 
     def windows_since(self, before: Window, start: float, end: float) -> tuple[Window, Window]:
         """Returns the window of a migration from `start` to `end`, and the window after it."""
         if self._load.whole_builds:
-            start, end = before.beats[-1].at, self._edge(end).at
+            start, end = before.beats[-1].at, self._await_boundary(end).at
         # The pause can outlast the migration. It belongs to the migration's window alone.
         self.await_running(end)
         resumed_at, after_s = self.window(start, end).beats[-1].at, self._windows.after_s
-        last = self._edge(max(end + after_s, resumed_at + after_s / 2))
+        last = self._await_boundary(max(end + after_s, resumed_at + after_s / 2))
         beats = self._heartbeat.beats()
         during = Window.of(beats, start, end)
         return during, Window.of(beats, during.beats[-1].at, last.at)
 
-    def _edge(self, due: float) -> Beat:
+    def _await_boundary(self, due: float) -> Beat:
         """Waits for the beat that ends a window: the next build's first, or the first after `due`.
 
         By then the guest has answered each request that the client sent in the window.
@@ -72,10 +72,10 @@ class ClientView:
             "an answer to the client",
         )
         if self._load.whole_builds:
-            return self._next_step(lambda new: new.builds != beat.builds)
+            return self._await_progress(lambda new: new.builds != beat.builds)
         return beat
 
-    def _next_step(self, made: Callable[[Beat], bool]) -> Beat:
+    def _await_progress(self, has_progressed: Callable[[Beat], bool]) -> Beat:
         timeout_s = STEPS_TO_WAIT * self._load.step_s + PROGRESS_TIMEOUT_S
         what = "the workload, which made no progress"
-        return self._heartbeat.await_beat(made, timeout_s * self._time_scale, what)
+        return self._heartbeat.await_beat(has_progressed, timeout_s * self._time_scale, what)

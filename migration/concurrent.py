@@ -7,7 +7,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-#: A call returns once every guest that moves with this one has made it.
+#: A call that blocks until every guest of a concurrent migration has reached it.
 Barrier = Callable[[], object]
 
 

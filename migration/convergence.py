@@ -63,7 +63,7 @@ def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int 
     """Returns the highest rate that converged, and the lowest that did not."""
     first, *paced = steps
     if first.converged:
-        # What it wrote while it moved, which is less than it manages at rest.
+        # Use the dirty rate during the migration, which is lower than the rate before it.
         return round(first.number("workload_during_per_s") / guests), None
     if first.converged is None:
         return None, None
@@ -74,24 +74,24 @@ def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int 
 
 
 def _next_rate(steps: Sequence[SearchStep], guests: int) -> int | None:
-    """Starts at the stream's own speed, and bisects on a log scale. None ends the search."""
+    """Starts at the stream's bandwidth and bisects on a log scale. Returns None when done."""
     low, high = _bracket(steps, guests)
     if steps[-1].broke or not high or (low and high <= low * PRECISION):
         return None
     if len(steps) == 1:
         guess = steps[0].number("bandwidth_mbit_s") * 1e6 / 8 / guests
         return max(round(min(guess, high / PRECISION)), 1)
-    open_rates = sorted(
+    timed_out = sorted(
         step.rate
         for step in steps
         if step.rate and step.converged is None and (low or 0) < step.rate < high
     )
-    if not open_rates:
+    if not timed_out:
         return max(round(min(math.sqrt(low * high), 2 * low) if low else high / 2), 1)
     # Rates that timed out lie near the limit, so the search tries to close a bracket around them.
-    if (margin := 0.999 * math.sqrt(PRECISION * open_rates[0] / open_rates[-1])) <= 1:
+    if (margin := 0.999 * math.sqrt(PRECISION * timed_out[0] / timed_out[-1])) <= 1:
         return None
-    below = round(open_rates[0] / margin)
+    below = round(timed_out[0] / margin)
     return below if not low or low < below else math.floor(low * PRECISION)
 
 

@@ -19,11 +19,11 @@ class Fate(StrEnum):
 @dataclass
 class Cut:
     paths: Sequence[StreamPath]
-    #: This opens a new tunnel for memory.
+    #: Opens a new tunnel for the memory stream.
     reopen: Callable[[], StreamPath]
     after_bytes: int
     postcopy: bool
-    #: If set, the cut falls in the copy of the disk.
+    #: If set, the cut comes after this many bytes of the disk copy.
     after_disk_bytes: int | None = None
     made: bool = False
 

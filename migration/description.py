@@ -21,9 +21,9 @@ class Content:
     """Describes what a guest holds in memory, and its workload."""
 
     load: Load
-    #: This much memory holds data, the workload's included.
+    #: How much memory holds data, including the workload's.
     fill_bytes: int
-    #: The data is `random` or `text`.
+    #: `random` or `text`.
     fill_kind: str
 
     def as_saved(self) -> "Content":
@@ -35,7 +35,7 @@ class LocalDisk:
     """Describes a disk that moves with its guest, in a stream of its own."""
 
     size_bytes: int
-    #: The storage is `plain`, `dm-crypt` or `qemu-luks`.
+    #: `plain`, `dm-crypt` or `qemu-luks`.
     storage: str
     tunnel: Tunnel
 
@@ -43,9 +43,9 @@ class LocalDisk:
 @dataclass(frozen=True)
 class Limits:
     timeout_s: float
-    #: Pre-copy may go on this long without progress.
+    #: How long pre-copy may run without progress.
     patience_s: float
-    #: The hypervisor's counters are read at least this often.
+    #: The longest interval between reads of the hypervisor's counters.
     poll_s: float = 0.1
 
 
@@ -55,33 +55,32 @@ class Windows:
 
     before_s: float
     after_s: float
-    #: They are long enough to give the workload's rate. Otherwise they only show the downtime.
+    #: Whether the windows are long enough to measure the workload's rate as well as downtime.
     rated: bool = True
 
 
 @dataclass(frozen=True)
 class Method:
-    """Describes what is moved, and how. This much is known before any host starts."""
+    """Describes what is migrated and how, as far as that is known before any host starts."""
 
     hypervisor: Hypervisor
     tunnel: Tunnel
     settings: MoveSettings
-    #: None stands for an unlimited link.
+    #: The link's speed, or None if it is unlimited.
     link_mbit_s: float | None
     memory_bytes: int
     vcpus: int
     cpu_model: str
     content: Content
     limits: Limits
-    #: With None, no probe runs.
+    #: The measuring windows, or None to run no probes.
     windows: Windows | None
-    #: Otherwise its hosts' CPU limits are lifted, as they are for the work around a migration.
+    #: Whether the hosts' CPU limits apply during the migration. They never apply to its setup.
     timed: bool = True
-    #: This many such guests move at once.
+    #: How many identical guests migrate at once.
     concurrent: int = 1
-    #: The tunnel is cut in mid-migration.
     cut: bool = False
-    #: The tunnel's client gets a key that its server does not know.
+    #: Whether the tunnel's client gets a key that its server does not know.
     wrong_key: bool = False
     disk: LocalDisk | None = None
     distance: Distance = field(default_factory=Distance)
@@ -91,8 +90,8 @@ class Method:
         """Returns the factors that say what the trial's proofs must show."""
         claims: dict[str, Scalar] = {"tunnel": self.tunnel.name}
         if disk := self.disk:
-            way = "same" if disk.tunnel == self.tunnel else "none"
-            claims |= {"storage": disk.storage, "disk_tunnel": way}
+            disk_tunnel = "same" if disk.tunnel == self.tunnel else "none"
+            claims |= {"storage": disk.storage, "disk_tunnel": disk_tunnel}
         return claims
 
 
@@ -101,9 +100,9 @@ class Testbed:
     """Holds the hosts and the image on which a migration runs."""
 
     route: Route
-    #: This host receives the heartbeat. There is none where the guest's network is private.
+    #: The host that receives the heartbeat, or None if the guest's network is private.
     client: Host | None
-    #: The first guest has this address, and guests that move with it take those that follow.
+    #: The first guest's address. Concurrent guests take the addresses after it.
     address: IPv4Interface
     image: Image
 
@@ -126,7 +125,7 @@ class Migration:
     def machine(self, index: int) -> Machine:
         method, first = self.method, self.testbed.address
         address = f"{first.ip + index}/{first.network.prefixlen}"
-        # Guests of two runs that share a bridge differ in their address, and so in this.
+        # The MAC derives from the address, so two runs that share a bridge do not collide.
         mac = "02:5e:" + hashlib.sha256(address.encode()).digest()[:4].hex(":")
         source, destination = self.testbed.route.source, self.testbed.route.destination
         return Machine(

@@ -18,7 +18,7 @@ from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 
 PAGE_SUMS = Program("page-sums", Path(__file__).parent / "page_sums.c")
-#: Reading this many takes a few tens of milliseconds.
+#: The sample size. Reading it takes a few tens of milliseconds.
 SAMPLED_PAGES = 4096
 SOURCE, DESTINATION = 0, 1
 
@@ -26,7 +26,7 @@ SOURCE, DESTINATION = 0, 1
 @dataclass(frozen=True)
 class Dirtied:
     pages: int | None
-    #: This says why `pages` is None.
+    #: Why `pages` is None.
     reason: str | None = None
 
 

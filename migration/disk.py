@@ -15,7 +15,7 @@ from secmig.workloads.disk import encryption
 from secmig.workloads.disk.blocks import BLOCK_BYTES, BLOCKS
 from secmig.workloads.load import LoadCheck
 
-#: This file, in the guest's memory, holds the marker and the journal's position.
+#: A file in the guest's memory that holds the marker and the journal's position.
 STATE = PurePosixPath("/run/disk-state")
 
 
@@ -44,7 +44,7 @@ def marker(guest: Shell) -> str:
 def verify(site: Site, load_check: LoadCheck | None, timeout_s: float) -> DataCheck:
     """Checks the blocks that the workload left alone, and adds its check of those that it wrote.
 
-    Only the first count as checked, since the workload goes on writing at the destination.
+    Only the untouched blocks count as checked, since the workload keeps writing after it arrives.
     """
     assert site.local_disk
     if load_check is None or load_check.failure:

@@ -15,7 +15,7 @@ from secmig.records.trial import Sample
 SHRUNK = 0.95
 STALLED_ROUNDS = 3
 SHORTEST_HANG_S = 2
-#: Events can come in bursts, and a rate over less than this would be noise.
+#: The shortest span for computing a rate. Events come in bursts, so less would be noise.
 RATE_SPAN_S = 0.1
 CUT_POLL_S = 0.01
 
@@ -33,16 +33,16 @@ class Stop(StrEnum):
 
 @dataclass(frozen=True)
 class Ending:
-    #: This is None if the migration broke off, and `error` then says why.
+    #: Why the migration stopped, or None if it failed with `error`.
     stop: Stop | None
     error: SecmigError | None
     started_at: float
     ended_at: float
     status: MoveStatus
     samples: tuple[Sample, ...]
-    #: Each round is represented by its first sample.
+    #: The first sample of each round.
     rounds: tuple[Sample, ...]
-    #: These samples follow the copy of the disk until it caught up.
+    #: Samples of the disk copy, until it caught up.
     disk_samples: tuple[Sample, ...] = ()
 
     @property
@@ -51,7 +51,6 @@ class Ending:
 
     @property
     def all_bytes_sent(self) -> int:
-        """Adds the bytes of the memory stream and the disk stream."""
         return self.status.bytes_sent + (self.status.disk.bytes_sent if self.status.disk else 0)
 
     @property
@@ -97,10 +96,10 @@ def drive(
                 stop = _reason_to_give_up_disk(disk_samples, elapsed_s, limits)
             else:
                 stop = _reason_to_give_up(status, samples, elapsed_s, settings, limits)
-    except SecmigError as broken:
+    except SecmigError as failure:
         now = clock()
         # A cut in pre-copy is meant to break the migration.
-        stop, error = (Stop.CUT, None) if cut and cut.made and not cut.postcopy else (None, broken)
+        stop, error = (Stop.CUT, None) if cut and cut.made and not cut.postcopy else (None, failure)
     rounds = _with_last_round(first_of_each_round(samples), samples, status, started_at)
     return Ending(
         stop, error, started_at, now, status, tuple(samples), tuple(rounds), tuple(disk_samples)
@@ -173,7 +172,7 @@ def _in_last_round(status: MoveStatus, samples: Sequence[Sample]) -> bool:
 def _require_flow(samples: Sequence[Sample], elapsed_s: float, waited_s: float) -> None:
     """Raises if no byte was sent for half of the wait, since that stream is hung and not slow."""
     sent = samples[-1].bytes_sent if samples else 0
-    still_s = elapsed_s - next((each.time_s for each in samples if each.bytes_sent == sent), 0)
+    still_s = elapsed_s - next((seen.time_s for seen in samples if seen.bytes_sent == sent), 0)
     if still_s > max(waited_s / 2, SHORTEST_HANG_S):
         raise SecmigError(f"the migration hung: no byte was sent in its last {still_s:.0f} s")
 
@@ -181,7 +180,7 @@ def _require_flow(samples: Sequence[Sample], elapsed_s: float, waited_s: float) 
 def _sample(
     status: MoveStatus, time_s: float, earlier: Sequence[Sample], began_s: float = 0
 ) -> Sample:
-    base = next((each for each in reversed(earlier) if each.time_s <= time_s - RATE_SPAN_S), None)
+    base = next((seen for seen in reversed(earlier) if seen.time_s <= time_s - RATE_SPAN_S), None)
     since_s, since_bytes = (base.time_s, base.bytes_sent) if base else (began_s, 0)
     return Sample(
         time_s=time_s,
@@ -196,13 +195,13 @@ def _sample(
 def _with_last_round(
     rounds: list[Sample], samples: Sequence[Sample], status: MoveStatus, started_at: float
 ) -> list[Sample]:
-    """Sizes the last round by what was sent since the stop, as QEMU reports it only once over."""
+    """Sets the last round's size to the bytes sent since the guest stopped. QEMU reports 0."""
     if not (
         status.finished_at and status.stopped_at and rounds and rounds[-1].remaining_bytes == 0
     ):
         return rounds
     size_bytes, stopped_s = status.last_round_bytes, status.stopped_at - started_at
-    if size_bytes is None and (running := [each for each in samples if each.time_s <= stopped_s]):
+    if size_bytes is None and (running := [seen for seen in samples if seen.time_s <= stopped_s]):
         last = running[-1]
         unseen_bytes = (last.throughput_mbit_s or 0) * 1e6 / 8 * (stopped_s - last.time_s)
         size_bytes = max(round(status.bytes_sent - last.bytes_sent - unseen_bytes), 0)

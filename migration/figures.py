@@ -23,20 +23,20 @@ def measured_columns(result: Result[Method]) -> Columns:
     endings = [guest.ending for guest in result.guests]
     if not endings or any(ending.error for ending in endings):
         return {}
-    joint = joined([_measured(guest, result.method) for guest in result.guests])
-    if joint["total_time_s"] is not None:
-        total_s = max(each.ended_at for each in endings) - min(each.started_at for each in endings)
-        sent_bytes = sum(each.all_bytes_sent for each in endings)
-        joint |= {"total_time_s": total_s, "bandwidth_mbit_s": sent_bytes * 8e-6 / total_s}
+    combined = joined([_measured(guest, result.method) for guest in result.guests])
+    if combined["total_time_s"] is not None:
+        total_s = max(end.ended_at for end in endings) - min(end.started_at for end in endings)
+        sent_bytes = sum(end.all_bytes_sent for end in endings)
+        combined |= {"total_time_s": total_s, "bandwidth_mbit_s": sent_bytes * 8e-6 / total_s}
     stopped = next((ending for ending in endings if ending.given_up), endings[0])
-    return joint | {
+    return combined | {
         "stop_reason": stopped.stop and stopped.stop.value,
         "round_trip_ms": result.round_trip_ms,
     }
 
 
 def checked_columns(result: Result[Method]) -> Columns:
-    each_guest: list[Columns] = [
+    memories: list[Columns] = [
         {
             "guest_fate": guest.fate and guest.fate.value,
             "memory_verified": guest.memory.verified,
@@ -66,27 +66,27 @@ def checked_columns(result: Result[Method]) -> Columns:
     ]
     # Damage in one guest must not hide behind another's check that could not run.
     return (
-        joined([each for each in each_guest if each["memory_verified"] is False] or each_guest)
-        | joined([each for each in disks if each["disk_verified"] is False] or disks)
-        | joined([each for each in writes if each["writes_lost"]] or writes)
+        joined([row for row in memories if row["memory_verified"] is False] or memories)
+        | joined([row for row in disks if row["disk_verified"] is False] or disks)
+        | joined([row for row in writes if row["writes_lost"]] or writes)
     )
 
 
 def joined(guests: Sequence[Columns]) -> Columns:
     """Joins the guests' values by each column's rule. A sum or a worst value needs them all."""
-    joint: Columns = {}
+    combined: Columns = {}
     for name in dict.fromkeys(name for guest in guests for name in guest):
         column, values = columns.describe(name), [guest.get(name) for guest in guests]
         numbers = [value for value in values if isinstance(value, int | float)]
         if column.join is Join.SAME:
-            joint[name] = next((value for value in values if value is not None), None)
+            combined[name] = next((value for value in values if value is not None), None)
         elif len(numbers) < len(values):
-            joint[name] = None
+            combined[name] = None
         elif column.join is Join.SUM:
-            joint[name] = sum(numbers)
+            combined[name] = sum(numbers)
         else:
-            joint[name] = min(numbers) if column.better is Better.HIGHER else max(numbers)
-    return joint
+            combined[name] = min(numbers) if column.better is Better.HIGHER else max(numbers)
+    return combined
 
 
 def series(result: Result[Method]) -> Series | None:
@@ -99,13 +99,13 @@ def series(result: Result[Method]) -> Series | None:
     windows = filter(None, (readings.before, readings.during, readings.after))
     beats = [beat for window in windows for beat in window.beats if result.method.content.load.unit]
     steps = sorted({(beat.at - start) // PROGRESS_STEP_S: beat for beat in beats}.items())
-    each_guest = [_measured(guest, result.method) for guest in result.guests]
+    guest_columns = [_measured(guest, result.method) for guest in result.guests]
     return Series(
         samples=list(ending.samples),
         rounds=list(ending.rounds),
         progress=[(round(beat.at - start, 4), beat.work) for _, beat in steps],
         switchover_s=stopped_at and stopped_at - start,
-        guests=each_guest if len(each_guest) > 1 else [],
+        guests=guest_columns if len(guest_columns) > 1 else [],
         disk=list(ending.disk_samples),
         latency=latency.timeline(served, ending, _before_s(result.method)) if served else [],
     )

@@ -30,31 +30,31 @@ def room_bytes() -> int:
 
 
 def fetch(name: str, target: Path) -> bool:
-    """Copies a kept guest to `target`. Drops a damaged one, which would fail a sound migration."""
+    """Copies a cached guest to `target`. Deletes a damaged one, which would fail a migration."""
     if not room_bytes():
         return False
-    for kept in folder().glob(f"{name}-*"):
-        # Another run may drop it meanwhile.
+    for cached in folder().glob(f"{name}-*"):
+        # Another run may evict it meanwhile.
         with suppress(FileNotFoundError):
-            shutil.copyfile(kept, target)
-            if kept.name == f"{name}-{_checksum(target)}":
-                os.utime(kept)
+            shutil.copyfile(cached, target)
+            if cached.name == f"{name}-{_checksum(target)}":
+                os.utime(cached)
                 return True
-            log.info("The saved guest %s is damaged, so it is made again", kept)
-            kept.unlink()
+            log.info("The saved guest %s is damaged, so it is made again", cached)
+            cached.unlink()
             target.unlink()
     return False
 
 
 def keep(name: str, source: Path) -> None:
-    """Keeps a saved guest, and drops the least recently used to make room for it."""
+    """Caches a saved guest, and evicts the least recently used ones to make room."""
     if (spare_bytes := room_bytes() - source.stat().st_size) < 0:
         return
     try:
         folder().mkdir(mode=0o700, exist_ok=True)
-        for kept in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
-            if (spare_bytes := spare_bytes - kept.stat().st_size) < 0:
-                kept.unlink()
+        for cached in sorted(folder().iterdir(), key=os.path.getmtime, reverse=True):
+            if (spare_bytes := spare_bytes - cached.stat().st_size) < 0:
+                cached.unlink()
         with tempfile.NamedTemporaryFile(dir=folder()) as partial:
             shutil.copyfile(source, partial.name)
             os.link(partial.name, folder() / f"{name}-{_checksum(source)}")
@@ -63,9 +63,9 @@ def keep(name: str, source: Path) -> None:
 
 
 def discard(name: str) -> None:
-    for kept in folder().glob(f"{name}-*"):
+    for cached in folder().glob(f"{name}-*"):
         with suppress(OSError):
-            kept.unlink()
+            cached.unlink()
 
 
 def _checksum(path: Path) -> str:

@@ -27,7 +27,7 @@ REQUEST_PERIOD_US = SSH_PERIOD_US = 10_000
 #: A guest that sends nothing for this long has died.
 SILENCE_TIMEOUT_S = 30
 
-#: This reads a beat's Ethernet frame: the IP protocol, the UDP port and the three counters.
+#: The layout of a beat's Ethernet frame: the IP protocol, the UDP port and the three counters.
 _FRAME = struct.Struct("<23xB12x2s4x3Q8x")
 
 
@@ -35,7 +35,7 @@ class Heartbeat:
     def __init__(self, silence_timeout_s: float) -> None:
         self._silence_timeout_s = silence_timeout_s
         self._stamped: list[Beat] = []
-        # This turns the client's clock into ours. The least delayed beat estimates it best.
+        # The offset from the client's clock to ours, estimated from the least delayed beat.
         self._offset_s = float("inf")
         self._arrived = threading.Condition()
 
@@ -51,7 +51,7 @@ class Heartbeat:
             return sorted(map(self._shifted, self._stamped), key=lambda beat: beat.at)
 
     def await_beat(self, wanted: Callable[[Beat], bool], timeout_s: float, what: str) -> Beat:
-        """Waits until the newest beat is a wanted one. A silent guest ends the wait early."""
+        """Waits until the newest beat satisfies `wanted`. Raises early if the guest goes silent."""
         deadline = time.monotonic() + timeout_s
         with self._arrived:
             while not (self._stamped and wanted(newest := self._shifted(self._stamped[-1]))):

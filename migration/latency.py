@@ -9,13 +9,13 @@ from secmig.workloads.services.requests import ClientRequest, Served
 
 
 def columns(served: Served, ending: Ending, before_s: float) -> dict[str, Scalar]:
-    """Counts as "during" each request from the start of the move until the service caught up."""
+    """Counts as "during" each request from the migration's start until the service caught up."""
     start, requests = ending.started_at, served.requests
-    before = [each for each in requests if start - before_s <= each.ended_at < start]
-    since = [each for each in requests if each.ended_at >= start]
-    moving = (each for each in since if each.due_at <= ending.ended_at)
-    end = max([ending.ended_at, *(each.ended_at for each in moving)])
-    during = [each for each in since if each.due_at <= end]
+    before = [request for request in requests if start - before_s <= request.ended_at < start]
+    since = [request for request in requests if request.ended_at >= start]
+    moving = (request for request in since if request.due_at <= ending.ended_at)
+    end = max([ending.ended_at, *(request.ended_at for request in moving)])
+    during = [request for request in since if request.due_at <= end]
     return {
         "request_p50_before_ms": _percentile_ms(before, 50),
         "request_p99_before_ms": _percentile_ms(before, 99),
@@ -23,20 +23,20 @@ def columns(served: Served, ending: Ending, before_s: float) -> dict[str, Scalar
         "request_p99_ms": _percentile_ms(during, 99),
         "request_max_ms": _percentile_ms(during, 100),
         "requests_during": len(during),
-        "requests_failed": sum(not each.answered for each in since),
-        "connections_dropped": sum(each.dropped for each in since),
+        "requests_failed": sum(not request.answered for request in since),
+        "connections_dropped": sum(request.dropped for request in since),
     }
 
 
 def timeline(served: Served, ending: Ending, before_s: float) -> list[tuple[float, float | None]]:
     return [
-        (round(time_s, 4), round(1000 * each.latency_s, 2) if each.answered else None)
-        for each in served.requests
-        if (time_s := each.due_at - ending.started_at) >= -before_s
+        (round(time_s, 4), round(1000 * request.latency_s, 2) if request.answered else None)
+        for request in served.requests
+        if (time_s := request.due_at - ending.started_at) >= -before_s
     ]
 
 
-def _percentile_ms(requests: Sequence[ClientRequest], share: float) -> float | None:
+def _percentile_ms(requests: Sequence[ClientRequest], percent: float) -> float | None:
     """Uses the nearest rank. A request that failed counts with the time that it took to fail."""
-    latencies = sorted(each.latency_s for each in requests)
-    return 1000 * latencies[math.ceil(len(latencies) * share / 100) - 1] if latencies else None
+    latencies = sorted(request.latency_s for request in requests)
+    return 1000 * latencies[math.ceil(len(latencies) * percent / 100) - 1] if latencies else None

@@ -16,7 +16,7 @@ from secmig.workloads.memory.sweeper import Sweeper
 
 PATTERN = Program("pattern", Path(__file__).parent / "pattern.c")
 FILE = PurePosixPath("/run/pattern")
-#: There is always something to check, whatever `fill` says.
+#: The smallest pattern, so that there is data to check whatever `fill` is.
 SMALLEST_BYTES = MIB
 MARKER_BYTES = 16
 

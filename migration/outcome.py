@@ -11,8 +11,8 @@ from secmig.migration.description import Method
 from secmig.migration.drive import Ending, Stop, stalled_copy, stalled_rounds
 from secmig.migration.probes import Readings
 from secmig.migration.result import Audit, GuestResult, Result
-from secmig.migration.throughput import figures as transfer_figures
-from secmig.migration.throughput.trial import Transfer
+from secmig.migration.throughput import figures as throughput_figures
+from secmig.migration.throughput.trial import GuestlessMigration
 from secmig.records.errors import SecmigError, UnsupportedError
 from secmig.records.factors import Scalar
 from secmig.records.proofs import State, proofs
@@ -20,7 +20,7 @@ from secmig.records.trial import Outcome, Series
 from secmig.records.units import show_size
 from secmig.workloads.load import Load
 
-#: The controller's total time and the hypervisor's may differ by this much, plus this share.
+#: How far the controller's total time may differ from the hypervisor's: seconds, plus a fraction.
 CLOCK_SLACK_S, CLOCK_SLACK = 0.5, 0.05
 
 T = TypeVar("T")
@@ -34,7 +34,6 @@ class Findings:
     reason: str | None = None
     metrics: Mapping[str, Scalar] = field(default_factory=dict)
     series: Series | None = None
-    #: No further trial may run.
     stops_run: bool = False
 
 
@@ -95,27 +94,27 @@ def _first(values: Iterable[T | None]) -> T | None:
     return next(filter(None, values), None)
 
 
-def of_transfer(result: Result[Transfer]) -> Findings:
-    asked = result.method
-    if not (moved := _first(result.guests)):
+def of_throughput(result: Result[GuestlessMigration]) -> Findings:
+    migration = result.method
+    if not (guest := _first(result.guests)):
         return of_error(result.error or SecmigError("nothing was moved"))
-    ending, checked = moved.ending, transfer_figures.checked_columns(moved)
-    if problem := _clock_problem(moved, result.time_scale):
+    ending, checked = guest.ending, throughput_figures.checked_columns(guest)
+    if problem := _clock_problem(guest, result.time_scale):
         return Findings(Outcome.FAILED, f"{problem}, so no time can be trusted", checked)
     if ending.error:
-        # How far it got tells a crash at a rekey from one at the start.
+        # The bytes sent distinguish a crash at a rekey from one at the start.
         sent = {
             "bytes_sent": ending.status.bytes_sent,
             "network_faults": ending.status.network_faults,
         }
         return of_error(ending.error, checked | sent)
-    ended = (Outcome.FAILED if moved.memory.failure else Outcome.COMPLETED, moved.memory.failure)
+    ended = (Outcome.FAILED if guest.memory.failure else Outcome.COMPLETED, guest.memory.failure)
     if ending.given_up:
-        ended = _of_stopped(ending, asked.limits.timeout_s)
-    metrics = transfer_figures.measured_columns(asked, moved) | checked
+        ended = _of_stopped(ending, migration.limits.timeout_s)
+    metrics = throughput_figures.measured_columns(migration, guest) | checked
     metrics["round_trip_ms"] = result.round_trip_ms
     series = Series(samples=list(ending.samples))
-    return proven(Findings(*ended, metrics, series), {"tunnel": asked.tunnel.name})
+    return proven(Findings(*ended, metrics, series), {"tunnel": migration.tunnel.name})
 
 
 def _of_stopped(ending: Ending, timeout_s: float) -> tuple[Outcome, str]:
@@ -153,15 +152,14 @@ def _suspension(readings: Readings) -> str | None:
     return None
 
 
-def of_own_vm(move: own_vm.LoadedMove, load: Load, tunnel: str) -> Findings:
-    """Decides the outcome of a move of the operator's VM by their own command."""
-    checked = own_vm.checked_columns(move)
-    if problem := own_vm.failure(move.observed) or _suspension(move.readings):
+def of_own_vm(result: own_vm.OwnVmResult, load: Load, tunnel: str) -> Findings:
+    checked = own_vm.checked_columns(result)
+    if problem := own_vm.failure(result.observed) or _suspension(result.readings):
         return proven(Findings(Outcome.FAILED, problem, checked), {"tunnel": tunnel})
     unchecked = checked["memory_reason"] if checked["memory_verified"] is None else None
-    failure = unchecked or move.load_check.failure or move.readings.error
+    failure = unchecked or result.load_check.failure or result.readings.error
     outcome, reason = (Outcome.FAILED, str(failure)) if failure else (Outcome.COMPLETED, None)
-    metrics = own_vm.measured_columns(move, load) | checked
+    metrics = own_vm.measured_columns(result, load) | checked
     return proven(Findings(outcome, reason, metrics), {"tunnel": tunnel})
 
 

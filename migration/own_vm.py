@@ -1,4 +1,4 @@
-"""Audits a move of the operator's VM under a load, and gives the columns of a migration study."""
+"""Audits a migration of the operator's VM under load, and returns a migration study's columns."""
 
 import time
 from dataclasses import dataclass
@@ -26,16 +26,16 @@ _NOT_MOVED = (Defect.COMMAND_FAILED, Defect.STAYED, Defect.NOT_LOCATED)
 
 
 @dataclass(frozen=True)
-class LoadedMove:
+class OwnVmResult:
     observed: ObservedMigration
     readings: Readings
     load_check: LoadCheck
 
 
-def move(
+def migrate(
     request: MigrationJob, load: Load, windows: Windows, programs: PurePosixPath
-) -> LoadedMove:
-    """Raises SecmigError only before the command has started."""
+) -> OwnVmResult:
+    """Migrates the VM under load. Raises SecmigError only before the command has started."""
     with prepared(request) as ready:
         vm, site = ready.vm, Site(ready.vm, programs, ready.vm.memory_folder)
         load.prepare(site, LOAD_TIMEOUT_S)
@@ -50,19 +50,19 @@ def move(
             try:
                 during, after = view.windows_since(before, run.started_at, run.ended_at)
                 load_check = load.check(site, LOAD_TIMEOUT_S)
-            except SecmigError as broken:
-                error = broken
+            except SecmigError as caught:
+                error = caught
             readings = Readings(before, during, after, machine, None, run.suspended_s, error)
-            return LoadedMove(ready.conclude(run), readings, load_check)
+            return OwnVmResult(ready.conclude(run), readings, load_check)
 
 
 def failure(observed: ObservedMigration) -> str | None:
-    """Says why the VM cannot be taken to have moved, if it cannot."""
+    """Returns why the VM does not count as migrated, or None if it does."""
     return _reason(observed, *_NOT_MOVED)
 
 
-def measured_columns(moved: LoadedMove, load: Load) -> Columns:
-    observed = moved.observed
+def measured_columns(result: OwnVmResult, load: Load) -> Columns:
+    observed = result.observed
     total_s = observed.run.ended_at - observed.run.started_at
     sent_bytes = judge(observed.observation).sent_bytes or None
     return {
@@ -70,28 +70,29 @@ def measured_columns(moved: LoadedMove, load: Load) -> Columns:
         "bytes_sent": sent_bytes,
         "bandwidth_mbit_s": sent_bytes and sent_bytes * 8e-6 / total_s,
         "pages_dirtied_reason": "secmig does not read the memory of a VM of yours",
-        **client_columns(moved.readings, load.unit),
+        **client_columns(result.readings, load.unit),
         "downtime_round_trip_ms": observed.round_trip_ms,
-        **moved.readings.costs,
+        **result.readings.costs,
     }
 
 
-def checked_columns(moved: LoadedMove) -> Columns:
-    observed, own = moved.observed, moved.load_check
+def checked_columns(result: OwnVmResult) -> Columns:
+    observed, load_check = result.observed, result.load_check
     judgement, intact = judge(observed.observation), verified(observed, MEMORY)
     unknown = judgement.verdict is Secrecy.UNKNOWN
     unchecked = _reason(observed, *_NOT_MOVED, Defect.FILE_CHANGED, Defect.FILE_UNREAD)
     weaknesses = (defect.weakness for defect in judgement.defects if defect.kind is Defect.WEAK)
     columns: Columns = {
-        "memory_verified": False if own.damage else intact,
-        "memory_checked_bytes": PLANTED_BYTES + own.checked_bytes if intact else None,
-        "memory_reason": own.damage or (None if intact else unchecked),
+        "memory_verified": False if load_check.damage else intact,
+        "memory_checked_bytes": PLANTED_BYTES + load_check.checked_bytes if intact else None,
+        "memory_reason": load_check.damage or (None if intact else unchecked),
         "plaintext_seen": None if unknown else judgement.verdict is Secrecy.PLAINTEXT,
         "weakness_seen": next(weaknesses, None),
         "audit_reason": wording.reason(judgement, observed.observation) if unknown else None,
     }
-    # The least protected stream speaks for the move.
-    if streams := [each.stream for each in judgement.defects if each.stream] or judgement.judged:
+    # Report the least protected stream.
+    flawed = [defect.stream for defect in judgement.defects if defect.stream]
+    if streams := flawed or judgement.judged:
         columns |= {
             "audit_bytes": sum(stream.bytes for stream in judgement.judged),
             "audit_markers": sum(stream.markers.get(MEMORY, 0) for stream in judgement.judged),
@@ -104,5 +105,5 @@ def checked_columns(moved: LoadedMove) -> Columns:
 
 def _reason(observed: ObservedMigration, *kinds: Defect) -> str | None:
     judgement = judge(observed.observation)
-    defect = next((each for each in judgement.defects if each.kind in kinds), None)
+    defect = next((defect for defect in judgement.defects if defect.kind in kinds), None)
     return wording.sentence(defect, judgement, observed.observation) if defect else None

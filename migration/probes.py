@@ -29,17 +29,17 @@ class Readings:
     before: Window | None = None
     during: Window | None = None
     after: Window | None = None
-    #: These columns give the CPU time on each host, and the load on this machine.
+    #: The columns for each host's CPU time and for this machine's load.
     costs: Mapping[str, Scalar] = field(default_factory=dict)
     dirtied: Dirtied | None = None
-    #: The controller itself did not run for this long at most.
+    #: The longest time for which the controller itself was suspended.
     suspended_s: float = 0
-    #: This error ended the readings early.
+    #: The error that ended the readings early, if any.
     error: SecmigError | None = None
 
 
 class Probes:
-    """Measures nothing, as an audit or a bare migration wants."""
+    """Runs a migration without measuring it, as an audit does."""
 
     def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         return migrate(), Readings()
@@ -90,12 +90,12 @@ class _AllProbes(Probes):
                     dirtied = sampler.since(ending.status)
                     during = self._client.window_unfinished(before, ending)
                 else:
-                    # Sampling takes CPU time, which must not lengthen a stall that is going on.
+                    # Sampling takes CPU time, so wait until the guest runs again.
                     self._client.await_running(end)
                     dirtied = sampler.since(ending.status)
                     during, after = self._client.windows_since(before, start, end)
-            except SecmigError as broken:
-                error = broken
+            except SecmigError as failure:
+                error = failure
             return ending, Readings(
                 before, during, after, cost_columns, dirtied, suspended_s(), error
             )

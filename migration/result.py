@@ -19,7 +19,7 @@ M = TypeVar("M")
 @dataclass(frozen=True)
 class DiskResult:
     check: DataCheck
-    #: The cipher and the port are those of the disk's stream.
+    #: The cipher and the port of the disk's stream.
     cipher_seen: str | None
     port: int | None
 
@@ -34,15 +34,15 @@ class GuestResult:
     readings: Readings
     memory: DataCheck
     cipher_seen: str | None
-    #: The destination began to load a stream with a wrong key. This is None if that is not known.
+    #: Whether the destination began to load a stream with a wrong key, or None if unknown.
     accepted: bool | None
-    #: This is None if the tunnel was not cut.
+    #: What happened to the guest after the cut, or None if the tunnel was not cut.
     fate: Fate | None
     disk: DiskResult | None = None
-    #: This is None where the workload has no client, or the guest was lost.
+    #: What the workload's client saw, or None if it has no client or the guest was lost.
     served: Served | None = None
     cpu_flags_missing: str | None = None
-    #: An SSH tunnel's log gave this protocol and key exchange.
+    #: The protocol and the key exchange, from an SSH tunnel's log or the captured handshake.
     login_seen: tuple[str, str] | None = None
 
     @property
@@ -59,17 +59,17 @@ class Audit:
     audit_markers: int | None = None
     protocol_seen: str | None = None
     key_exchange_seen: str | None = None
-    #: This says why `plaintext_seen` or `disk_plaintext_seen` is None.
+    #: Why `plaintext_seen` or `disk_plaintext_seen` is None.
     audit_reason: str | None = None
-    #: A client with the wrong key got nothing through.
+    #: Whether a client with the wrong key was refused.
     stranger_refused: bool | None = None
-    #: This says why `stranger_refused` is None.
+    #: Why `stranger_refused` is None.
     wrong_key_reason: str | None = None
-    #: The disk's stream is judged by itself.
+    #: The same evidence for the disk's stream.
     disk_plaintext_seen: bool | None = None
     disk_audit_bytes: int | None = None
     disk_audit_markers: int | None = None
-    #: This proof failed in the audit's own migration.
+    #: Why the audit's own migration failed a proof, or None.
     failure: str | None = None
 
     def columns(self) -> dict[str, Scalar]:
@@ -94,12 +94,12 @@ class Audit:
 class Result(Generic[M]):
     """Holds what a trial observed, whether it moved guests or only a paused QEMU's memory."""
 
-    #: The trial was asked for this `Method` or `Transfer`.
+    #: The trial's description: a `Method` or a `GuestlessMigration`.
     method: M
-    #: Emulation makes its hosts this many times slower.
+    #: How many times slower emulation makes the hosts.
     time_scale: int
     guests: tuple[GuestResult, ...] = ()
-    #: This broke while the guests were prepared, or while they were cleared away.
+    #: The error from setting up or tearing down the guests, if any.
     error: SecmigError | None = None
-    #: A ping measured this, on a link with latency or loss.
+    #: The round-trip time by ping, measured only on a link with latency or loss.
     round_trip_ms: float | None = None

@@ -20,7 +20,7 @@ from secmig.records.units import GIB
 
 log, command_log = logging.getLogger(__name__), logging.getLogger("secmig.commands")
 
-#: A run keeps this much guest memory, and drops the least recently used beyond it.
+#: The most guest memory that a run keeps saved. The least recently used guests are evicted.
 KEPT_BYTES = 16 * GIB
 
 
@@ -59,7 +59,7 @@ class SavedGuests:
                 if host.software:
                     guest_cache.keep(name, Path(path))
         with hypervisor.restore(host, machine, saved.path) as guest:
-            # One that cannot be restored is not tried again.
+            # Re-added only now, so that a guest that fails to restore is not tried again.
             self._saved[name, host.store] = saved
             yield guest
 
@@ -80,7 +80,7 @@ def shape(hypervisor: Hypervisor, host: Host, machine: Machine, content: Content
         [image.digest for image in filter(None, (machine.image, machine.data))],
         (machine.memory_bytes, machine.vcpus, machine.cpu_model, machine.nic),
         (machine.blank_bytes, machine.blank_encrypted),
-        [(each.software or each.store, each.build) for each in (host, *machine.moves_to)],
+        [(end.software or end.store, end.build) for end in (host, *machine.moves_to)],
         content,
         _this_machine_and_code(),
     ]

@@ -25,7 +25,7 @@ from secmig.records.errors import SecmigError
 from secmig.workloads.contract import Site
 from secmig.workloads.services.requests import ServiceClient
 
-#: This is entered just before a guest's migration is requested, and left when that has ended.
+#: A context that is entered just before a guest's migration is requested, and left when it ends.
 Alongside = Callable[[Guest], AbstractContextManager[object]]
 
 
@@ -44,9 +44,9 @@ def migrate(
             indexes = range(method.concurrent)
             ready = [stack.enter_context(_prepare(migration, index, saved)) for index in indexes]
             testbed.route.limit_cpu(method.timed)
-            guests = together([partial(_measure, each, alongside) for each in ready])
-    except SecmigError as broken:
-        error = broken
+            guests = together([partial(_measure, guest, alongside) for guest in ready])
+    except SecmigError as failure:
+        error = failure
     if (error and not method.wrong_key) or any(guest.memory.failure for guest in guests):
         discard_saved(migration)
     return Result(method, testbed.route.time_scale, guests, error, round_trip_ms)
@@ -108,7 +108,7 @@ def _open_tunnel(migration: Migration, tunnels: ExitStack) -> StreamPath:
 
 def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> GuestResult:
     """Moves the guest under its probes, cancels a migration that was given up, and checks it."""
-    ending, readings = ready.probes.measure(partial(_move, ready, alongside, barrier), barrier)
+    ending, readings = ready.probes.measure(partial(_drive, ready, alongside, barrier), barrier)
     cancelled, served = False, None
     try:
         cancelled = ending.given_up and ready.move.cancel()
@@ -134,7 +134,7 @@ def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Gues
     )
 
 
-def _move(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Ending:
+def _drive(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Ending:
     with alongside(ready.guest):
         barrier()
         return drive(ready.move, ready.migration.settings, ready.migration.method.limits, ready.cut)
@@ -169,7 +169,7 @@ def _why_unreachable(ending: Ending, cancelled: bool) -> str | None:
 
 
 def _at_source(check: DataCheck, what: str) -> DataCheck:
-    """Makes a passed check unknown, since data that has not moved proves nothing by being right."""
+    """Turns a passed check into unknown: intact data that never migrated proves nothing."""
     reason = f"the migration was stopped; the guest's {what} is sound at the source"
     return DataCheck(None, reason=reason, failure=check.failure) if check.verified else check
 

@@ -16,7 +16,7 @@ from secmig.migration.result import Audit, GuestResult
 from secmig.records.tunnel import NULL
 from secmig.tunnels.table import Tunnel
 
-#: To say that a marker was absent, the capture must have seen this share of the stream.
+#: The share of a stream that the capture must see before a marker counts as absent.
 ENOUGH = 0.9
 _BLIND = (Defect.PACKETS_LOST, Defect.TOO_LITTLE)
 
@@ -62,12 +62,12 @@ class Wire:
         self._route, self._tunnel = route, tunnel
         self._traffic: Traffic | None = None
         self._problem = "the wire was not watched"
-        #: Another attempt would show no more, as on a host where no capture can start.
+        #: Whether a retry would show no more, as on a host where no capture can start.
         self.final = False
 
     @contextmanager
     def watching(self, markers: Mapping[str, str]) -> Iterator[None]:
-        """Lets the migration run for the other proofs, even where it cannot watch."""
+        """Captures the traffic. If the capture fails, the migration still runs for other proofs."""
         source, destination = self._route.source, self._route.destination
         with ExitStack() as stack:
             try:
@@ -86,32 +86,32 @@ class Wire:
         sent_bytes = sum(status.bytes_sent for status in statuses)
         if ports := [guest.disk.port for guest in guests if guest.disk]:
             disk_bytes = sum(status.disk.bytes_sent for status in statuses if status.disk)
-            found = evidence_by_stream(self._traffic, ports, sent_bytes, disk_bytes)
+            audit = evidence_by_stream(self._traffic, ports, sent_bytes, disk_bytes)
         else:
-            found = evidence(self._traffic, sent_bytes)
+            audit = evidence(self._traffic, sent_bytes)
         if self._tunnel.parts.is_users:
-            found = self._without_unproven(found, guests)
+            audit = self._without_unproven(audit, guests)
         logins = [guest.login_seen for guest in guests if guest.login_seen]
-        if logins and not found.plaintext_seen:
+        if logins and not audit.plaintext_seen:
             protocol, exchange = logins[0]
-            return dataclasses.replace(found, protocol_seen=protocol, key_exchange_seen=exchange)
-        return found
+            return dataclasses.replace(audit, protocol_seen=protocol, key_exchange_seen=exchange)
+        return audit
 
-    def _without_unproven(self, found: Audit, guests: Sequence[GuestResult]) -> Audit:
+    def _without_unproven(self, audit: Audit, guests: Sequence[GuestResult]) -> Audit:
         """Compression hides markers too, so the user's own tunnel must also show a cipher."""
         assert self._traffic
         bulk = [stream for stream in self._traffic.streams if stream.bytes >= BULK_BYTES]
         # A connection that is older than the capture showed its handshake when it opened.
-        greeted = all(guest.cipher_seen not in (None, NULL) for guest in guests)
-        if all(each.encrypted or (greeted and not each.fresh) for each in bulk):
-            return found
-        if found.plaintext_seen is not False and found.disk_plaintext_seen is not False:
-            return found
+        cipher_seen = all(guest.cipher_seen not in (None, NULL) for guest in guests)
+        if all(stream.encrypted or (cipher_seen and not stream.fresh) for stream in bulk):
+            return audit
+        if audit.plaintext_seen is not False and audit.disk_plaintext_seen is not False:
+            return audit
         self.final = True
         return dataclasses.replace(
-            found,
-            plaintext_seen=found.plaintext_seen or None,
-            disk_plaintext_seen=found.disk_plaintext_seen or None,
+            audit,
+            plaintext_seen=audit.plaintext_seen or None,
+            disk_plaintext_seen=audit.disk_plaintext_seen or None,
             audit_reason="no marker showed, but neither did a TLS or SSH handshake with a cipher",
         )
 
@@ -123,7 +123,7 @@ def evidence_by_stream(
     ports = set(filter(None, disk_ports))
 
     def only(disks: bool) -> Traffic:
-        streams = (each for each in traffic.streams if ports.isdisjoint(each.ports) != disks)
+        streams = (stream for stream in traffic.streams if ports.isdisjoint(stream.ports) != disks)
         return dataclasses.replace(traffic, streams=tuple(streams))
 
     memory, disk = evidence(only(False), memory_bytes), evidence(only(True), disk_bytes, DISK)
@@ -154,7 +154,7 @@ def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
     )
     judgement = judge(observation)
     leaked = Defect.MARKERS in judgement.kinds
-    gap = next((each for each in judgement.defects if each.kind in _BLIND), None)
+    gap = next((defect for defect in judgement.defects if defect.kind in _BLIND), None)
     blind = gap if not leaked else None
     largest = judgement.judged[0] if judgement.judged else None
     return Audit(

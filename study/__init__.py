@@ -1,1 +1,1 @@
-"""From a study file to a plan, and from the plan to trials."""
+"""Reads a study file, plans its trials and runs them."""

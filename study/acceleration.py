@@ -1,4 +1,4 @@
-"""Whether KVM works on a study's hosts. /dev/kvm can open and still hang every guest."""
+"""Tests whether KVM works on a study's hosts. /dev/kvm can open and still hang every guest."""
 
 import logging
 import time
@@ -20,7 +20,7 @@ from secmig.study.images import GUEST
 log = logging.getLogger(__name__)
 
 BOOT_TIMEOUT_S, NESTED_BOOT_TIMEOUT_S = 10, 45
-#: How long later runs trust this machine's answer, unless it reboots or /dev/kvm changes.
+#: How long this machine's result is cached, unless it reboots or /dev/kvm changes.
 REMEMBERED_S = 24 * 3600
 
 
@@ -30,23 +30,23 @@ class Acceleration:
         self._problems: dict[str | None, str | None] = {}
 
     def problem(self, names: Iterable[str]) -> str | None:
-        """Why a guest does not boot under KVM on one of these hosts, if it does not."""
+        """Returns why a guest does not boot under KVM on one of these hosts, or None."""
         # A host that secmig boots has KVM even when its own CPU is emulated.
-        asked = (name for name in names if not self._profiles[name].boots)
-        return next(filter(None, map(self._problem_on, asked)), None)
+        tested = (name for name in names if not self._profiles[name].boots)
+        return next(filter(None, map(self._problem_on, tested)), None)
 
     def problem_here(self) -> str | None:
         if None not in self._problems:
-            note = _note()
-            if not (note.exists() and time.time() - note.stat().st_mtime < REMEMBERED_S):
+            cached = _cache_file()
+            if not (cached.exists() and time.time() - cached.stat().st_mtime < REMEMBERED_S):
                 # A CPU limit must not make the guest miss its deadline.
-                self._problems[None] = _try(
+                self._problems[None] = _boot_problem(
                     self._fleet.unlimited("this machine", Virtualization.KVM)
                 )
                 with suppress(OSError):
                     forget()
-                    note.write_text(f"{self._problems[None] or 'works'}\n", encoding="utf-8")
-            elif (answer := note.read_text(encoding="utf-8").strip()) == "works":
+                    cached.write_text(f"{self._problems[None] or 'works'}\n", encoding="utf-8")
+            elif (answer := cached.read_text(encoding="utf-8").strip()) == "works":
                 self._problems[None] = None
             else:
                 self._problems[None] = answer or "no guest boots under KVM"
@@ -56,17 +56,17 @@ class Acceleration:
         if self._profiles[name].shares_kernel:
             return self.problem_here()
         if name not in self._problems:
-            self._problems[name] = _try(self._fleet.host(name, Virtualization.KVM))
+            self._problems[name] = _boot_problem(self._fleet.host(name, Virtualization.KVM))
         return self._problems[name]
 
 
 def forget() -> None:
-    """Make the next run try this machine's KVM again."""
-    for note in cache_folder().glob("kvm-*.txt"):
-        note.unlink(missing_ok=True)
+    """Clears the cached result, so that the next run tests this machine's KVM again."""
+    for cached in cache_folder().glob("kvm-*.txt"):
+        cached.unlink(missing_ok=True)
 
 
-def _note() -> Path:
+def _cache_file() -> Path:
     boot = Path("/proc/sys/kernel/random/boot_id")
     devices = [str(device.stat().st_ctime_ns) for device in Path("/dev").glob("kvm")]
     state = Image("kvm", [boot, *devices, HOST_ROOT, GUEST], lambda folder: None)
@@ -74,15 +74,15 @@ def _note() -> Path:
 
 
 def boot_guest(nested: Host, virtualization: Virtualization) -> None:
-    """Raises if the host's own hypervisor boots none."""
+    """Boots a test guest under the nested host's hypervisor, and raises if that fails."""
     hypervisor = next(
-        each for each in HYPERVISORS.values() if each.virtualization is virtualization
+        driver for driver in HYPERVISORS.values() if driver.virtualization is virtualization
     )
     with hypervisor.boot(nested, Machine(GUEST, 256 * MIB, 1), NESTED_BOOT_TIMEOUT_S):
         return
 
 
-def _try(host: Host) -> str | None:
+def _boot_problem(host: Host) -> str | None:
     log.info("Trying KVM on %s", host.name)
     # Copying the image is no part of the boot, and a failure to do so is not KVM's.
     host.stage(GUEST)

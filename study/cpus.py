@@ -1,4 +1,4 @@
-"""Whether a guest with its source's own CPU can run on its destination."""
+"""Checks that a guest with its source's CPU model can run on its destination."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,7 +12,7 @@ from secmig.study.rig import Rig
 
 
 def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
-    """A guest with its source's own CPU can crash on another, long after it has arrived."""
+    """Yields each CPU mismatch, which could crash a guest long after it has arrived."""
     routes = {
         (cell.hosts, cell.levels["hypervisor"], cell.needs.hypervisor): None
         for cell in plan.runnable
@@ -25,7 +25,7 @@ def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
             if asked != AUTO:
                 continue
             hypervisor = HYPERVISORS[EMULATED, hypervisor.driver]
-        # Where it is not installed, each of its cells says so.
+        # If the hypervisor is not installed, its cells are recorded as unsupported.
         with suppress(UnsupportedError):
             source, destination = (
                 hypervisor.cpu_offer(rig.fleet.host(name, hypervisor.virtualization, instance))
@@ -38,7 +38,7 @@ def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
 def cpu_mismatch(
     names: Sequence[str], source: CpuOffer, destination: CpuOffer, hypervisor: Hypervisor
 ) -> str | None:
-    """An emulated CPU may gain features, as QEMU's later versions only add them."""
+    """Describes the mismatch, if any. An emulated CPU may gain features in a later QEMU."""
     lost, gained = source.features - destination.features, destination.features - source.features
     if not lost and (hypervisor.emulates or not gained):
         return None

@@ -1,4 +1,4 @@
-"""What a study measures, and how one study's design departs from another's."""
+"""Describes what a study measures, and how two studies' designs differ."""
 
 import dataclasses
 import hashlib
@@ -21,14 +21,14 @@ _MOST_NAMED = 3
 
 
 def digest(value: object) -> str:
-    """Null is left out, so that a factor or key added later changes no earlier name."""
+    """Hashes a value without its None entries, so a key added later changes no old digest."""
 
-    def known(part: object) -> object:
+    def without_none(part: object) -> object:
         if isinstance(part, Mapping):
-            return {key: each for key, each in part.items() if each is not None}
-        return list(map(known, part)) if isinstance(part, list) else part
+            return {key: item for key, item in part.items() if item is not None}
+        return list(map(without_none, part)) if isinstance(part, list) else part
 
-    return hashlib.sha256(json.dumps(known(value), sort_keys=True).encode()).hexdigest()[:10]
+    return hashlib.sha256(json.dumps(without_none(value), sort_keys=True).encode()).hexdigest()[:10]
 
 
 def design_of(study: Study, cells: Sequence[Cell], host_names: Collection[str]) -> Design:
@@ -36,48 +36,48 @@ def design_of(study: Study, cells: Sequence[Cell], host_names: Collection[str]) 
     return Design(
         settings=_values(study.settings),
         hosts={name: _values(host) if host.owned else {} for name, host in hosts.items()},
-        cells=[{key: each for key, each in cell.items() if each is not None} for cell in cells],
+        cells=[{key: level for key, level in cell.items() if level is not None} for cell in cells],
         commands={name: list(words) for name, words in study.commands.items()},
         parts=study.parts.design(cells),
     )
 
 
 def departures(earlier: Design, now: Design, study: Study) -> list[str]:
-    """What `study`, whose design is `now`, has changed or lost. Gains are not listed."""
-    found = list(_changed(earlier.settings, now.settings, study.settings))
+    """Lists what `study`, whose design is `now`, has changed or removed, but not additions."""
+    diffs = list(_changed(earlier.settings, now.settings, study.settings))
     if earlier.settings.get("kind") != now.settings["kind"]:
-        return found
+        return diffs
     for name in (name for name in earlier.hosts if name in now.hosts):
         before, after = earlier.hosts[name], now.hosts[name]
         if (before or after) and not before.keys() & after.keys():
-            found.append(f"host {name} is of another type")
+            diffs.append(f"host {name} is of another type")
         else:
-            found += [f"host {name}: {each}" for each in _changed(before, after, study.hosts[name])]
+            diffs += [f"host {name}: {text}" for text in _changed(before, after, study.hosts[name])]
     used = {tunnel_name(cell.get("tunnel")).suffix for cell in earlier.cells if cell.get("guest")}
     for name in sorted(used & now.commands.keys()):
         if earlier.commands.get(name) != now.commands[name]:
-            found.append(f"the command {name} has changed")
+            diffs.append(f"the command {name} has changed")
     for name, part in now.parts.items():
         before = earlier.parts.get(name, part)
-        found += [
+        diffs += [
             f"`{key}` of [{name}] has changed" for key in part if part[key] != before.get(key)
         ]
     kept = set(map(digest, now.cells))
     if lost := [cell for cell in earlier.cells if digest(cell) not in kept]:
-        found.append(
+        diffs.append(
             f"it has lost {len(lost)} of its {len(earlier.cells)} cells ({_named(lost, now.cells)})"
         )
-    return found
+    return diffs
 
 
 def _values(settings: Any) -> dict[str, JsonValue]:
-    return {key: each for key, each in to_jsonable_python(settings).items() if key not in _FREE}
+    return {key: item for key, item in to_jsonable_python(settings).items() if key not in _FREE}
 
 
 def _changed(
     before: Mapping[str, JsonValue], after: Mapping[str, JsonValue], settings: Any
 ) -> Iterator[str]:
-    """A setting that an earlier secmig did not know counts as having had its default."""
+    """Yields each changed setting. One that an earlier secmig lacked counts as its default."""
     for field in (field for field in dataclasses.fields(settings) if field.name in after):
         factory = field.default_factory
         default = field.default if factory is dataclasses.MISSING else factory()
@@ -95,15 +95,15 @@ def _shown(value: JsonValue, unit: str = "") -> str:
 
 
 def _named(lost: Sequence[Mapping[str, Scalar]], kept: Sequence[Mapping[str, Scalar]]) -> str:
-    """By the levels that no cell has any more, or else by the levels that tell cells apart."""
+    """Names the lost cells by the levels that are gone, or else by those that vary."""
     columns = dict.fromkeys(column for cell in (*lost, *kept) for column in cell)
     levels = {column: {cell.get(column) for cell in kept} for column in columns}
 
     def name(cell: Mapping[str, Scalar]) -> str:
         gone = [column for column in columns if cell.get(column) not in levels[column]]
-        telling = [column for column in gone if column in cell] or gone
-        telling = telling or [column for column in cell if len(levels[column]) > 1]
-        return ", ".join(f"{column} = {_shown(cell.get(column))}" for column in telling)
+        shown = [column for column in gone if column in cell] or gone
+        shown = shown or [column for column in cell if len(levels[column]) > 1]
+        return ", ".join(f"{column} = {_shown(cell.get(column))}" for column in shown)
 
     names = list(dict.fromkeys(map(name, lost)))
     return "; ".join(names[:_MOST_NAMED]) + ("; and more" if len(names) > _MOST_NAMED else "")

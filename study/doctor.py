@@ -1,4 +1,4 @@
-"""What works on this machine and on a study's hosts, what does not, and the fix."""
+"""Checks what works on this machine and on a study's hosts, and suggests fixes."""
 
 import os
 import shutil
@@ -49,7 +49,7 @@ _COMPILER = {"cc": "gcc libc6-dev"}
 
 
 def examine(plan: Plan) -> Iterator[Diagnosis]:
-    """It builds an image only to replace a damaged one, so some checks wait for the first run."""
+    """Runs every check. Some must wait for the first run, as only damaged images are built."""
     local = [*_images(plan), *_this_machine(plan)]
     yield from local
     missing = _missing_images(plan)
@@ -147,7 +147,7 @@ def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Diagnosis
     facts = host.provenance()
     versions = ", ".join(f"{program} {version}" for program, version in facts.versions.items())
     yield Diagnosis(Impact.OK, name, f"Linux {facts.kernel} at {host.address}; {versions}")
-    for program in dict.fromkeys(each for cell in cells for each in cell.needs.host_programs):
+    for program in dict.fromkeys(tool for cell in cells for tool in cell.needs.host_programs):
         if program not in facts.versions:
             fix = f"install {program} on {name}; secmig installs nothing"
             if program == "qemu":
@@ -173,20 +173,20 @@ def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Diagnosis
         fix = "enable (nested) virtualization and join the kvm group; until then `auto` emulates"
         yield _check(not problem, f"{name}, KVM", problem or "a guest boots", fix, Impact.LIMITS)
     if installed and any(cell.needs.postcopy for cell in cells):
-        problem = next(filter(None, (each.postcopy_problem(host) for each in installed)), None)
+        problem = next(filter(None, (hv.postcopy_problem(host) for hv in installed)), None)
         subject = f"{name}, userfaultfd"
         yield _check(not problem, subject, problem or "usable", USERFAULTFD_FIX, Impact.LIMITS)
 
 
 def examine_capture(target: str, config: Path | None) -> Diagnosis:
-    """For `secmig audit`, which needs no study."""
+    """Checks that a host allows a capture, for `secmig audit`, which needs no study."""
     host = SshHost(target, None, SshProfile(target, config))
     with scratch_folder() as scratch, host.connected(scratch):
         return capture_check(host)
 
 
 def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
-    """The proofs that need a capture on this host: that of the wire, and that of QEMU's cipher."""
+    """Checks the capture that the wire proof and the proof of QEMU's cipher need."""
     lost = []
     if any(host.name in cell.needs.captures_on for cell in cells):
         lost.append("the wire proof (`plaintext_seen`)")
@@ -198,13 +198,13 @@ def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
 
 
 def _channels(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
-    """Some tunnels need more of their source to carry several channels."""
-    several = {
+    """Checks that the source has what its tunnels need to carry several channels."""
+    transports = {
         tunnel(cell.levels["tunnel"]).transport
         for cell in cells
         if cell.hosts[0] == host.name and cell.levels.get("channels") not in (None, 1)
     }
-    for transport in several:
+    for transport in transports:
         try:
             transport.require_channels(host)
         except UnsupportedError as error:
@@ -233,9 +233,9 @@ def _room(plan: Plan, host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosi
 
     if any(cell.needs.migrates for cell in cells):
         addresses = host.read("/proc/net/fib_trie")
-        own = f"|-- {host.address}\n" in addresses + "\n"
+        has_address = f"|-- {host.address}\n" in addresses + "\n"
         finding = (
             f"{host.address}, ports {host.ports[0]}-{host.ports[-1]}; {host.free_port()} is free"
         )
         fix = f"set `address` under [hosts.{host.name}] to one that the host has"
-        yield _check(own, f"{host.name}, ports", finding, fix, Impact.BLOCKS)
+        yield _check(has_address, f"{host.name}, ports", finding, fix, Impact.BLOCKS)

@@ -1,4 +1,4 @@
-"""Read a study file, and refuse a bad one before anything starts."""
+"""Reads a study file, and refuses a bad one before anything starts."""
 
 import dataclasses
 import re
@@ -34,7 +34,7 @@ def shipped_studies() -> dict[str, Path]:
 
 
 def read_study(name_or_path: str, changes: Sequence[str] = ()) -> Study:
-    """Each change is FACTOR=LEVEL,LEVEL, and replaces that factor's levels throughout."""
+    """Reads a study. Each change is FACTOR=LEVEL,LEVEL, and replaces that factor's levels."""
     path = Path(name_or_path)
     if not path.is_file():
         shipped = shipped_studies()
@@ -67,7 +67,7 @@ def _with_levels(study: Study, change: str) -> Study:
 
 
 def read_earlier_text(path: Path, study: Study) -> Study:
-    """A run folder's copy of `study`. It is only compared, so its `ssh_config` may be gone."""
+    """Reads a run folder's copy of `study` for comparison only. Its `ssh_config` may be gone."""
     with located(str(path)):
         return _study(path, study.folder, to_run=False)
 
@@ -128,20 +128,17 @@ def _study(path: Path, folder: Path, to_run: bool = True) -> Study:
     hosts, commands = values.pop("hosts", BUILT_IN), values.pop("commands", {})
     own_parts = parts.Parts(**{table: values.pop(table, {}) for table in parts.FACTORS})
     hosts = {name: host.with_packages(own_parts.host_packages) for name, host in hosts.items()}
-    matrix, includes, excludes = (
-        values.pop("matrix", {}),
-        values.pop("include", []),
-        values.pop("exclude", []),
-    )
+    matrix = values.pop("matrix", {})
+    includes, excludes = values.pop("include", []), values.pop("exclude", [])
     if "client" in values:
         with located("client"):
-            own = [name for name, host in hosts.items() if not host.owned]
-            if not own:
+            ssh_hosts = [name for name, host in hosts.items() if not host.owned]
+            if not ssh_hosts:
                 raise InputError("this must name an SSH host, and the study describes none")
-            values["client"] = choice(*own)(values["client"])
+            values["client"] = choice(*ssh_hosts)(values["client"])
     if values.keys() & {"precision", "budget"}:
         values.setdefault("repeats", 1)
-    settings = StudySettings(**{_FIELDS.get(key, key): each for key, each in values.items()})
+    settings = StudySettings(**{_FIELDS.get(key, key): value for key, value in values.items()})
     factors = KINDS[settings.kind].factors(hosts)
 
     def read(place: str, table: object) -> dict[str, tuple[Scalar, ...]]:
@@ -178,9 +175,9 @@ def _levels(
         def read(value: object) -> tuple[Scalar, ...]:
             if not (written := value if isinstance(value, list) else [value]):
                 raise InputError("the list is empty")
-            # A file that a study names lies beside the study, wherever secmig is run from.
+            # Relative paths start at the study's folder, wherever secmig is run from.
             anchored = builds.anchored if factor is builds.QEMU else _anchored
-            return tuple(dict.fromkeys(factor.parse(anchored(each, folder)) for each in written))
+            return tuple(dict.fromkeys(factor.parse(anchored(level, folder)) for level in written))
 
         return read
 
@@ -199,7 +196,7 @@ def _anchored(level: object, folder: Path) -> object:
 
 
 def _tables(value: object) -> list[dict[str, object]]:
-    tables = [as_table(each) for each in (value if isinstance(value, list) else [value])]
+    tables = [as_table(table) for table in (value if isinstance(value, list) else [value])]
     if not all(tables):
         raise InputError("a table is empty")
     return tables

@@ -1,4 +1,4 @@
-"""Lays the command line's precision, budget and gate over a study."""
+"""Applies the command line's precision, budget and gate to a study."""
 
 import dataclasses
 from pathlib import Path
@@ -17,7 +17,7 @@ from secmig.study.study import Study
 def with_goal(
     study: Study, repeats: int | None, precision: str | None, budget: str | None, gate: Gate | None
 ) -> Study:
-    """`--repeats` alone asks for that many and no more. A gate drops the study's precision."""
+    """Applies the options. `--repeats` alone fixes the count, and a gate drops the precision."""
     settings = study.settings
     if not (precision or budget or gate):
         fixed = dataclasses.replace(
@@ -39,8 +39,8 @@ def with_goal(
 
 
 def with_checked_gate(plan: Plan) -> Plan:
-    """Spells the gate as the records will, and refuses one that this plan could never decide."""
-    # A plan without a gate has no time for pandas.
+    """Normalizes the gate's names, and refuses a gate that this plan could never decide."""
+    # Imported here because pandas is slow to load, and only a gate needs it.
     import pandas as pd
 
     from secmig.analysis.load import frames
@@ -58,7 +58,7 @@ def with_checked_gate(plan: Plan) -> Plan:
     trials = cells.prepared(frames.typed(pd.DataFrame(rows, dtype=object)))
     if frames.resolve(trials, gate.by) == builds.QEMU.column:
         with located("--baseline"):
-            baseline = builds.QEMU.parse(builds.anchored(gate.baseline, _home(plan, gate.baseline)))
+            baseline = builds.QEMU.parse(builds.anchored(gate.baseline, _root(plan, gate.baseline)))
         gate = gate.model_copy(update={"baseline": baseline})
     contrast = questions.contrast_of(trials, gate)
     for level, loss in losses.losses(trials, contrast):
@@ -67,15 +67,15 @@ def with_checked_gate(plan: Plan) -> Plan:
     comparison.require_pairs(trials, contrast, comparison.compare(trials, contrast))
     if contrast.by == "hypervisor" and contrast.baseline == "auto":
         raise InputError("--baseline auto names no hypervisor that a trial records: use kvm or tcg")
-    if plan.split and not all(shards.keeps_together(each.cell, contrast.by) for each in plan.cells):
+    if plan.split and not all(shards.keeps_together(item.cell, contrast.by) for item in plan.cells):
         raise InputError(f"shards part the levels of {contrast.by}, so no shard can compare them")
     metrics = tuple(contrast.metrics) if gate.metrics else ()
     gate = gate.model_copy(update={"by": contrast.by, "metrics": metrics})
     return dataclasses.replace(plan, study=dataclasses.replace(plan.study, gate=gate))
 
 
-def _home(plan: Plan, baseline: str) -> Path:
-    """A baseline may be typed as the study file has it, whose paths start beside that file."""
+def _root(plan: Plan, baseline: str) -> Path:
+    """Returns where a baseline's path starts: the study's folder if it matches, or else cwd."""
     levels = {planned.cell.get("qemu") for planned in plan.cells}
     return (
         plan.study.folder if builds.anchored(baseline, plan.study.folder) in levels else Path.cwd()

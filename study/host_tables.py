@@ -1,4 +1,4 @@
-"""The `[hosts.NAME]` tables of a study file."""
+"""Reads the `[hosts.NAME]` tables of a study file."""
 
 import dataclasses
 import re
@@ -30,7 +30,7 @@ _FIELDS: dict[type[Profile], dict[str, str]] = {
 
 
 def read_hosts(tables: object, folder: Path, to_run: bool) -> dict[str, Profile]:
-    """The built-in hosts, with the study's own laid over them."""
+    """Returns the built-in hosts, overridden and extended by the study's own."""
     hosts: dict[str, Profile] = {}
     for name, table in as_table(tables).items():
         with located(name):
@@ -136,7 +136,7 @@ def _ports(value: object) -> range:
 
 
 def retargeted(hosts: Mapping[str, Profile], changes: Sequence[str]) -> dict[str, Profile]:
-    """Each change is NAME=USER@HOST, with the new machine's `address` after a comma if need be.
+    """Applies `--host` changes. Each is NAME=USER@HOST, with an optional `,ADDRESS`.
 
     A lab host that the study itself names becomes an SSH host.
     """

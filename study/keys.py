@@ -1,4 +1,4 @@
-"""Reading one table of a study file, so that each error names its key, its value and a fix."""
+"""Reads one table of a study file, so that each error names its key, its value and a fix."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,7 +14,7 @@ def as_table(value: object) -> dict[str, object]:
 
 
 def read_table(table: object, parsers: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
-    """Each value parsed, under its key's proper spelling."""
+    """Returns each parsed value under its key's canonical spelling."""
     names = {squash(name): name for name in parsers}
     parsed: dict[str, Any] = {}
     for key, value in as_table(table).items():

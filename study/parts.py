@@ -22,7 +22,7 @@ from secmig.workloads.custom.load import CustomLoad
 MOST_FILE_BYTES = 8 * MIB
 #: The factor whose levels each table defines.
 FACTORS = {"workloads": "workload", "tunnels": "tunnel", "qemu_settings": "qemu_settings"}
-#: Each factor sets these capabilities and parameters of QEMU.
+#: The QEMU capabilities and parameters that each factor sets.
 _SET_BY = {
     "tunnel": ("tls-creds", "tls-hostname", "tls-authz"),
     "mode": ("postcopy-ram",),
@@ -58,7 +58,7 @@ class Parts:
 
     @property
     def host_packages(self) -> tuple[str, ...]:
-        return tuple(sorted({name for each in self.tunnels.values() for name in each.packages}))
+        return tuple(sorted({name for tunnel in self.tunnels.values() for name in tunnel.packages}))
 
     def design(self, cells: Sequence[Cell]) -> dict[str, Any]:
         """Describes the parts that these cells use, with a digest for each file."""
@@ -153,7 +153,7 @@ def _with_required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
 
 
 def _texts(value: object) -> list[str]:
-    return [text(each) for each in (value if isinstance(value, list) else [value])]
+    return [text(item) for item in (value if isinstance(value, list) else [value])]
 
 
 def _packages(value: object) -> tuple[str, ...]:
@@ -164,7 +164,7 @@ def _packages(value: object) -> tuple[str, ...]:
 
 
 def _files(value: object, folder: Path, kept: Path | None) -> Files:
-    """A file keeps its path below the study's folder. Any other keeps only its name."""
+    """Reads the files. One inside the study's folder keeps its path, and any other its name."""
     paths: dict[str, Path] = {}
     for written in dict.fromkeys(map(PurePosixPath, _texts(value))):
         outside = written.is_absolute() or ".." in written.parts or str(written).startswith("~")
@@ -181,17 +181,17 @@ def _files(value: object, folder: Path, kept: Path | None) -> Files:
 
 def _qemu_settings(name: str, table: object) -> QemuSettings:
     def capabilities(value: object) -> dict[str, bool]:
-        return _free({key: flag(state) for key, state in as_table(value).items()})
+        return _valid({key: flag(state) for key, state in as_table(value).items()})
 
-    parsers = {"capabilities": capabilities, "parameters": lambda value: _free(as_table(value))}
+    parsers = {"capabilities": capabilities, "parameters": lambda value: _valid(as_table(value))}
     if not (settings := QemuSettings(**read_table(table, parsers))):
         raise InputError("it sets no `capabilities` and no `parameters`")
     return settings
 
 
-def _free(settings: dict[str, T]) -> dict[str, T]:
+def _valid(settings: dict[str, T]) -> dict[str, T]:
     for name, value in settings.items():
-        if factor := next((each for each, names in _SET_BY.items() if name in names), None):
+        if factor := next((owner for owner, names in _SET_BY.items() if name in names), None):
             raise InputError(f"{name} would undo the factor `{factor}`: set that factor instead")
         if _NEEDED.get(name, value) != value:
             raise InputError(f"secmig cannot measure a migration with {name} = {value}")
@@ -207,7 +207,7 @@ def _key(table: str, level: str) -> str:
 
 
 def _fields(part: Any) -> dict[str, object]:
-    return {each.name: getattr(part, each.name) for each in dataclasses.fields(part)}
+    return {member.name: getattr(part, member.name) for member in dataclasses.fields(part)}
 
 
 def _digests(files: Files) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""From a study to its cells and the order of its trials. Nothing is started."""
+"""Expands a study into its cells and the order of its trials. Starts nothing."""
 
 import itertools
 import math
@@ -20,12 +20,12 @@ FIRST_TRIAL_S = 4
 
 @dataclass(frozen=True)
 class PlannedCell:
-    #: As the study asks for it. This names its trials.
+    #: The levels that the study asks for, from which the trials' names derive.
     cell: Cell
-    #: As its trials really have them.
+    #: The levels that the trials actually run with.
     levels: Cell
     hosts: tuple[str, ...]
-    #: Why it cannot run, where that is known already.
+    #: Why the cell cannot run, if that is known at planning time.
     unsupported: str | None
     needs: TrialNeeds
     #: Roughly how long one trial takes, and how much longer the first does.
@@ -38,7 +38,7 @@ class PlannedTrial:
     planned: PlannedCell
     repeat: int
     attempt: int = 1
-    #: It repeats a cell only to narrow an interval, so it may skip what other figures need.
+    #: Whether the trial only narrows an interval, and may skip what other figures need.
     brief: bool = False
 
     @property
@@ -59,7 +59,7 @@ class Plan:
     shard: tuple[int, int]
     #: The study's exclusions that drop nothing, counted from 1.
     idle_excludes: list[int]
-    #: Null where the study is not sharded.
+    #: How the cells are divided among shards, or None if the study is not sharded.
     split: Split | None
 
     @property
@@ -97,7 +97,7 @@ class Plan:
 
 
 def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None = None) -> Plan:
-    """`split` is that of a sharded run which is under way."""
+    """Plans a study. Pass `split` to keep the division of a sharded run that has begun."""
     kind, repeats = KINDS[study.settings.kind], study.settings.repeats
     with located(study.name):
         size = repeats * sum(math.prod(map(len, matrix.values())) for matrix in study.matrices)
@@ -108,7 +108,7 @@ def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None
             )
         kept, idle_excludes = _cells(study, kind)
         cells = [_planned(cell, kind.of_cell(cell), study) for cell in kept]
-    seed, (own, count) = study.settings.seed, shard
+    seed, (nth, count) = study.settings.seed, shard
     trials = [
         PlannedTrial(cell, repeat)
         for repeat in range(1, repeats + 1)
@@ -119,7 +119,7 @@ def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None
     if count > 1:
         split = split or shards.new_split(kept, count)
         shard_of = shards.assignment(split, count, seed, repeats)
-        trials = [trial for trial in trials if shard_of(trial.planned.cell, trial.repeat) == own]
+        trials = [trial for trial in trials if shard_of(trial.planned.cell, trial.repeat) == nth]
     return Plan(study, kind, cells, trials, shard, idle_excludes, split)
 
 
@@ -132,7 +132,7 @@ def _beside_their_baselines(trials: list[PlannedTrial]) -> list[PlannedTrial]:
 
 
 def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
-    """The cells, and the numbers of the exclusions that matched none."""
+    """Returns the cells, and the numbers of the exclusions that matched none."""
     cells: dict[Cell, None] = {}
     rules = dict(enumerate(study.excludes, start=1))
     used: set[int] = set()
@@ -161,7 +161,7 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
 
 
 def _matches(rule: Levels, written: Cell, settled: Cell) -> bool:
-    """A rule about a factor leaves alone the cells to which that factor means nothing."""
+    """Tells whether a rule matches. It never matches on a factor that the cell does not use."""
     return all(
         settled[column] in levels or (settled[column] is not None and written[column] in levels)
         for column, levels in rule.items()

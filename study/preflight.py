@@ -1,4 +1,4 @@
-"""What a plan needs before its first trial: images, root, room and its hosts."""
+"""Checks what a plan needs before its first trial: images, root, memory, disk and hosts."""
 
 import shutil
 from collections.abc import Collection
@@ -50,35 +50,35 @@ def images_of(plan: Plan) -> list[Image]:
 
 
 def warnings(plan: Plan) -> list[str]:
-    found = list(filter(None, [_lab_memory_problem(plan), _lab_disk_problem(plan)]))
-    found += [f"Exclude {number} matches no cell." for number in plan.idle_excludes]
+    messages = list(filter(None, [_lab_memory_problem(plan), _lab_disk_problem(plan)]))
+    messages += [f"Exclude {number} matches no cell." for number in plan.idle_excludes]
     if any(cell.needs.loosely_capped for cell in plan.runnable):
-        found.append(
+        messages.append(
             "On SSH hosts `link` is QEMU's own bandwidth cap, which QEMU lifts for the last round "
             "and for the pages that post-copy asks for. The downtimes will be those of your "
             "network, and not those of a network as slow as `link`."
         )
     if late := [cell.needs.crossing for cell in plan.runnable if cell.needs.crossing]:
         worst = max(late, key=lambda crossing: crossing.least_s)
-        found.append(
+        messages.append(
             f"{len(late)} of the cells will time out: {show_size(worst.size_bytes)} needs at least "
             f"{show_duration(worst.least_s)} at {worst.link_mbit_s:g} Mbit/s, and `timeout` is "
             f"{show_duration(worst.timeout_s)}. Raise `timeout` or `link`."
         )
     if (budget_s := plan.study.settings.budget_s) and plan.expected_s > budget_s:
-        found.append(
+        messages.append(
             f"The first trial of every cell may take {show_duration(plan.expected_s)} in all, and "
             f"each runs even though the budget is {show_duration(budget_s)}."
         )
     elif plan.expected_s > LONG_S:
-        found.append(f"This study will take about {show_duration(plan.expected_s)}.")
+        messages.append(f"This study will take about {show_duration(plan.expected_s)}.")
     free = shutil.disk_usage(scratch.PARENT).free
     if plan.disk_bytes > free and uses_lab(plan) and not _lab_disk_problem(plan):
-        found.append(
+        messages.append(
             f"This study needs {show_size(plan.disk_bytes)} of disk, and {scratch.PARENT} has "
             f"{show_size(free)} free: it will fill the disk."
         )
-    return found
+    return messages
 
 
 def check_machine(plan: Plan) -> None:
@@ -90,7 +90,7 @@ def check_machine(plan: Plan) -> None:
 
 
 def guest_bytes(plan: Plan, names: Collection[str]) -> int:
-    """The most memory that the guests of one trial take on these hosts together."""
+    """Returns the most memory that the guests of one trial take on these hosts together."""
 
     taken = (
         cell.needs.guest_bytes * sum(name in names for name in cell.hosts) for cell in plan.runnable
@@ -109,11 +109,11 @@ def _lab_memory_problem(plan: Plan) -> str | None:
 
 
 def _disk_problem(plan: Plan, names: Collection[str], free_bytes: int, where: str) -> str | None:
-    each_trial = (
+    sizes = (
         cell.needs.local_disk_bytes * sum(name in names for name in cell.hosts)
         for cell in plan.runnable
     )
-    if (wanted := max(each_trial, default=0)) <= free_bytes:
+    if (wanted := max(sizes, default=0)) <= free_bytes:
         return None
     return (
         f"The guests' disks of one trial take {show_size(wanted)}, which does not fit the "
@@ -122,20 +122,20 @@ def _disk_problem(plan: Plan, names: Collection[str], free_bytes: int, where: st
 
 
 def _lab_disk_problem(plan: Plan) -> str | None:
-    """Both ends of a migration in the lab keep their disk on this machine."""
-    own = {name: host for name, host in plan.study.hosts.items() if host.owned}
-    for name in (name for name, host in own.items() if host.boots):
+    """Checks the lab's disk space. Both ends of a migration keep their disk on this machine."""
+    lab = {name: host for name, host in plan.study.hosts.items() if host.owned}
+    for name in (name for name, host in lab.items() if host.boots):
         largest = max((cell.needs.local_disk_bytes for cell in plan.runnable_on(name)), default=0)
         if largest > NESTED_DISK_BYTES * 0.9:
             return (
                 f"A disk of {show_size(largest)} does not fit {name}, which has "
                 f"{show_size(NESTED_DISK_BYTES)} in all: make it smaller."
             )
-    return _disk_problem(plan, own, shutil.disk_usage(scratch.PARENT).free, str(scratch.PARENT))
+    return _disk_problem(plan, lab, shutil.disk_usage(scratch.PARENT).free, str(scratch.PARENT))
 
 
 def check_room(plan: Plan, host: Host) -> str:
-    """The user's own guests must never be short of memory because of ours."""
+    """Raises if a trial's guests do not fit, so that the user's VMs never run short."""
     wanted, room = guest_bytes(plan, [host.name]), host.room_bytes()
     if wanted > room:
         raise MachineError(
@@ -154,7 +154,7 @@ def check_remote_hosts(plan: Plan, rig: Rig) -> None:
         if not profile.owned:
             check_room(plan, host := rig.fleet.host(name, Virtualization.PLAIN))
             for hypervisor in hypervisors_on(plan, name):
-                # Where it is not installed, each of its cells says so.
+                # If the hypervisor is not installed, its cells are recorded as unsupported.
                 with suppress(UnsupportedError):
                     hypervisor.require_control(host)
     if problem := next(iter(unlike_cpus(plan, rig)), None):

@@ -1,4 +1,4 @@
-"""Going on with a run: whether its folder takes this study, and which trials are left."""
+"""Resumes a run: checks that its folder matches the study, and lists the remaining trials."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -20,12 +20,12 @@ class Shortfall(StrEnum):
     FAILED = "failed"
     UNSUPPORTED = "unsupported at run time"
     UNPROVEN = "without a proof"
-    #: The only one that another attempt cannot mend.
+    #: The only shortfall that a retry cannot fix.
     UNAUDITED = "not audited, as the study sets audit = false"
 
 
 def continued(plan: Plan, folder: RunFolder) -> Plan:
-    """The plan as the run in this folder divides it. Refuses a study that is not that run's."""
+    """Returns the plan with this run's sharding. Refuses a study that differs from the run's."""
     manifest = folder.manifest()
     earlier = folder.design() or _design_from_text(plan, folder)
     if changes := _changes(plan, earlier, folder):
@@ -43,7 +43,7 @@ def continued(plan: Plan, folder: RunFolder) -> Plan:
 
 
 def began_with_earlier_version(plan: Plan, folder: RunFolder) -> bool:
-    """A later release may change a shipped study, and a run then goes on with its own copy."""
+    """Tells whether the run began with another version of this shipped study."""
     earlier = folder.design() if folder.holds_run() else None
     same_name = earlier is not None and folder.manifest().study == plan.study.name
     return bool(earlier and same_name and departures(earlier, plan.design, plan.study))
@@ -54,12 +54,12 @@ def _changes(plan: Plan, earlier: Design, folder: RunFolder) -> list[str]:
 
 
 def _with_plain_defaults(study: Study) -> Study:
-    """Earlier releases gave every cell the same defaults, and a run that they began keeps them."""
+    """Applies the same defaults to every cell, as runs begun by earlier releases did."""
     return dataclasses.replace(study, unset=tuple(frozenset() for _ in study.matrices))
 
 
 def _design_from_text(plan: Plan, folder: RunFolder) -> Design:
-    """Format 1 stored the study's text and no design."""
+    """Rebuilds the design from the study's text, since format 1 stored no design."""
     try:
         return make_plan(
             _with_plain_defaults(read_earlier_text(folder.study_path, plan.study))
@@ -72,7 +72,7 @@ def _design_from_text(plan: Plan, folder: RunFolder) -> Design:
 
 
 def _lost_trials(plan: Plan, folder: RunFolder) -> list[str]:
-    """The same text can give other cells, as when a file that it names has moved or grown."""
+    """Reports trials that match no cell, as when a file that the study names has changed."""
     cells = {digest(planned.cell) for planned in plan.cells}
     lost = [trial.trial for trial in folder.trials() if cell_of(trial.trial) not in cells]
     if not lost:
@@ -84,7 +84,7 @@ def _lost_trials(plan: Plan, folder: RunFolder) -> list[str]:
 
 
 def shortfalls(plan: Plan, trials: Sequence[Trial]) -> dict[str, Shortfall]:
-    """By trial, for those that have one."""
+    """Returns the shortfall of each trial that has one, by the trial's name."""
     refused = {digest(planned.cell) for planned in plan.cells if planned.unsupported}
 
     def shortfall(trial: Trial) -> Shortfall | None:
@@ -92,28 +92,28 @@ def shortfalls(plan: Plan, trials: Sequence[Trial]) -> dict[str, Shortfall]:
             return Shortfall.FAILED
         if trial.outcome is Outcome.UNSUPPORTED:
             return None if cell_of(trial.trial) in refused else Shortfall.UNSUPPORTED
-        lacking = {each.name for each in proofs(trial.row("")) if each.state is not State.PASSED}
+        lacking = {proof.name for proof in proofs(trial.row("")) if proof.state is not State.PASSED}
         if not lacking:
             return None
         waived = not plan.study.settings.audit and lacking <= set(AUDITED)
         return Shortfall.UNAUDITED if waived else Shortfall.UNPROVEN
 
-    return {trial.trial: found for trial in trials if (found := shortfall(trial))}
+    return {trial.trial: reason for trial in trials if (reason := shortfall(trial))}
 
 
 def pending(plan: Plan, recorded: Sequence[Trial], retry: bool = False) -> list[PlannedTrial]:
-    """The trials to run, in the plan's order, each with the number of its attempt."""
+    """Returns the trials to run, in the plan's order, each with the number of its attempt."""
     attempts = {trial.trial: trial.attempt for trial in recorded}
     short = shortfalls(plan, recorded) if retry else {}
 
     def due(trial: PlannedTrial) -> bool:
         if trial.name not in attempts:
             return True
-        mendable = short.get(trial.name) not in (None, Shortfall.UNAUDITED)
-        return mendable and not trial.planned.unsupported
+        retryable = short.get(trial.name) not in (None, Shortfall.UNAUDITED)
+        return retryable and not trial.planned.unsupported
 
     # A goal adds repeats that the plan does not list.
-    cells, listed = {digest(each.cell): each for each in plan.cells}, {t.name for t in plan.trials}
+    cells, listed = {digest(cell.cell): cell for cell in plan.cells}, {t.name for t in plan.trials}
     added = [
         PlannedTrial(cells[cell_of(trial.trial)], trial.repeat)
         for trial in recorded

@@ -42,7 +42,7 @@ class Rig:
         self.standing_guests = StandingGuests()
 
     def revive_lab(self) -> None:
-        """Between trials. Lab hosts depend on each other, so all start again if one has died."""
+        """Restarts the whole lab between trials if a host has died, as its hosts are linked."""
         if dead := self.fleet.dead_in_lab():
             log.info("The lab starts again, because a host has died: %s", ", ".join(dead))
             self.standing_guests.close()

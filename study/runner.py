@@ -1,4 +1,4 @@
-"""Run a plan's trials into a run folder, one at a time, skipping those that it holds."""
+"""Runs a plan's trials into a run folder, one at a time, skipping those that it holds."""
 
 import logging
 import secrets
@@ -37,15 +37,15 @@ command_log.addHandler(logging.NullHandler())
 
 def make_manifest(plan: Plan, command: str, label: str | None = None) -> Manifest:
     study, now = plan.study, datetime.now(UTC)
-    own_name = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+    suffix = f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
     if plan.split:
         design = plan.design
         # Shards get the same name exactly when they divide the same study in the same way.
-        own_name = digest(
+        suffix = digest(
             [design.settings, design.hosts, plan.split.groups, *filter(None, [design.parts])]
         )
     return Manifest(
-        run=label or f"{study.name}-{own_name}",
+        run=label or f"{study.name}-{suffix}",
         study=study.name,
         description=study.settings.description,
         kind=study.settings.kind,
@@ -80,7 +80,7 @@ def run_plan(
     schedule: TrialSchedule,
     on_trial: Callable[[Trial], None] = lambda trial: None,
 ) -> None:
-    """The caller holds the folder open for writing."""
+    """Runs the scheduled trials. The caller must hold the folder open for writing."""
     described: set[Host] = set()
     earlier = (int(trial.notes.get("resume") or 0) for trial in folder.attempts())
     notes = {"resume": max(earlier, default=-1) + 1, "interleaved": bool(plan.study.goal)}
@@ -94,7 +94,7 @@ def run_plan(
                 trial = trial.model_copy(update={"notes": trial.notes | notes})
                 folder.add_trial(trial, findings.series)
                 for host in rig.fleet.used - described:
-                    # One that has dropped off is described when it is back.
+                    # An unreachable host's provenance is recorded once it is back.
                     with suppress(SecmigError):
                         folder.add_provenance(host.provenance())
                         described.add(host)
@@ -105,7 +105,7 @@ def run_plan(
 
 
 def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findings]:
-    """Raises only if a host is lost or its QEMU has changed, after which the run cannot go on."""
+    """Runs one trial. Raises only if a host is lost or its QEMU has changed."""
     started, began_at = datetime.now(UTC).isoformat(timespec="seconds"), time.monotonic()
     qemu_hosts: list[Host] = []
     notes: dict[str, Scalar] = {}
@@ -153,7 +153,7 @@ def run_trial(plan: Plan, planned: PlannedTrial, rig: Rig) -> tuple[Trial, Findi
 
 
 def _with_accelerator(planned: PlannedCell, rig: Rig) -> tuple[Cell, str | None]:
-    """The cell with `auto` resolved, and why it cannot run, if it cannot."""
+    """Returns the cell with `auto` resolved, and why it cannot run, or None."""
     cell, hypervisor = planned.levels, planned.needs.hypervisor
     rig.fleet.used.clear()
     if cell.get("hypervisor") == AUTO:
@@ -173,7 +173,7 @@ class _TrialLog(logging.FileHandler):
 
 @contextmanager
 def _logging_to(path: Path) -> Iterator[None]:
-    """Commands go to this log alone until it is left."""
+    """Sends the command log to this file alone while the context is open."""
     handler = _TrialLog(path, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
     outer, command_log.handlers = command_log.handlers, [handler]

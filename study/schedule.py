@@ -22,9 +22,9 @@ from secmig.study import resume, shards
 from secmig.study.design import digest
 from secmig.study.plan import Plan, PlannedTrial
 
-#: Until about this much of the plan has run, its own estimate outweighs the pace so far.
+#: The weight of the plan's own estimate against the measured pace, in seconds of trials.
 _PRIOR_S = 10
-#: A round leaves out a question that has had over this many times the share of any other.
+#: A round skips a question that has had over this many times the time of any other.
 _FAIR_SHARE = 2
 _NEED_WINDOWS = {column.name for column in (*migration.CLIENT, *services.FELT)} | {"pace_pct"}
 
@@ -49,7 +49,7 @@ class TrialSchedule:
         self._pending = resume.pending(plan, recorded, retry)
         self._cells = {digest(planned.cell): planned for planned in plan.cells}
         self._spent_s, self._since = folder.spent_s(), time.monotonic()
-        #: The trials that the run is so far known to need, and those of them that have ended.
+        #: How many trials the run is known to need so far. `done` counts those that have ended.
         self.total = len({trial.trial for trial in recorded} | {t.name for t in self._pending})
         self.done = self.total - len(self._pending)
         self._costs_s = {trial: trial.expected_s for trial in self._pending}
@@ -108,22 +108,22 @@ class TrialSchedule:
         chosen: set[str] = set()
         # A cell that could run before a resume may no longer be able to.
         refused = set(_cell_names(where(trials, outcome=Outcome.UNSUPPORTED.value)))
-        for question in sorted(still_open, key=_share):
-            own, baseline = (
+        for question in sorted(still_open, key=_time_spent):
+            compared, baseline = (
                 set(_cell_names(side)) for side in (question.trials, question.baseline)
             )
-            if refused & (own | baseline):
+            if refused & (compared | baseline):
                 continue
-            added = sorted((own | baseline) - chosen)
-            if times_s[added].sum() <= room_s and _share(question) <= _FAIR_SHARE * least:
-                room_s, least = room_s - times_s[added].sum(), min(least, _share(question))
+            added = sorted((compared | baseline) - chosen)
+            if times_s[added].sum() <= room_s and _time_spent(question) <= _FAIR_SHARE * least:
+                room_s, least = room_s - times_s[added].sum(), min(least, _time_spent(question))
                 chosen.update(added)
-                by_baseline[frozenset(baseline or own)] += added
+                by_baseline[frozenset(baseline or compared)] += added
         # A round's trials share their number, which is how the analysis pairs them.
         repeat, seed = int(trials["repeat"].max()) + 1, self._plan.study.settings.seed
         gated = goal.gate and _NEED_WINDOWS.intersection(goal.gate.metrics)
         # A finding can rest on the workload's rates.
-        whole = {
+        rated = {
             name
             for question in findings
             for name in _cell_names(question.trials)
@@ -132,7 +132,7 @@ class TrialSchedule:
         return [
             Block(
                 [
-                    PlannedTrial(self._cells[name], repeat, brief=not (gated or name in whole))
+                    PlannedTrial(self._cells[name], repeat, brief=not (gated or name in rated))
                     for name in shards.shuffled(names, seed, repeat)
                 ],
                 times_s[names].sum(),
@@ -150,7 +150,7 @@ class TrialSchedule:
             self._folder.note_progress(self.total, self._spent_s + time.monotonic() - self._since)
 
 
-def _share(question: CellQuestion) -> float:
+def _time_spent(question: CellQuestion) -> float:
     """Measures the time that a question has had, in trials of its baseline."""
     return len(question.trials) * question.slowness
 

@@ -1,4 +1,4 @@
-"""Which shard runs which trial.
+"""Assigns trials to shards.
 
 Shards run on different machines, so a ratio across two of them would measure the machines.
 The cells that are compared with each other therefore form a group, which stays on one shard.
@@ -33,17 +33,17 @@ def shuffled(cells: Sequence[T], seed: int, repeat: int) -> list[T]:
 
 
 def new_split(cells: Sequence[Cell], count: int) -> Split:
-    """The largest groups go first, each to the shard that has the fewest cells so far."""
+    """Assigns the groups, largest first, each to the shard with the fewest cells so far."""
     sizes = Counter(map(group, cells))
-    held, groups = dict.fromkeys(range(1, min(count, len(sizes)) + 1), 0), {}
+    cell_counts, groups = dict.fromkeys(range(1, min(count, len(sizes)) + 1), 0), {}
     for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
-        groups[name] = min(held, key=held.__getitem__)
-        held[groups[name]] += sizes[name]
+        groups[name] = min(cell_counts, key=cell_counts.__getitem__)
+        cell_counts[groups[name]] += sizes[name]
     return Split(groups=groups, dealt=[])
 
 
 def assignment(split: Split, count: int, seed: int, repeats: int) -> Callable[[Cell, int], int]:
-    """The shard of a cell's repeat.
+    """Returns a function that gives the shard of a cell's repeat.
 
     A group that the study has gained since the split goes by its digest alone, so that shards
     agree on it in whatever steps the study grew.
@@ -57,7 +57,7 @@ def assignment(split: Split, count: int, seed: int, repeats: int) -> Callable[[C
 
     def shard_of(cell: Cell, repeat: int) -> int:
         name = group(cell)
-        settled = every_nth.get((digest(cell), repeat)) or split.groups.get(name)
-        return settled or int(name, 16) % count + 1
+        assigned = every_nth.get((digest(cell), repeat)) or split.groups.get(name)
+        return assigned or int(name, 16) % count + 1
 
     return shard_of

@@ -19,7 +19,7 @@ _MOST_NAMED = 3
 
 
 def survey(plan: Plan, rig: Rig) -> dict[str, str]:
-    """Names all that the run's figures depend on. Raises if a level of `qemu` does not start.
+    """Lists the software that the figures depend on. Raises if a `qemu` level does not start.
 
     A nested host is not booted for this, since its image holds its QEMU.
     """
@@ -72,12 +72,12 @@ def qemu_hosts(planned: PlannedCell, virtualization: Virtualization, rig: Rig) -
 
 
 def columns(hosts: Sequence[Host], rig: Rig) -> dict[str, Scalar]:
-    found = [build for host in hosts if (build := _build_on(host, rig))]
-    if not hosts or len(found) < len(hosts):
+    identified = [build for host in hosts if (build := _build_on(host, rig))]
+    if not hosts or len(identified) < len(hosts):
         return {}
     return {
-        "qemu_version": "->".join(dict.fromkeys(build.version for build in found)),
-        "qemu_sha256": "->".join(dict.fromkeys(build.sha256 for build in found)),
+        "qemu_version": "->".join(dict.fromkeys(build.version for build in identified)),
+        "qemu_sha256": "->".join(dict.fromkeys(build.sha256 for build in identified)),
         "machine_type": machine_type(hosts[0], hosts[1:]),
     }
 

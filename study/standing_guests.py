@@ -18,7 +18,7 @@ class StandingGuests:
 
     @contextmanager
     def borrowed(self, hypervisor: Hypervisor, host: Host, machine: Machine) -> Iterator[Guest]:
-        """A guest in which something broke is not lent again."""
+        """Lends a running guest, and pauses it afterwards. A guest that failed is not reused."""
         key = (hypervisor, host, machine)
         with ExitStack() as stack:
             if key in self._guests:
@@ -44,7 +44,7 @@ class StandingGuests:
             self._guests.popitem()[1][1].close()
 
     def _make_room(self, host: Host, machine: Machine) -> None:
-        """Beyond the host's limits, the guests that were used longest ago are ended."""
+        """Shuts down the least recently used guests until the new one fits the host's limits."""
         while here := [key for key in self._guests if key[1] is host]:
             held_bytes = sum(kept.memory_bytes for _, _, kept in here)
             fits = held_bytes + machine.memory_bytes <= host.standing_bytes

@@ -22,11 +22,11 @@ class StudySettings:
     kind: str = "migration"
     description: str = ""
     repeats: int = 3
-    #: With either of these, `repeats` is only the least that each cell gets.
+    #: With a precision or a budget, `repeats` is the minimum for each cell.
     precision_pct: float | None = None
     budget_s: float | None = None
     seed: int = 1
-    #: Null takes the kind's own.
+    #: The trial's timeout, or None for the kind's default.
     timeout_s: float | None = None
     patience_s: float = 10
     window_before_s: float = 1.5
@@ -43,13 +43,13 @@ class StudySettings:
 class Study:
     name: str
     text: str
-    #: Where the files that it names are looked for.
+    #: The folder at which the study's relative paths start.
     folder: Path
     settings: StudySettings
     hosts: Mapping[str, Profile]
     #: The matrix, then each `[[include]]` laid over it. Each has every factor.
     matrices: tuple[Levels, ...]
-    #: Each matrix leaves these columns to their defaults, which can depend on a cell's hosts.
+    #: For each matrix, the columns left to their defaults, which can depend on a cell's hosts.
     unset: tuple[frozenset[str], ...]
     excludes: tuple[Levels, ...]
     #: The user's own commands for moving their VM, by name.
@@ -59,7 +59,7 @@ class Study:
 
     @property
     def goal(self) -> Goal | None:
-        """Null where every cell gets `repeats` trials and no more."""
+        """Returns the run's goal, or None if every cell gets exactly `repeats` trials."""
         precision_pct, budget_s = self.settings.precision_pct, self.settings.budget_s
         if not (precision_pct or budget_s or self.gate):
             return None

@@ -13,7 +13,7 @@ from secmig.analysis.stats import questions
 from secmig.analysis.stats.cells import Cells, levels_of, where
 from secmig.analysis.stats.gate import GateStatus
 from secmig.analysis.stats.intervals import LARGE, Estimate
-from secmig.analysis.stats.questions import Answer, CellQuestion, Standing
+from secmig.analysis.stats.questions import Answer, CellQuestion, GoalStatus
 from secmig.records.display.blocks import Badge, Entry, Rows, Tone
 from secmig.records.display.text import listing
 from secmig.records.run_folder import Goal
@@ -49,7 +49,7 @@ def conclusions(sources: Sources, trials: pd.DataFrame) -> list[Conclusion]:
 
 
 def _precision_conclusion(
-    standing: Standing, trials: pd.DataFrame, goal: Goal, run: str
+    standing: GoalStatus, trials: pd.DataFrame, goal: Goal, run: str
 ) -> Conclusion:
     undecided = [question for question in standing.costs if question.answer in _UNDECIDED]
     lines = sentences(
@@ -65,7 +65,7 @@ def _precision_conclusion(
     return Conclusion(lines, table, leads=False)
 
 
-def _gate_conclusion(standing: Standing, trials: pd.DataFrame, run: str) -> Conclusion:
+def _gate_conclusion(standing: GoalStatus, trials: pd.DataFrame, run: str) -> Conclusion:
     ruling, contrast, groups = standing.ruling, standing.contrast, dict[str, Rows]()
     lines = sentences("gate_without_trials")
     if ruling and contrast:
@@ -94,7 +94,7 @@ def _row(question: CellQuestion) -> list[Entry]:
     return [name, number(question.repeats), tables.interval(estimate, ".3f")]
 
 
-def _verdict(question: CellQuestion, standing: Standing) -> Badge:
+def _verdict(question: CellQuestion, standing: GoalStatus) -> Badge:
     assert standing.ruling
     if not (test := question.test):
         return Badge("no ratio", Tone.DOUBTFUL)

@@ -14,7 +14,7 @@ from secmig.analysis.stats import evidence, intervals
 from secmig.analysis.stats.cells import STOPPED, Cells, ended, flagged, naming
 from secmig.analysis.stats.comparison import Comparison, Contrast
 from secmig.analysis.stats.evidence import Exposure
-from secmig.analysis.stats.gate import GateTest, Ruling
+from secmig.analysis.stats.gate import GateResult, GateTest
 from secmig.analysis.stats.levels import UNLIMITED
 from secmig.analysis.stats.noise import MOST_REPEATS
 from secmig.analysis.stats.trust import trust
@@ -124,7 +124,9 @@ def warnings(
     return sentences("comparison_warnings", facts=facts, sides=sides, whole=trust(sources, trials))
 
 
-def ruling(result: Ruling, contrast: Contrast, trials: pd.DataFrame) -> tuple[list[str], list[str]]:
+def ruling(
+    result: GateResult, contrast: Contrast, trials: pd.DataFrame
+) -> tuple[list[str], list[str]]:
     """Returns the gate's warnings, and the lines that give its result."""
     names = [name for name in naming(trials) if name != contrast.by]
 

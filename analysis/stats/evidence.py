@@ -55,7 +55,7 @@ class Proved:
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UnprovenTrials:
     """The trials in which one proof failed, or is unknown, for the same reason."""
 
     proof: Proof
@@ -114,7 +114,7 @@ def worst(evidence: Iterable[TrialEvidence]) -> Proved:
     return Proved(by_name, exposure(WIRE), exposure(DISK_WIRE))
 
 
-def doubts(trials: pd.DataFrame, state: State) -> list[Doubt]:
+def doubts(trials: pd.DataFrame, state: State) -> list[UnprovenTrials]:
     """Returns each different proof in this state, with the commonest first."""
     codes, distinct = pd.factorize(trials[_EVIDENCE])
     holders: dict[Proof, list[int]] = {}
@@ -122,7 +122,7 @@ def doubts(trials: pd.DataFrame, state: State) -> list[Doubt]:
         for proof in evidence.proofs:
             if proof.state is state:
                 holders.setdefault(proof, []).append(code)
-    gathered = [Doubt(proof, np.isin(codes, own)) for proof, own in holders.items()]
+    gathered = [UnprovenTrials(proof, np.isin(codes, own)) for proof, own in holders.items()]
     return sorted(gathered, key=lambda doubt: -doubt.trials.sum())
 
 

@@ -75,7 +75,7 @@ class GateTest:
 
 
 @dataclass(frozen=True)
-class Ruling:
+class GateResult:
     tolerance_pct: float
     losses: Losses
     #: The tests of single cells, whatever their result.
@@ -114,7 +114,7 @@ def judge(
     contrast: Contrast,
     comparisons: Sequence[Comparison],
     tolerance_pct: float,
-) -> Ruling:
+) -> GateResult:
     """A pass needs the whole interval of every cell inside the tolerance."""
     in_cells = [
         test
@@ -140,7 +140,7 @@ def judge(
     lost, cut_short = losses(trials, contrast), bool(unfinished(trials))
     seen = {test.comparison.ratio.metric for test in in_cells} | {loss.name for _, loss in lost}
     unmeasured = [metric for metric in contrast.metrics if in_cells and metric not in seen]
-    return Ruling(tolerance_pct, lost, in_cells, regressions, undecided, cut_short, unmeasured)
+    return GateResult(tolerance_pct, lost, in_cells, regressions, undecided, cut_short, unmeasured)
 
 
 def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -> int | None:

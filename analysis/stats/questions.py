@@ -76,14 +76,14 @@ class CellQuestion:
 
 
 @dataclass(frozen=True)
-class Standing:
+class GoalStatus:
     """A run's questions, and the state of its gate."""
 
     costs: Sequence[CellQuestion] = ()
     gated: Sequence[CellQuestion] = ()
     #: Null without a gate, and until its baseline has run.
     contrast: Contrast | None = None
-    ruling: gate.Ruling | None = None
+    ruling: gate.GateResult | None = None
 
     @property
     def open(self) -> list[CellQuestion]:
@@ -93,23 +93,24 @@ class Standing:
         return [asked for asked in (*self.costs, *self.gated) if asked.answer is Answer.OPEN]
 
 
-def standing(trials: pd.DataFrame, goal: Goal) -> Standing:
+def standing(trials: pd.DataFrame, goal: Goal) -> GoalStatus:
     """`trials` are those of one run, prepared."""
     attempted = only(trials, ATTEMPTED)
     if attempted.empty:
-        return Standing()
+        return GoalStatus()
     questions = list(_of_costs(attempted, goal.precision_pct)) if goal.precision_pct else []
     if not goal.gate:
-        return Standing(questions)
+        return GoalStatus(questions)
     try:
         contrast = contrast_of(trials, goal.gate)
     except InputError:
         # The gate was checked against the plan, so the run was cut short before its baseline.
-        return Standing(questions)
+        return GoalStatus(questions)
     comparisons = comparison.compare(trials, contrast)
     most = LOOKS[-1] if goal.budget_s else MOST_GATE_REPEATS
     ruling = gate.judge(trials, contrast, comparisons, goal.gate.tolerance_pct)
-    return Standing(questions, list(_of_gate(trials, comparisons, ruling, most)), contrast, ruling)
+    gated = list(_of_gate(trials, comparisons, ruling, most))
+    return GoalStatus(questions, gated, contrast, ruling)
 
 
 def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
@@ -237,7 +238,10 @@ def stopping_rule(
 
 
 def _of_gate(
-    trials: pd.DataFrame, comparisons: Sequence[Comparison], ruling: gate.Ruling, most_repeats: int
+    trials: pd.DataFrame,
+    comparisons: Sequence[Comparison],
+    ruling: gate.GateResult,
+    most_repeats: int,
 ) -> Iterator[CellQuestion]:
     names = naming(trials)
     tests = {(id(test.comparison), test.index): test for test in ruling.tests}

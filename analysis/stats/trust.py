@@ -25,7 +25,7 @@ Machines = tuple[tuple[str, int], ...]
 
 
 @dataclass(frozen=True)
-class Trust:
+class DataQuality:
     measured: int
     #: The median standard deviation of a cell's repeats, or None if no cell is repeated.
     noise_pct: float | None
@@ -39,7 +39,7 @@ class Trust:
     machines: list[Machines]
 
 
-def trust(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str] = ()) -> Trust:
+def trust(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str] = ()) -> DataQuality:
     ran, cells = ended(trials, MEASURED), Cells(trials, varying(trials))
     spreads = pd.Series(
         [
@@ -51,7 +51,7 @@ def trust(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str] = ()) -
     )
     emulated = flagged(trials, "emulated", True) & ran
     places = trials.filter(["run", "route", "host"])
-    return Trust(
+    return DataQuality(
         measured=int(ran.sum()),
         noise_pct=None if spreads.empty else float(spreads.median()),
         emulated=int(emulated.sum()),

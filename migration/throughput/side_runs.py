@@ -8,15 +8,15 @@ from secmig.hypervisors.contract import MoveSettings
 from secmig.hypervisors.qemu.guestless import ZEROS, GuestlessMemory
 from secmig.migration import audit, outcome
 from secmig.migration.description import Limits
-from secmig.migration.throughput.trial import Transfer, transfer
+from secmig.migration.throughput.trial import GuestlessMigration, migrate_guestless
 from secmig.migration.wire import Wire
 from secmig.records.units import GIB, MIB
 
 AUDITED_BYTES, SCANNED_BYTES = 16 * MIB, 2 * GIB
 
 
-class GuestlessAudits(audit.PathAudits[Transfer]):
-    def _marked(self, trial: Transfer) -> Transfer:
+class GuestlessAudits(audit.PathAudits[GuestlessMigration]):
+    def _marked(self, trial: GuestlessMigration) -> GuestlessMigration:
         """Returns the same path with little memory and no compression."""
         link_mbit_s = audit.audited_link_mbit_s(trial.link_mbit_s, trial.route.source.owned)
         timeout_s = audit.timeout_s(AUDITED_BYTES, link_mbit_s, trial.route.time_scale)
@@ -30,28 +30,28 @@ class GuestlessAudits(audit.PathAudits[Transfer]):
             limits=Limits(timeout_s, timeout_s),
         )
 
-    def _watched(self, marked: Transfer) -> audit.WatchedPath:
+    def _watched(self, marked: GuestlessMigration) -> audit.WatchedPath:
         wire = Wire(marked.route, marked.tunnel)
-        result = transfer(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
-        evidence, findings = wire.audit(result.guests), outcome.of_transfer(result)
+        result = migrate_guestless(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
+        evidence, findings = wire.audit(result.guests), outcome.of_throughput(result)
         return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.final)
 
-    def _with_wrong_key(self, marked: Transfer) -> Transfer | None:
+    def _with_wrong_key(self, marked: GuestlessMigration) -> GuestlessMigration | None:
         if not marked.tunnel.parts.has_keys:
             return None
         return dataclasses.replace(marked, settings=MoveSettings(), wrong_key=True)
 
-    def _refusal(self, attempt: Transfer) -> tuple[bool | None, str | None]:
-        return audit.refusal(transfer(attempt))
+    def _refusal(self, attempt: GuestlessMigration) -> tuple[bool | None, str | None]:
+        return audit.refusal(migrate_guestless(attempt))
 
 
 class ZeroScans:
     """Measures how fast QEMU passes over zero pages, through the trial's own tunnel."""
 
     def __init__(self) -> None:
-        self._rates: dict[Transfer, float | None] = {}
+        self._rates: dict[GuestlessMigration, float | None] = {}
 
-    def bytes_per_s(self, trial: Transfer) -> float | None:
+    def bytes_per_s(self, trial: GuestlessMigration) -> float | None:
         settings = MoveSettings(channels=trial.settings.channels)
         memory = GuestlessMemory(SCANNED_BYTES // trial.route.time_scale, ZEROS)
         limits = Limits(60, 60)
@@ -59,7 +59,7 @@ class ZeroScans:
             trial, settings=settings, memory=memory, limits=limits, distance=Distance()
         )
         if scan not in self._rates:
-            ending = next((moved.ending for moved in transfer(scan).guests), None)
+            ending = next((guest.ending for guest in migrate_guestless(scan).guests), None)
             finished = ending and ending.status.finished_at
             self._rates[scan] = memory.size_bytes / ending.total_s if ending and finished else None
         return self._rates[scan]

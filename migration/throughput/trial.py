@@ -22,16 +22,16 @@ from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 from secmig.tunnels.table import Tunnel
 
-#: Nothing is dirtied, so this only keeps short the last round, which escapes QEMU's own cap.
+#: Keeps the last round short, as QEMU's bandwidth cap does not apply to it. Nothing is dirtied.
 DOWNTIME_LIMIT_MS = 10
 
 
 @dataclass(frozen=True)
-class Transfer:
+class GuestlessMigration:
     route: Route
     tunnel: Tunnel
     settings: MoveSettings
-    #: None stands for an unlimited link.
+    #: The link's speed, or None if it is unlimited.
     link_mbit_s: float | None
     memory: GuestlessMemory
     limits: Limits
@@ -39,44 +39,44 @@ class Transfer:
     distance: link.Distance = field(default_factory=link.Distance)
 
 
-def transfer(
-    asked: Transfer, alongside: Callable[[], AbstractContextManager[object]] = nullcontext
-) -> Result[Transfer]:
+def migrate_guestless(
+    trial: GuestlessMigration, alongside: Callable[[], AbstractContextManager[object]] = nullcontext
+) -> Result[GuestlessMigration]:
     """Moves the memory and checks it. An error is returned in the result."""
-    route, settings = asked.route, _settings(asked)
+    route, settings = trial.route, _settings(trial)
     try:
-        round_trip_ms = link.shape(route, asked.link_mbit_s, asked.distance)
+        round_trip_ms = link.shape(route, trial.link_mbit_s, trial.distance)
         with (
             route.at_full_speed(),
-            opened(asked.tunnel, route, settings.connections, asked.wrong_key) as path,
-            guestless.moving(route, asked.memory, path, settings) as move,
+            opened(trial.tunnel, route, settings.connections, trial.wrong_key) as path,
+            guestless.moving(route, trial.memory, path, settings) as move,
             watching_for_suspension() as suspended_s,
         ):
             route.limit_cpu(True)
             costs = Costs(route, [path], move)
             with alongside(), move.requesting_pages(), machine_load.watching_machine() as machine:
-                ending = drive(move, settings, asked.limits)
+                ending = drive(move, settings, trial.limits)
             cost_columns = {} if ending.error else costs.columns() | machine
             route.limit_cpu(False)
-            moved = GuestResult(
+            result = GuestResult(
                 ending,
                 Readings(costs=cost_columns, suspended_s=suspended_s()),
-                _check(move, ending, asked.memory),
+                _check(move, ending, trial.memory),
                 path.cipher_seen(),
-                accepted=move.accepted() if asked.wrong_key else None,
+                accepted=move.accepted() if trial.wrong_key else None,
                 fate=None,
                 login_seen=path.login_seen(),
             )
     except SecmigError as error:
-        return Result(asked, route.time_scale, error=error)
-    return Result(asked, route.time_scale, (moved,), round_trip_ms=round_trip_ms)
+        return Result(trial, route.time_scale, error=error)
+    return Result(trial, route.time_scale, (result,), round_trip_ms=round_trip_ms)
 
 
-def _settings(asked: Transfer) -> MoveSettings:
+def _settings(trial: GuestlessMigration) -> MoveSettings:
     """Adds QEMU's bandwidth cap on hosts whose link secmig cannot shape."""
-    cap_mbit_s = None if asked.route.source.owned else asked.link_mbit_s
+    cap_mbit_s = None if trial.route.source.owned else trial.link_mbit_s
     return dataclasses.replace(
-        asked.settings, cap_mbit_s=cap_mbit_s, downtime_limit_ms=DOWNTIME_LIMIT_MS
+        trial.settings, cap_mbit_s=cap_mbit_s, downtime_limit_ms=DOWNTIME_LIMIT_MS
     )
 
 

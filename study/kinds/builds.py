@@ -27,16 +27,16 @@ def _ends(level: object) -> list[str]:
 
 
 def anchored(level: object, folder: Path) -> str:
-    """Makes each path of a level whole. A link stays a link, as a build finds its files by it."""
+    """Makes a level's paths absolute. Keeps symlinks, as a build finds its files through them."""
 
-    def whole(end: str) -> str:
+    def absolute(end: str) -> str:
         path = folder / Path(end).expanduser()
         if "/" not in end and (end.lower() in _NAMED or not path.exists()):
             return end
         inside = (path / subfolder / QEMU_PATHS[0] for subfolder in _SUBFOLDERS)
         return os.path.normpath(next((program for program in inside if program.is_file()), path))
 
-    return "->".join(map(whole, _ends(level)))
+    return "->".join(map(absolute, _ends(level)))
 
 
 def _parse(level: object) -> str:
@@ -51,13 +51,12 @@ QEMU = Factor("qemu", None, _parse)
 
 
 def of(cell: Cell) -> tuple[str | None, str | None]:
-    """Returns the source's build and the destination's. Null is the host's own QEMU."""
+    """Returns the source's build and the destination's. None means the host's own QEMU."""
     ends = [None if end == DEFAULT else end for end in _ends(cell.get("qemu") or DEFAULT)]
     return ends[0], ends[-1]
 
 
 def profiles(cell: Cell, study: Study, names: Sequence[str]) -> list[Profile]:
-    """Returns the cell's hosts, each with its build."""
     return [
         study.hosts[name].with_build(build) for name, build in zip(names, of(cell), strict=False)
     ]

@@ -1,4 +1,4 @@
-"""What the planner and the runner ask of a kind of study."""
+"""Defines the interface that the planner and the runner use for each kind of study."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Set
@@ -28,33 +28,32 @@ class Crossing:
 
 @dataclass(frozen=True)
 class TrialNeeds:
-    """What one trial of a cell takes, as the checks before a run ask it."""
+    """The resources that one trial of a cell needs, for the checks before a run."""
 
-    #: Null where secmig boots no guest.
+    #: The guest's hypervisor, or None if secmig boots no guest.
     hypervisor: Hypervisor | None = None
-    #: On each of its hosts.
+    #: The guest memory and the disk space needed on each host.
     guest_bytes: int = 0
     disk_bytes: int = 0
-    #: The guest's own disk, which is written all over, so it must fit.
+    #: The size of the guest's local disk. It is written in full, so it must fit.
     local_disk_bytes: int = 0
-    #: Beside those of its hosts and its guest.
+    #: The images needed besides those of the hosts and the guest.
     images: tuple[Image, ...] = ()
-    #: What its hosts must have installed, as a host's provenance names it.
+    #: The programs that the hosts must have, named as in a host's provenance.
     host_programs: tuple[str, ...] = ()
-    #: A capture must work on one of these.
+    #: The hosts of which at least one must allow a capture.
     captures_on: tuple[str, ...] = ()
-    #: The user's own commands that it runs.
+    #: The user's own commands that the trial runs.
     commands: tuple[tuple[str, ...], ...] = ()
-    #: The guest moves between its hosts.
     migrates: bool = False
     postcopy: bool = False
-    #: secmig cannot shape the link, and some of the stream escapes the hypervisor's own cap.
+    #: Whether only the hypervisor caps the bandwidth, so that part of the stream is uncapped.
     loosely_capped: bool = False
-    #: Set where it is sure to time out.
+    #: The data that cannot cross the link in time, if the trial is sure to time out.
     crossing: Crossing | None = None
-    #: The guest takes its source's own CPU with it.
+    #: Whether the guest uses the source host's CPU model.
     own_cpu: bool = False
-    #: What controls QEMU on its hosts, where that runs no guest.
+    #: The driver that controls QEMU in a trial without a guest.
     driver: Hypervisor | None = None
 
 
@@ -67,15 +66,15 @@ class Kind(ABC):
         return cell
 
     def of_cell(self, cell: Cell) -> "Kind":
-        """What answers for this cell in each method below."""
+        """Returns the kind whose methods handle this cell."""
         return self
 
     @abstractmethod
     def settle(self, cell: Cell, study: Study) -> Cell:
-        """Null what means nothing to the cell. Raises InputError if it can only be a mistake."""
+        """Sets the factors that do not apply to None. Raises InputError for an invalid cell."""
 
     def recorded(self, cell: Cell) -> Cell:
-        """The levels that a trial of this settled cell really has."""
+        """Returns the levels that a trial of this settled cell actually runs with."""
         return cell
 
     @abstractmethod
@@ -92,7 +91,7 @@ class Kind(ABC):
 
     @abstractmethod
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        """`hypervisor` is resolved by now."""
+        """Runs one trial. The cell's `hypervisor` is no longer `auto`."""
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
         """Repeats a cell for its headline figure, without what only its other figures need."""

@@ -55,12 +55,12 @@ LINK = Factor("link", "1Gbit", _link, "mbit_s")
 
 def crossing(size_bytes: int, cell: Cell, timeout_s: float) -> Crossing | None:
     link = cell.optional("link_mbit_s")
-    found = Crossing(size_bytes, link, timeout_s) if link else None
-    return found if found and found.least_s > timeout_s else None
+    data = Crossing(size_bytes, link, timeout_s) if link else None
+    return data if data and data.least_s > timeout_s else None
 
 
 def hypervisor_of(cell: Cell) -> Hypervisor:
-    """For a cell in which secmig boots a guest."""
+    """Returns the hypervisor of a cell in which secmig boots a guest."""
     hypervisor = table.find(cell.text("hypervisor"), str(cell.get("driver")))
     assert hypervisor
     return hypervisor

@@ -130,8 +130,8 @@ def open_site(cell: Cell, needs: SiteNeeds, rig: Rig) -> Iterator[Site]:
     host = rig.fleet.host(cell.text("host"), virtualization, build=builds.of(cell)[0])
     peers = rig.fleet.peers(needs.peers)
     if peers:
-        for each in (host, *peers):
-            each.limit_link(cell.optional("link_mbit_s"))
+        for endpoint in (host, *peers):
+            endpoint.limit_link(cell.optional("link_mbit_s"))
 
     if hypervisor is None:
         with host.workspace() as folder, host.workspace() as copies:
@@ -176,7 +176,7 @@ def _machine(cell: Cell, needs: SiteNeeds) -> Machine:
 
 
 def _hypervisor(cell: Cell, study: Study) -> Hypervisor | None:
-    """Null where the host itself is the site: natively, or in a guest of the user's."""
+    """Returns None if the benchmark runs on the host itself: natively, or in the user's VM."""
     return (
         None if study.hosts[cell.text("host")].hypervisor_label else find(cell.text("hypervisor"))
     )
@@ -189,5 +189,5 @@ def _place(cell: Cell, study: Study) -> Place:
 
 
 def _hypervisor_seen(host: Shell) -> str:
-    found = re.search(r"Hypervisor vendor:\s*(.*)", host.run(["env", "LC_ALL=C", "lscpu"]))
-    return found[1] if found else "none"
+    vendor = re.search(r"Hypervisor vendor:\s*(.*)", host.run(["env", "LC_ALL=C", "lscpu"]))
+    return vendor[1] if vendor else "none"

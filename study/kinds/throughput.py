@@ -13,7 +13,7 @@ from secmig.migration import outcome
 from secmig.migration.description import Limits
 from secmig.migration.outcome import Findings
 from secmig.migration.result import Audit
-from secmig.migration.throughput.trial import Transfer, transfer
+from secmig.migration.throughput.trial import GuestlessMigration, migrate_guestless
 from secmig.records.factors import Cell, Factor, choice
 from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
@@ -55,11 +55,11 @@ class ThroughputKind(Kind):
         return cell.but(size_bytes=_memory(cell).size_bytes)
 
     def refusal(self, cell: Cell, study: Study) -> str | None:
-        names, way = self.host_names(cell), _tunnel(cell, study)
+        names, path = self.host_names(cell), _tunnel(cell, study)
         hosts = builds.profiles(cell, study, names)
         if reason := builds.refusal(cell, study, names, _DRIVER):
             return reason
-        if way.transport.carrier is Carrier.LIBVIRT:
+        if path.transport.carrier is Carrier.LIBVIRT:
             return "libvirt's tunnel carries only a guest that libvirt runs"
         if len({host.owned for host in hosts}) > 1:
             return refusals.NO_WAY_OUT
@@ -67,7 +67,7 @@ class ThroughputKind(Kind):
         settings = _settings(cell, study)
         return (
             refusals.path_refusal(
-                way, cells.distance_of(cell), dict(zip(names, hosts, strict=True))
+                path, cells.distance_of(cell), dict(zip(names, hosts, strict=True))
             )
             or refusals.cap_refusal(settings.qemu, cell.optional("link_mbit_s"), hosts)
             or (gap(OWN_VERSION, settings, False) if known else None)
@@ -93,26 +93,26 @@ class ThroughputKind(Kind):
         return (_moving_s(cell) + HARNESS_S) * slowness
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        asked = transfer_of(cell, rig)
-        findings = outcome.of_transfer(transfer(asked))
+        migration = guestless_of(cell, rig)
+        findings = outcome.of_throughput(migrate_guestless(migration))
         if findings.outcome is Outcome.UNSUPPORTED:
             return findings
         audit = Audit.skipped(findings.outcome, rig.study.settings.audit)
         if findings.outcome is Outcome.COMPLETED:
-            scan = {"zero_scan_bytes_per_s": rig.zero_scans.bytes_per_s(asked)}
+            scan = {"zero_scan_bytes_per_s": rig.zero_scans.bytes_per_s(migration)}
             findings = dataclasses.replace(findings, metrics={**findings.metrics, **scan})
-        claims = {"tunnel": asked.tunnel.name}
-        return outcome.proven(findings, claims, audit or rig.guestless_audits.of(asked))
+        claims = {"tunnel": migration.tunnel.name}
+        return outcome.proven(findings, claims, audit or rig.guestless_audits.of(migration))
 
 
-def transfer_of(cell: Cell, rig: Rig) -> Transfer:
-    """This starts the cell's hosts."""
+def guestless_of(cell: Cell, rig: Rig) -> GuestlessMigration:
+    """Starts the cell's hosts, and returns its migration."""
     source, destination = (
         rig.fleet.host(name, Virtualization.PLAIN, end, builds.of(cell)[end])
         for end, name in enumerate(cells.host_names(cell))
     )
     timeout_s = _timeout_s(cell, rig.study)
-    return Transfer(
+    return GuestlessMigration(
         Route(source, destination),
         _tunnel(cell, rig.study),
         _settings(cell, rig.study),
@@ -141,20 +141,20 @@ def _settings(cell: Cell, study: Study) -> MoveSettings:
 
 
 def _least_bytes(cell: Cell) -> int:
-    """Nobody knows beforehand how far text shrinks."""
+    """Returns the fewest bytes that must cross the link. Compressed text counts as none."""
     shrinks = cell["fill_kind"] == "text" and cell["compression"] == "zstd"
     return 0 if shrinks else cell.integer("size_bytes")
 
 
 def _moving_s(cell: Cell) -> float:
-    way = tunnel_name(cell["tunnel"])
-    speed = ENCRYPTED_BYTES_PER_S if way.encrypts else PLAIN_BYTES_PER_S
-    speed = DES_BYTES_PER_S if way.cipher == "3des-cbc" else speed
+    path = tunnel_name(cell["tunnel"])
+    speed = ENCRYPTED_BYTES_PER_S if path.encrypts else PLAIN_BYTES_PER_S
+    speed = DES_BYTES_PER_S if path.cipher == "3des-cbc" else speed
     link_bytes_per_s = (cell.optional("link_mbit_s") or 1e6) * 1e6 / 8
     return cell.number("size_bytes") / min(speed, link_bytes_per_s)
 
 
 def _timeout_s(cell: Cell, study: Study) -> float:
-    """Long enough for a network of 1 Gbit/s that the study does not know of."""
+    """Returns the timeout. The default allows for a real network of only 1 Gbit/s."""
     slowest_s = max(_moving_s(cell), cell.number("size_bytes") / 125e6)
     return study.settings.timeout_s or cells.DEFAULT_TIMEOUT_S + round(3 * slowest_s)

@@ -1,4 +1,4 @@
-"""A cell becomes a typed value here, so that nothing below reads a factor by its name."""
+"""Converts between cells and dataclasses, so that lower layers read no factor by its name."""
 
 import dataclasses
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def typed(cls: type[T], cell: Cell) -> T:
-    """`cls` is a dataclass whose fields are named as the cell's columns."""
+    """Builds `cls`, a dataclass whose fields are named after the cell's columns."""
     fields: Any = dataclasses.fields(cls)  # type: ignore[arg-type]
     return cls(**{field.name: cell[field.name] for field in fields})
 

@@ -1,4 +1,4 @@
-"""A cell of a migration study: settled, and then turned into a typed description."""
+"""Validates a cell of a migration study, and turns it into a typed description."""
 
 from ipaddress import IPv4Interface
 
@@ -41,11 +41,8 @@ def host_names(cell: Cell) -> tuple[str, ...]:
 
 
 def settle(cell: Cell, study: Study) -> Cell:
-    load, memory_bytes, fill = (
-        load_of(cell).settled(),
-        cell.integer("memory_bytes"),
-        cell["fill_bytes"],
-    )
+    load = load_of(cell).settled()
+    memory_bytes, fill = cell.integer("memory_bytes"), cell["fill_bytes"]
     if isinstance(fill, str):
         fill = int(memory_bytes * percent(fill) / 100) // PAGE_BYTES * PAGE_BYTES
     after_rounds = cell["postcopy_after_rounds"] if cell["mode"] == "postcopy" else None
@@ -74,7 +71,7 @@ def settle(cell: Cell, study: Study) -> Cell:
 
 
 def fill_bytes(cell: Cell) -> int:
-    """A guest holds its working set and a small pattern, however little `fill` asks for."""
+    """Returns the actual fill, which is at least the working set and the smallest pattern."""
     return max(cell.integer("fill_bytes"), load_of(cell).held_bytes, memory.SMALLEST_BYTES)
 
 
@@ -116,7 +113,7 @@ def qemu_settings_of(cell: Cell, study: Study) -> QemuSettings:
 
 
 def _usual_timeout_s(cell: Cell) -> float:
-    """A large disk gets twice the time that it needs to cross the link, or a link of 1 Gbit/s."""
+    """Adds twice the time that the disk needs to cross the link, at 1 Gbit/s at most."""
     disk_mbit = (cell.optional("disk_bytes") or 0) * 8e-6
     return DEFAULT_TIMEOUT_S + round(2 * disk_mbit / min(cell.optional("link_mbit_s") or 1e3, 1e3))
 
@@ -124,12 +121,12 @@ def _usual_timeout_s(cell: Cell) -> float:
 def _disk_of(cell: Cell, study: Study) -> LocalDisk | None:
     if cell["disk_bytes"] is None:
         return None
-    way = tunnel(disk_tunnel(cell), study.parts.tunnels)
-    return LocalDisk(cell.integer("disk_bytes"), cell.text("storage"), way)
+    disk_path = tunnel(disk_tunnel(cell), study.parts.tunnels)
+    return LocalDisk(cell.integer("disk_bytes"), cell.text("storage"), disk_path)
 
 
 def migration_of(cell: Cell, rig: Rig) -> Migration:
-    """This starts the cell's hosts."""
+    """Starts the cell's hosts, and returns its migration."""
     method, settings = method_of(cell, rig.study), rig.study.settings
     source, destination = (
         rig.fleet.host(name, method.hypervisor.virtualization, end, builds.of(cell)[end])
@@ -151,5 +148,5 @@ def image_of(method: Method) -> Image:
 
 
 def load_of(cell: Cell) -> Load:
-    """A workload of the study's own has no factors, and so settles as an idle one does."""
+    """Returns the cell's workload. A custom one has no factors, and is treated as idle here."""
     return typed(LOADS.get(cell.text("workload"), Load), cell)

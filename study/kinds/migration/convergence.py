@@ -17,7 +17,7 @@ from secmig.study.study import Study
 from secmig.workloads.load import room_bytes
 
 USUAL_MIGRATIONS = 7
-#: The default working set takes an unlimited link for this.
+#: The speed assumed for an unlimited link when sizing the default working set.
 UNLIMITED_MBIT_S = 10_000
 
 _FIXED = Cell(
@@ -30,10 +30,10 @@ _FIXED = Cell(
 
 class ConvergenceKind(MigrationKind):
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]:
-        return tuple(each for each in super().factors(hosts) if each.column not in _FIXED)
+        return tuple(factor for factor in super().factors(hosts) if factor.column not in _FIXED)
 
     def with_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
-        """A working set that crosses the link within the downtime limit converges at any rate."""
+        """Enlarges the default working set: one sent within the downtime limit always converges."""
         cell = super().with_defaults(cell, unset, study)
         if "working_set_bytes" not in unset:
             return cell
@@ -60,7 +60,7 @@ class ConvergenceKind(MigrationKind):
         return USUAL_MIGRATIONS * one_s
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
-        """The search steers by the workload's rates."""
+        """Runs the full trial, since the search needs the workload's rates."""
         return self.run(cell, rig)
 
     def _with_fixed(self, cell: Cell) -> Cell:

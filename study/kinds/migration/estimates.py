@@ -1,11 +1,11 @@
-"""How long migrations take, from speeds seen under TCG on one core."""
+"""Estimates how long migrations take, from speeds seen under TCG on one core."""
 
 from secmig.migration.description import Method
 from secmig.records.units import MIB
 
-#: What the guest's system holds, beside `fill`.
+#: The memory that the guest's operating system uses, on top of `fill`.
 SYSTEM_BYTES = 60 * MIB
-#: Starting the tunnel, restoring the guest, and checking it.
+#: The time to start the tunnel, restore the guest and check it.
 HARNESS_S = 1
 
 
@@ -19,7 +19,7 @@ def first_round_bytes(method: Method) -> float:
 
 
 def least_bytes(method: Method) -> int:
-    """What must cross the link, however the migration goes. Text can be compressed."""
+    """Returns the fewest bytes that must cross the link. Compressed text counts as none."""
     shrinks = method.content.fill_kind == "text" and method.settings.compression == "zstd"
     disk_bytes = method.disk.size_bytes if method.disk else 0
     memory_bytes = 0 if shrinks else method.content.fill_bytes
@@ -27,7 +27,7 @@ def least_bytes(method: Method) -> int:
 
 
 def trial_s(method: Method, slowness: float) -> float:
-    """Assumes that the migration converges."""
+    """Estimates a trial's duration, assuming that the migration converges."""
     load, windows = method.content.load, method.windows
     sent_bytes = first_round_bytes(method) + (method.disk.size_bytes if method.disk else 0)
     moving_s = method.concurrent * sent_bytes / bytes_per_s(method, slowness)

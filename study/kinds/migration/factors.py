@@ -77,5 +77,5 @@ def _disk_bytes(value: object) -> int | None:
 
 
 def _fill(value: object) -> Scalar:
-    """A share stays text until the cell's memory is known."""
+    """Parses `fill`. A percentage stays a string until the cell's memory is known."""
     return f"{within(percent, '0%', '100%')(value):g}%" if "%" in str(value) else size_bytes(value)

@@ -1,4 +1,4 @@
-"""`kind = "migration"`."""
+"""`kind = "migration"`: migrates a loaded guest through a tunnel, and measures the cost."""
 
 from collections.abc import Mapping, Set
 from dataclasses import replace
@@ -21,7 +21,7 @@ from secmig.study.kinds.migration.own_vm import OwnVmKind
 from secmig.study.rig import Rig
 from secmig.study.study import Study, StudySettings
 
-#: These show the downtime, and are too short for the workload's rates.
+#: Windows that are long enough for the downtime, but not for the workload's rates.
 BRIEF = Windows(0.2, 0.1, rated=False)
 
 
@@ -34,11 +34,8 @@ class MigrationKind(Kind):
         if "link_mbit_s" in unset and not any(host.owned for host in _hosts(cell, study).values()):
             cell = cell.but(link_mbit_s=None)
         # The user's own VM gets load only if the study asks for some.
-        if cell.get("guest") and unset >= {
-            "workload",
-            "working_set_bytes",
-            "dirty_rate_bytes_per_s",
-        }:
+        load_factors = {"workload", "working_set_bytes", "dirty_rate_bytes_per_s"}
+        if cell.get("guest") and unset >= load_factors:
             cell = cell.but(workload="idle")
         return cell
 
@@ -63,12 +60,12 @@ class MigrationKind(Kind):
     def needs(self, cell: Cell, study: Study) -> TrialNeeds:
         method, names = cells.method_of(self._with_fixed(cell), study), cells.host_names(cell)
         capped = bool(method.link_mbit_s) and not study.hosts[names[0]].owned
-        own_bytes = method.disk.size_bytes * method.concurrent if method.disk else 0
+        local_bytes = method.disk.size_bytes * method.concurrent if method.disk else 0
         return TrialNeeds(
             method.hypervisor,
             guest_bytes=method.memory_bytes * method.concurrent,
-            disk_bytes=method.memory_bytes * method.concurrent + 2 * own_bytes,
-            local_disk_bytes=own_bytes,
+            disk_bytes=method.memory_bytes * method.concurrent + 2 * local_bytes,
+            local_disk_bytes=local_bytes,
             images=tuple(filter(None, [cells.image_of(method), method.content.load.disk])),
             host_programs=method.hypervisor.host_programs + method.tunnel.transport.host_programs,
             captures_on=names[1:] if study.settings.audit else (),
@@ -87,7 +84,7 @@ class MigrationKind(Kind):
         return self._audited(cells.migration_of(self._with_fixed(cell), rig), rig)
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
-        """The workload's rates need the long windows, and the cell's first trial has given them."""
+        """Uses short windows, since the cell's first trial has measured the workload's rates."""
         migration = cells.migration_of(cell, rig)
         method, usual = migration.method, StudySettings()
         chosen = method.windows != Windows(usual.window_before_s, usual.window_after_s)
@@ -99,13 +96,12 @@ class MigrationKind(Kind):
         findings = self._measure(migration, rig)
         if findings.outcome is Outcome.UNSUPPORTED:
             return findings
-        audit = Audit.skipped(findings.outcome, rig.study.settings.audit) or rig.audits.of(
-            migration
-        )
+        skipped = Audit.skipped(findings.outcome, rig.study.settings.audit)
+        audit = skipped or rig.audits.of(migration)
         return outcome.proven(findings, migration.method.claims, audit)
 
     def _with_fixed(self, cell: Cell) -> Cell:
-        """With the factors that the kind itself sets."""
+        """Returns the cell with the factors that this kind fixes."""
         return cell
 
     def _measure(self, migration: Migration, rig: Rig) -> Findings:

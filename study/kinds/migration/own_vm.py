@@ -20,14 +20,14 @@ from secmig.study.kinds.typed import with_levels
 from secmig.study.rig import Rig
 from secmig.study.study import Study
 
-#: For the plan, which cannot know how long the platform takes.
-USUAL_MOVE_S = 23
-#: The factors that still mean something. The platform sets the rest.
+#: The plan's guess at how long one migration takes on the user's platform.
+USUAL_MIGRATION_S = 23
+#: The factors that apply to the user's VM. The platform sets the rest.
 _KEPT = ("guest", "tunnel", "route", "workload")
 
 
 def commands_of(cell: Cell, study: Study) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The command that moves the VM along its route, and the one that brings it back."""
+    """Returns the command that migrates the VM along its route, and the one that returns it."""
     words = study.commands[tunnel_name(cell["tunnel"]).suffix]
 
     def between(source: str, destination: str) -> tuple[str, ...]:
@@ -65,10 +65,10 @@ class OwnVmKind(Kind):
         return TrialNeeds(captures_on=cells.host_names(cell), commands=commands_of(cell, study))
 
     def estimate_s(self, cell: Cell, study: Study) -> float:
-        return 2 * USUAL_MOVE_S + study.settings.window_before_s
+        return 2 * USUAL_MIGRATION_S + study.settings.window_before_s
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        """Each trial brings the VM back unmeasured, so that the next starts where it did."""
+        """Migrates the VM, and then returns it unmeasured, so every trial starts on one host."""
         settings, guest, load = rig.study.settings, cell.text("guest"), cells.load_of(cell)
         source, destination, vm = (
             rig.fleet.host(name, Virtualization.PLAIN) for name in self.host_names(cell)
@@ -83,11 +83,11 @@ class OwnVmKind(Kind):
         )
         windows = Windows(settings.window_before_s, settings.window_after_s)
         try:
-            moved = own_vm.move(outward, load, windows, vm.programs)
+            result = own_vm.migrate(outward, load, windows, vm.programs)
         except CaptureError as error:
             raise UnsupportedError(str(error)) from None
-        findings = outcome.of_own_vm(moved, load, cell.text("tunnel"))
-        last, problem = moved.observed, own_vm.failure(moved.observed)
+        findings = outcome.of_own_vm(result, load, cell.text("tunnel"))
+        last, problem = result.observed, own_vm.failure(result.observed)
         if not problem:
             homeward = dataclasses.replace(outward, route=Route(destination, source), command=back)
             try:
@@ -128,7 +128,7 @@ class OwnVmKind(Kind):
             if guest in matrix["guest"]
             for route in matrix["route"]
         )
-        if len({str(each).partition("->")[0] for each in routes}) > 1:
+        if len({str(level).partition("->")[0] for level in routes}) > 1:
             raise InputError(
                 f"each trial brings {guest} back, so all its routes must start on the same host"
             )

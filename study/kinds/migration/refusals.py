@@ -1,4 +1,4 @@
-"""Why a migration cannot run, where that is known before anything starts."""
+"""Finds the reasons why a migration cannot run that are known before anything starts."""
 
 from collections.abc import Iterable, Mapping
 
@@ -50,21 +50,21 @@ def path_refusal(tunnel: Tunnel, distance: Distance, hosts: Mapping[str, Profile
 
 
 def cap_refusal(
-    own: QemuSettings, link_mbit_s: float | None, hosts: Iterable[Profile]
+    qemu: QemuSettings, link_mbit_s: float | None, hosts: Iterable[Profile]
 ) -> str | None:
-    caps = own.parameters.keys() & {"max-bandwidth", "max-postcopy-bandwidth"}
+    caps = qemu.parameters.keys() & {"max-bandwidth", "max-postcopy-bandwidth"}
     if caps and link_mbit_s and not all(host.owned for host in hosts):
         return f"on SSH hosts `link` is QEMU's {min(caps)}, so only one of them can be set"
     return None
 
 
 def _settings_refusal(method: Method, hosts: Mapping[str, Profile]) -> str | None:
-    own = method.settings.qemu
-    if own and not method.hypervisor.takes_qemu_settings:
+    qemu = method.settings.qemu
+    if qemu and not method.hypervisor.takes_qemu_settings:
         return '`qemu_settings` needs QEMU, with driver = "qmp"'
-    if method.disk and "pause-before-switchover" in own.capabilities:
+    if method.disk and "pause-before-switchover" in qemu.capabilities:
         return "the copy of a disk needs pause-before-switchover, which these settings turn off"
-    return cap_refusal(own, method.link_mbit_s, hosts.values())
+    return cap_refusal(qemu, method.link_mbit_s, hosts.values())
 
 
 def _sharing_refusal(method: Method) -> str | None:
