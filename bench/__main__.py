@@ -38,6 +38,7 @@ PARTS: dict[str, Callable[[], list[Row]]] = {
     "pace": pace.second_run,
     "audit": audit.measure,
     "hosts": hosts.measure,
+    "paper": hosts.paper,
     "crypto": guests.ciphers,
     "iperf": guests.iperf,
     "analysis": analysis.measure,

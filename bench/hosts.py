@@ -13,6 +13,7 @@ from bench.trials import plan_of, study_text, temporary_folder
 from secmig.hosts.host import Host
 from secmig.hosts.profiles import Virtualization
 from secmig.records.errors import SecmigError
+from secmig.study.file import read_study
 from secmig.study.rig import open_rig
 
 GNUTLS_SPEED = Path(__file__).with_name("gnutls_speed.py")
@@ -35,6 +36,15 @@ AES_SPEEDS: dict[str, Callable[[Host], float]] = {
     "OpenSSL": lambda host: _openssl(host, "-evp", "aes-128-gcm"),
     "GnuTLS": lambda host: float(host.run(["python3", "-c", GNUTLS_SPEED.read_text()])),
 }
+
+
+def paper() -> list[Row]:
+    """Hu et al.'s slow host took 1.82 times as long as their fast one over the same work."""
+    with open_rig(read_study("hu-findings")) as rig:
+        slow, fast = (rig.fleet.host(name, Virtualization.PLAIN) for name in ("slow", "fast"))
+        speeds = interleaved(CPU_PAIRS, lambda: _two_processes(fast), lambda: _two_processes(slow))
+    what = f"Time on `slow` ÷ `fast` in `hu-findings`, two processes, {CPU_PAIRS} pairs"
+    return [judged(what, paired_ratio(*speeds), between(1.7, 1.95), ".2f")]
 
 
 def measure() -> list[Row]:

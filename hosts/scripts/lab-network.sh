@@ -5,9 +5,6 @@ for scope in all default; do
     setting=/proc/sys/net/ipv6/conf/$scope/disable_ipv6
     [ ! -e "$setting" ] || echo 1 >"$setting"
 done
-# Debian 13's limit. From Linux 6.16 on it is 32 MiB, in which a plain connection goes on receiving
-# while its reader is busy, as SSH's window does not allow. That would count as the cipher's cost.
-echo 4096 131072 6291456 >/proc/sys/net/ipv4/tcp_rmem
 ip link set lo up
 ip link add br0 address "$mac" type bridge
 ip link set eth0 master br0 up

@@ -132,7 +132,7 @@ def test_silence_is_no_refusal_if_the_right_key_gets_none_either(route, monkeypa
     assert not isinstance(broken.value, KeyRefusedError)
 
 
-@nested
+@pytest.mark.site
 def test_a_guest_and_its_disk_cross_in_esp_by_postcopy(rig, route):
     levels = {"hypervisor": "kvm", "mode": "postcopy", "disk": "16MiB", "dirty_rate": "256KiB/s"}
     plan = small_plan(
