@@ -24,7 +24,8 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
     if not fits:
         raise InputError(
             "the sources hold no migration with both its time and its bytes or memory, other than "
-            "trials that move a disk. Give the memory of the logged VMs with --vms, import a log "
+            "trials with a disk, latency, loss or `qemu_settings`. Give the memory of the logged "
+            "VMs with --vms, import a log "
             "that has counts (Nova's needs debug = true), or use `secmig run advise`"
         )
     by_name: dict[tuple[str, bool], list[Fit]] = {}

@@ -89,7 +89,7 @@ class TunnelRecord:
             counts=blamed.fillna(~logged & ~unchecked).astype(bool),
             unexplained=blamed.isna() & logged,
             in_study=column(own, "trial").notna(),
-        )[~attempts.fault_injected]
+        )[~(attempts.fault_injected | attempts.altered)]
 
     def failures(self, postcopy: bool = False, channels: int = 1) -> Failures | None:
         """Returns the tunnel's own failures, if they are enough to rule it out.

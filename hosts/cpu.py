@@ -51,16 +51,19 @@ class KernelTimes(NamedTuple):
     """Running totals over all the CPUs of one kernel."""
 
     busy_s: float
+    #: The part of it in kernel mode, and the part of that in interrupts.
+    system_s: float
     interrupts_s: float
     #: Linux charges an interrupt to the process that it interrupts, so this holds some of them.
     processes_s: float
 
     def since(self, before: "KernelTimes") -> tuple[float, float]:
         """Returns the kernel's time, and the share of processes' time that was really theirs."""
-        busy_s, interrupts_s, processes_s = (
+        busy_s, system_s, interrupts_s, processes_s = (
             now - then for now, then in zip(self, before, strict=True)
         )
-        kernel_s = max(interrupts_s, busy_s - processes_s)
+        # A container does not see its neighbours' processes, whose user time must not count.
+        kernel_s = max(interrupts_s, min(busy_s - processes_s, system_s))
         return kernel_s, min((busy_s - kernel_s) / processes_s, 1) if processes_s > 0 else 1
 
 
@@ -72,6 +75,7 @@ def kernel_times(host: Host) -> KernelTimes:
     processes = (task for task in parse_tasks(text) if not task.is_kernel_thread)
     return KernelTimes(
         (user + nice + system + hard + soft) * TICK_S,
+        (system + hard + soft) * TICK_S,
         (hard + soft) * TICK_S,
         sum(task.cpu_s + task.reaped_cpu_s for task in processes),
     )

@@ -1,10 +1,12 @@
 """The link between two hosts: its speed, and the latency and loss that netem adds."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
 from secmig.hosts.host import Host
 from secmig.hosts.route import Route
+from secmig.hosts.shell import Command
 from secmig.hosts.templates import SCRIPTS, script
 from secmig.records.errors import CommandError, SecmigError, UnsupportedError
 
@@ -58,10 +60,19 @@ def _set_distance(host: Host, mbit_s: float | None, distance: Distance) -> None:
     in_flight_bytes = round((mbit_s or UNLIMITED_MBIT_S) * 125 * distance.latency_ms)
     segments = 1 if distance.loss_pct else 65535
     arguments = (netem, segments, min(2 * in_flight_bytes, 1 << 30)) if distance else ()
-    try:
-        host.run(script(SCRIPTS / "distance.sh", host.folder / "buffers", *arguments))
-    except CommandError as error:
-        raise UnsupportedError(
-            f"the kernel of {host.name} has no netem ({error.output}): use `nested` hosts"
-        ) from None
+    saved = host.folder / "buffers"
+    run_needing(host, "netem", script(SCRIPTS / "distance.sh", saved, *arguments))
     host.distance = wanted
+
+
+def run_needing(host: Host, feature: str, command: Command) -> None:
+    """Runs a command that needs a feature of the kernel, without which the cell is unsupported."""
+    try:
+        host.run(command)
+    except CommandError as error:
+        said = error.output.partition("\n")[0]
+        if not re.search(r"(?i)not (found|supported|implemented)|unknown|no such file", said):
+            raise
+        raise UnsupportedError(
+            f"the kernel of {host.name} has no {feature} ({said}), unlike that of a nested host"
+        ) from None

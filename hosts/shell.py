@@ -10,6 +10,8 @@ from secmig.records.errors import CommandError
 Command = Sequence[str | int | PurePath]
 
 DEFAULT_TIMEOUT_S = 120.0
+#: Starts an argument that holds a file's content.
+PAYLOAD = "payload:"
 
 
 class Shell(ABC):

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import PurePosixPath
 
 from secmig.hosts.host import Host
-from secmig.hosts.shell import DEFAULT_TIMEOUT_S, Command, Shell
+from secmig.hosts.shell import DEFAULT_TIMEOUT_S, PAYLOAD, Command, Shell
 from secmig.hosts.templates import show
 from secmig.records.errors import CommandError, SecmigError
 
@@ -39,7 +39,8 @@ class Console(Shell):
 
     def lines(self, command: Command, timeout_s: float = DEFAULT_TIMEOUT_S) -> Iterator[str]:
         words = [str(word) for word in command]
-        summary = shlex.join(show(words))
+        # The console has no input but arguments, so a file's content comes as one, and is withheld.
+        summary = shlex.join("…" if word.startswith(PAYLOAD) else word for word in show(words))
         end = f"secmig-{secrets.token_hex(4)}:"
         log.debug("%s$ %s", self.name, summary)
         deadline = time.monotonic() + timeout_s

@@ -24,6 +24,7 @@ from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
 from secmig.records.units import MIB
 from secmig.tunnels.contract import KeyRefusedError
+from secmig.workloads.disk.encryption import DM_CRYPT
 from secmig.workloads.load import Load
 
 log, command_log = logging.getLogger(__name__), logging.getLogger("secmig.commands")
@@ -117,7 +118,10 @@ class Audits(PathAudits[Migration]):
         return dataclasses.replace(trial, method=method)
 
     def _watched(self, marked: Migration) -> WatchedPath:
-        wire = Wire(marked.testbed.route, marked.method.tunnel)
+        local, tunnels = marked.method.disk, {MEMORY: marked.method.tunnel}
+        tunnels |= {DISK: local.tunnel} if local and local.storage != DM_CRYPT else {}
+        untrusted = [place for place, tunnel in tunnels.items() if tunnel.parts.is_users]
+        wire = Wire(marked.testbed.route, untrusted)
 
         @contextmanager
         def watching(guest: Guest) -> Iterator[None]:

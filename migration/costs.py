@@ -24,7 +24,11 @@ class _Totals(NamedTuple):
 class Costs:
     """Measures CPU time from the moment of its construction."""
 
-    def __init__(self, route: Route, paths: Sequence[StreamPath], move: Move) -> None:
+    def __init__(
+        self, route: Route, paths: Sequence[StreamPath], move: Move, guests: int = 1
+    ) -> None:
+        """`guests` migrate at once, and share the kernel's time."""
+        self._guests = guests
         self._hosts, self._paths, self._move = (route.source, route.destination), paths, move
         self._before = self._totals()
 
@@ -41,7 +45,7 @@ class Costs:
                     sum(peer.shares_kernel for peer in self._hosts) if host.shares_kernel else 1
                 )
                 # A time below the kernel's tick is unknown, and not zero.
-                tunnel_s = round(kernel_s / sharing, 3) or None
+                tunnel_s = round(kernel_s / sharing / self._guests, 3) or None
             was, now = before.hypervisor, after.hypervisor
             migration_s = _increase(was.other_cpu_s, now.other_cpu_s, own_share) or 0
             columns |= {

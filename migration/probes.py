@@ -69,6 +69,7 @@ class _AllProbes(Probes):
         assert migration.method.windows
         self._route, self._paths, self._move = migration.testbed.route, paths, move
         self._memory_bytes, self._loaded_at = migration.method.memory_bytes, loaded_at
+        self._guests = migration.method.concurrent
         load, windows = migration.method.content.load, migration.method.windows
         self._client = ClientView(beats, load, windows, self._route.time_scale)
 
@@ -77,7 +78,7 @@ class _AllProbes(Probes):
             before = self._client.window_before(self._loaded_at)
             barrier()
             sampler = PageSampler(self._route, self._move, self._memory_bytes)
-            costs = Costs(self._route, self._paths, self._move)
+            costs = Costs(self._route, self._paths, self._move, self._guests)
             with machine_load.watching_machine() as machine:
                 ending = migrate()
             if ending.error:

@@ -44,6 +44,8 @@ class GuestResult:
     cpu_flags_missing: str | None = None
     #: The protocol and the key exchange, from an SSH tunnel's log or the captured handshake.
     login_seen: tuple[str, str] | None = None
+    #: The destination's port for the memory stream.
+    port: int | None = None
 
     @property
     def checks(self) -> list[DataCheck]:
@@ -59,6 +61,7 @@ class Audit:
     audit_markers: int | None = None
     protocol_seen: str | None = None
     key_exchange_seen: str | None = None
+    weakness_seen: str | None = None
     #: Why `plaintext_seen` or `disk_plaintext_seen` is None.
     audit_reason: str | None = None
     #: Whether a client with the wrong key was refused.

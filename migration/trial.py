@@ -131,6 +131,7 @@ def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> Gues
         served=served,
         cpu_flags_missing=ready.cpu_flags_missing,
         login_seen=ready.path.login_seen(),
+        port=ready.path.port,
     )
 
 

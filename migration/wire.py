@@ -6,7 +6,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 
 from secmig.audit import wording
-from secmig.audit.capture.program.flow_table import BULK_BYTES
 from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.audit.capture.watch import CaptureError, capturing, handshake
 from secmig.audit.observation import DISK, MEMORY, AuditObservation, HostRole
@@ -18,6 +17,7 @@ from secmig.tunnels.table import Tunnel
 
 #: The share of a stream that the capture must see before a marker counts as absent.
 ENOUGH = 0.9
+NO_CIPHER_SEEN = "no marker showed, but neither did a protocol with a cipher, such as TLS or SSH"
 _BLIND = (Defect.PACKETS_LOST, Defect.TOO_LITTLE)
 
 
@@ -58,8 +58,9 @@ def opened(
 
 
 class Wire:
-    def __init__(self, route: Route, tunnel: Tunnel) -> None:
-        self._route, self._tunnel = route, tunnel
+    def __init__(self, route: Route, untrusted: Collection[str] = ()) -> None:
+        """`untrusted` names the streams, of memory and disk, that take a tunnel of the user's."""
+        self._route, self._untrusted = route, untrusted
         self._traffic: Traffic | None = None
         self._problem = "the wire was not watched"
         #: Whether a retry would show no more, as on a host where no capture can start.
@@ -84,40 +85,39 @@ class Wire:
             return Audit(audit_reason=self._problem)
         statuses = [guest.ending.status for guest in guests]
         sent_bytes = sum(status.bytes_sent for status in statuses)
+        traffic = _with_earlier_handshakes(self._traffic, guests)
         if ports := [guest.disk.port for guest in guests if guest.disk]:
             disk_bytes = sum(status.disk.bytes_sent for status in statuses if status.disk)
-            audit = evidence_by_stream(self._traffic, ports, sent_bytes, disk_bytes)
+            audit = evidence_by_stream(traffic, ports, sent_bytes, disk_bytes, self._untrusted)
         else:
-            audit = evidence(self._traffic, sent_bytes)
-        if self._tunnel.parts.is_users:
-            audit = self._without_unproven(audit, guests)
+            audit = evidence(traffic, sent_bytes, MEMORY, self._untrusted)
+        self.final = audit.audit_reason == NO_CIPHER_SEEN
         logins = [guest.login_seen for guest in guests if guest.login_seen]
         if logins and not audit.plaintext_seen:
             protocol, exchange = logins[0]
             return dataclasses.replace(audit, protocol_seen=protocol, key_exchange_seen=exchange)
         return audit
 
-    def _without_unproven(self, audit: Audit, guests: Sequence[GuestResult]) -> Audit:
-        """Compression hides markers too, so the user's own tunnel must also show a cipher."""
-        assert self._traffic
-        bulk = [stream for stream in self._traffic.streams if stream.bytes >= BULK_BYTES]
-        # A connection that is older than the capture showed its handshake when it opened.
-        cipher_seen = all(guest.cipher_seen not in (None, NULL) for guest in guests)
-        if all(stream.encrypted or (cipher_seen and not stream.fresh) for stream in bulk):
-            return audit
-        if audit.plaintext_seen is not False and audit.disk_plaintext_seen is not False:
-            return audit
-        self.final = True
-        return dataclasses.replace(
-            audit,
-            plaintext_seen=audit.plaintext_seen or None,
-            disk_plaintext_seen=audit.disk_plaintext_seen or None,
-            audit_reason="no marker showed, but neither did a TLS or SSH handshake with a cipher",
-        )
+
+def _with_earlier_handshakes(traffic: Traffic, guests: Sequence[GuestResult]) -> Traffic:
+    """A connection that is older than the capture showed its cipher when its tunnel opened."""
+    ciphers = {guest.port: guest.cipher_seen for guest in guests}
+    ciphers |= {guest.disk.port: guest.disk.cipher_seen for guest in guests if guest.disk}
+    streams = (
+        dataclasses.replace(stream, encrypted=True)
+        if not stream.fresh and any(ciphers.get(port) not in (None, NULL) for port in stream.ports)
+        else stream
+        for stream in traffic.streams
+    )
+    return dataclasses.replace(traffic, streams=tuple(streams))
 
 
 def evidence_by_stream(
-    traffic: Traffic, disk_ports: Collection[int | None], memory_bytes: int, disk_bytes: int
+    traffic: Traffic,
+    disk_ports: Collection[int | None],
+    memory_bytes: int,
+    disk_bytes: int,
+    untrusted: Collection[str] = (),
 ) -> Audit:
     """Tells the streams apart by their port, as the guest's buffers hold blocks of its disk."""
     ports = set(filter(None, disk_ports))
@@ -126,7 +126,8 @@ def evidence_by_stream(
         streams = (stream for stream in traffic.streams if ports.isdisjoint(stream.ports) != disks)
         return dataclasses.replace(traffic, streams=tuple(streams))
 
-    memory, disk = evidence(only(False), memory_bytes), evidence(only(True), disk_bytes, DISK)
+    memory = evidence(only(False), memory_bytes, MEMORY, untrusted)
+    disk = evidence(only(True), disk_bytes, DISK, untrusted)
     return dataclasses.replace(
         memory,
         disk_plaintext_seen=disk.plaintext_seen,
@@ -136,7 +137,9 @@ def evidence_by_stream(
     )
 
 
-def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
+def evidence(
+    traffic: Traffic, sent_bytes: int, place: str = MEMORY, untrusted: Collection[str] = ()
+) -> Audit:
     """Judges by one place's markers. secmig's own tunnels open before the capture begins."""
     streams = tuple(
         dataclasses.replace(
@@ -155,13 +158,20 @@ def evidence(traffic: Traffic, sent_bytes: int, place: str = MEMORY) -> Audit:
     judgement = judge(observation)
     leaked = Defect.MARKERS in judgement.kinds
     gap = next((defect for defect in judgement.defects if defect.kind in _BLIND), None)
-    blind = gap if not leaked else None
+    reason = wording.sentence(gap, judgement, observation) if gap and not leaked else None
+    weakness = None
+    if place in untrusted and not (leaked or gap):
+        weakness = next(filter(None, (defect.weakness for defect in judgement.defects)), None)
+        # Compression hides markers too, so the user's own tunnel must also show a cipher.
+        if sum(stream.bytes for stream in streams if stream.encrypted) < ENOUGH * sent_bytes:
+            reason = NO_CIPHER_SEEN
     largest = judgement.judged[0] if judgement.judged else None
     return Audit(
-        plaintext_seen=None if blind else leaked,
+        plaintext_seen=None if reason else leaked,
         audit_bytes=sum(stream.bytes for stream in streams),
         audit_markers=sum(stream.markers.get(place, 0) for stream in streams),
         protocol_seen=(largest.version or largest.protocol) if largest else None,
         key_exchange_seen=largest.key_exchange if largest else None,
-        audit_reason=wording.sentence(blind, judgement, observation) if blind else None,
+        weakness_seen=weakness and weakness.value,
+        audit_reason=reason,
     )

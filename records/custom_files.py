@@ -8,7 +8,7 @@ from functools import cached_property
 
 
 @dataclass(frozen=True, repr=False)
-class Files:
+class CustomFiles:
     #: Each file's path in the command's folder, with its content.
     contents: tuple[tuple[str, bytes], ...] = ()
 

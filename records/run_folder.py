@@ -219,6 +219,8 @@ class RunFolder:
             if design:
                 store(self._design, design.model_dump_json())
             for name, content in files.items():
+                # The originals may be private.
+                (self.path / FILES).mkdir(mode=0o700, exist_ok=True)
                 store(self.path / FILES / name, content)
             self._store_study(study_text.encode())
             declared = {each.name: each for each in (*self.columns(), *of_kind(manifest.kind))}

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
 
-from secmig.records.columns import split_unit
+from secmig.records.columns import NEUTRAL, split_unit
 from secmig.records.factors import Cell, Scalar
 from secmig.records.run_folder import Design
 from secmig.records.tunnel import tunnel_name
@@ -25,7 +25,7 @@ def digest(value: object) -> str:
 
     def without_none(part: object) -> object:
         if isinstance(part, Mapping):
-            return {key: item for key, item in part.items() if item is not None}
+            return {key: item for key, item in part.items() if item not in (None, NEUTRAL.get(key))}
         return list(map(without_none, part)) if isinstance(part, list) else part
 
     return hashlib.sha256(json.dumps(without_none(value), sort_keys=True).encode()).hexdigest()[:10]

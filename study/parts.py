@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, TypeVar
 
 from secmig.hypervisors.contract import QemuSettings
-from secmig.records.custom_files import Files
+from secmig.records.custom_files import CustomFiles
 from secmig.records.errors import InputError, located
 from secmig.records.factors import Cell, flag, nearest
 from secmig.records.run_folder import FILES, RunFolder
@@ -74,7 +75,7 @@ class Parts:
         return {
             f"{_key(table, level)}/{name}": content
             for table, level, part in self._all()
-            for name, content in getattr(part, "files", Files()).contents
+            for name, content in getattr(part, "files", CustomFiles()).contents
         }
 
     def _all(self) -> Iterator[tuple[str, str, object]]:
@@ -98,7 +99,7 @@ def level(others: Callable[[object], str]) -> Callable[[object], str]:
 def readers(folder: Path) -> dict[str, Callable[[object], object]]:
     """Returns the reader of each table. A run's own copy of its study takes the run's files."""
 
-    def files(table: str, name: str) -> Callable[[object], Files]:
+    def files(table: str, name: str) -> Callable[[object], CustomFiles]:
         kept = folder / FILES / _key(table, name)
         is_copy = RunFolder(folder).holds_run() and kept.is_dir()
         return lambda value: _files(value, folder, kept if is_copy else None)
@@ -130,7 +131,7 @@ def named(tables: object, read: Callable[[str, object], T]) -> dict[str, T]:
 
 
 def words(value: object) -> tuple[str, ...]:
-    if not (isinstance(value, list) and value):
+    if not (isinstance(value, list) and value and value[0] != ""):
         raise InputError('write a command as a list of words: ["program", "argument", ...]')
     if not all(isinstance(word, str | int) and not isinstance(word, bool) for word in value):
         raise InputError("each word of a command must be text, in quotes")
@@ -149,7 +150,7 @@ def _tunnel_end(value: object) -> tuple[str, ...]:
 def _with_required(values: dict[str, Any], *keys: str) -> dict[str, Any]:
     if missing := [key for key in keys if key not in values]:
         raise InputError(f"it has no `{missing[0]}`")
-    return {"files": Files(), "packages": ()} | values
+    return {"files": CustomFiles(), "packages": ()} | values
 
 
 def _texts(value: object) -> list[str]:
@@ -163,7 +164,7 @@ def _packages(value: object) -> tuple[str, ...]:
     return tuple(sorted(set(_texts(value))))
 
 
-def _files(value: object, folder: Path, kept: Path | None) -> Files:
+def _files(value: object, folder: Path, kept: Path | None) -> CustomFiles:
     """Reads the files. One inside the study's folder keeps its path, and any other its name."""
     paths: dict[str, Path] = {}
     for written in dict.fromkeys(map(PurePosixPath, _texts(value))):
@@ -171,12 +172,16 @@ def _files(value: object, folder: Path, kept: Path | None) -> Files:
         name = written.name if outside else str(written)
         if name in paths:
             raise InputError(f"two files are named {name}")
-        paths[name] = kept / name if kept else folder / Path(written).expanduser()
-        if not paths[name].is_file():
-            raise InputError(f"there is no file {paths[name]}")
+        try:
+            paths[name] = kept / name if kept else folder / Path(written).expanduser()
+            readable = paths[name].is_file() and os.access(paths[name], os.R_OK)
+        except (OSError, RuntimeError):
+            readable = False
+        if not readable:
+            raise InputError(f"there is no readable file {paths.get(name, written)}")
     if sum(path.stat().st_size for path in paths.values()) > MOST_FILE_BYTES:
         raise InputError(f"they are over the limit of {show_size(MOST_FILE_BYTES)} together")
-    return Files(tuple((name, path.read_bytes()) for name, path in sorted(paths.items())))
+    return CustomFiles(tuple((name, path.read_bytes()) for name, path in sorted(paths.items())))
 
 
 def _qemu_settings(name: str, table: object) -> QemuSettings:
@@ -192,7 +197,7 @@ def _qemu_settings(name: str, table: object) -> QemuSettings:
 def _valid(settings: dict[str, T]) -> dict[str, T]:
     for name, value in settings.items():
         if factor := next((owner for owner, names in _SET_BY.items() if name in names), None):
-            raise InputError(f"{name} would undo the factor `{factor}`: set that factor instead")
+            raise InputError(f"{name} would undo the factor `{factor}`, which sets it")
         if _NEEDED.get(name, value) != value:
             raise InputError(f"secmig cannot measure a migration with {name} = {value}")
         try:
@@ -210,5 +215,5 @@ def _fields(part: Any) -> dict[str, object]:
     return {member.name: getattr(part, member.name) for member in dataclasses.fields(part)}
 
 
-def _digests(files: Files) -> dict[str, str]:
+def _digests(files: CustomFiles) -> dict[str, str]:
     return files.digests

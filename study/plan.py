@@ -133,7 +133,7 @@ def _beside_their_baselines(trials: list[PlannedTrial]) -> list[PlannedTrial]:
 
 def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
     """Returns the cells, and the numbers of the exclusions that matched none."""
-    cells: dict[Cell, None] = {}
+    cells: dict[str, Cell] = {}
     rules = dict(enumerate(study.excludes, start=1))
     used: set[int] = set()
 
@@ -154,10 +154,10 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
                     continue
                 raise
             if not excluded(written, cell):
-                cells[cell] = None
+                cells.setdefault(digest(cell), cell)
     if not cells:
         raise InputError("every cell is excluded")
-    return list(cells), sorted(rules.keys() - used)
+    return list(cells.values()), sorted(rules.keys() - used)
 
 
 def _matches(rule: Levels, written: Cell, settled: Cell) -> bool:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from secmig.hosts.host import Host
 from secmig.hosts.route import Route, StreamPath
 from secmig.hosts.templates import filled
-from secmig.records.custom_files import Files
+from secmig.records.custom_files import CustomFiles
 from secmig.tunnels.certificates import credentials
 from secmig.tunnels.contract import SOCKET, Library, Transport, TunnelRequest
 
@@ -17,7 +17,7 @@ from secmig.tunnels.contract import SOCKET, Library, Transport, TunnelRequest
 class CustomTunnel(Transport):
     source: tuple[str, ...]
     destination: tuple[str, ...]
-    files: Files
+    files: CustomFiles
     packages: tuple[str, ...]
 
     has_processes = cipher_on_wire = True

@@ -90,7 +90,7 @@ def _batches(
         outside = f"src {sender.host.address} dst {receiver.host.address} proto esp"
         state = f"xfrm state {{}} {outside} spi {_spi(request)}"
         policy = f"xfrm policy {{}} src {sender.address} dst {receiver.address} dir {way}"
-        additions[state] = f"{tunnel} replay-window 32 {algorithms}"
+        additions[state] = f"{tunnel} replay-window 1024 {algorithms}"
         additions[policy] = f"tmpl {outside} {tunnel}"
     additions[f"address {{}} {own.address}/32 dev lo"] = ""
     additions[f"route {{}} {peer.address}"] = f"via {peer.host.address} src {own.address}"

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from ipaddress import IPv4Address
 
 from secmig.hosts.host import Host
-from secmig.hosts.link import round_trip_ms
+from secmig.hosts.link import round_trip_ms, run_needing
 from secmig.hosts.route import Route, StreamPath, Tcp
-from secmig.records.errors import CommandError, SecmigError, UnsupportedError
+from secmig.records.errors import SecmigError
 from secmig.tunnels.contract import KeyRefusedError, Library, Transport, TunnelRequest
 
 #: The upper half of the range that RFC 2544 sets aside. The lab has the lower half.
@@ -74,13 +74,7 @@ def configured(host: Host, what: str, set_up: str, take_down: str) -> Iterator[N
     """Runs two batches of `ip` commands, which keeps their keys out of arguments and logs."""
     with host.workspace({"up": set_up, "down": take_down}) as folder:
         try:
-            try:
-                host.run(["ip", "-batch", folder / "up"])
-            except CommandError as error:
-                said = error.output.partition("\n")[0]
-                raise UnsupportedError(
-                    f"the kernel of {host.name} has no {what} ({said}): use `nested` hosts"
-                ) from None
+            run_needing(host, what, ["ip", "-batch", folder / "up"])
             yield
         finally:
             with suppress(SecmigError):

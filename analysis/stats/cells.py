@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from secmig.analysis.load import frames
 from secmig.analysis.load.frames import Row, among, column, numbers
 from secmig.analysis.stats.levels import ORDINARY, UNLIMITED, UNTUNED, rank, tuning, with_limits
+from secmig.records.columns import NEUTRAL
 from secmig.records.factors import Scalar
 from secmig.records.trial import Outcome
 
@@ -96,6 +97,10 @@ class Cells:
 def prepared(trials: pd.DataFrame) -> pd.DataFrame:
     """Names each unlimited level, and sorts the rows so that their order changes no result."""
     trials = trials.assign(outcome=column(trials, "outcome").astype(object).fillna("completed"))
+    for name, level in NEUTRAL.items():
+        if column(trials, name).notna().any():
+            unset = trials[name].isna() & column(trials, "tunnel").notna()
+            trials[name] = trials[name].mask(unset, level)
     limits = [name for name in trials if frames.describe(trials, str(name)).null_is_unlimited]
     for name in map(str, limits):
         context = [each for each in (name, "kind", "tunnel", "workload") if each in trials]

@@ -15,7 +15,7 @@ ENDS = ("source", "destination")
 #: The level for "no limit". Records store null both for that and for "does not apply".
 UNLIMITED = math.inf
 #: The tunnels without a cipher, best baseline first.
-PLAIN = ("none", "relay", "stunnel:null")
+PLAIN = ("none", "relay", "stunnel:null", "ipsec:null")
 #: The level at which each tuning factor is off.
 UNTUNED: dict[str, Scalar] = {
     "channels": 1,

@@ -31,7 +31,7 @@ class GuestlessAudits(audit.PathAudits[GuestlessMigration]):
         )
 
     def _watched(self, marked: GuestlessMigration) -> audit.WatchedPath:
-        wire = Wire(marked.route, marked.tunnel)
+        wire = Wire(marked.route, [MEMORY] if marked.tunnel.parts.is_users else [])
         result = migrate_guestless(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
         evidence, findings = wire.audit(result.guests), outcome.of_throughput(result)
         return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.final)

@@ -66,6 +66,7 @@ def migrate_guestless(
                 accepted=move.accepted() if trial.wrong_key else None,
                 fate=None,
                 login_seen=path.login_seen(),
+                port=path.port,
             )
     except SecmigError as error:
         return Result(trial, route.time_scale, error=error)

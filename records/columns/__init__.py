@@ -85,3 +85,4 @@ METRICS = {
     for kind, own in _RESULTS.items()
 }
 _METRIC_STEMS = {split_unit(column.name)[0] for column in ALL if column.role is Role.METRIC}
+NEUTRAL = {column.name: column.neutral for column in ALL if column.neutral is not None}

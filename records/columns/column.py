@@ -74,6 +74,8 @@ class Column:
     compared_in: tuple[Trials, ...] = ()
     #: Describes the machine, and not the work, so a guest's control on the host may differ in it.
     describes_machine: bool = False
+    #: The level that changes nothing, which a trial has if its study leaves the factor unset.
+    neutral: str | float | None = None
 
 
 def unit_in(name: str) -> str:

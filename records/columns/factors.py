@@ -138,6 +138,7 @@ FACTORS = (
         Value.NAME,
         "The study's own capabilities and parameters for QEMU, or `default`.",
         heading="QEMU settings",
+        neutral="default",
         compared_in=_MIGRATION,
     ),
     factor(
@@ -235,11 +236,14 @@ FACTORS = (
         "The speed of the link between the hosts.",
         null_is_unlimited=True,
     ),
-    factor("latency_ms", Value.NUMBER, "The round trip that is added between the hosts."),
+    factor(
+        "latency_ms", Value.NUMBER, "The round trip that is added between the hosts.", neutral=0.0
+    ),
     factor(
         "loss_pct",
         Value.NUMBER,
         "The share of packets that is dropped between the hosts, in each direction.",
+        neutral=0.0,
     ),
     factor(
         "downtime_limit_ms",

@@ -261,7 +261,7 @@ PATH = (
     note(
         "weakness_seen",
         Value.TEXT,
-        "Why the audit calls the encryption of your own command weak, such as `anonymous`.",
+        "Why the audit calls your own command or tunnel weak, such as `anonymous`.",
         Join.SAME,
     ),
     note(

@@ -6,9 +6,12 @@ import subprocess
 
 import pytest
 
+from secmig import analysis
 from secmig.analysis.load.sources import read
 from secmig.analysis.present import repeat
+from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.audit.capture.watch import CaptureError
+from secmig.hypervisors import console
 from secmig.migration import wire
 from secmig.migration.throughput.side_runs import GuestlessAudits
 from secmig.records.errors import InputError
@@ -69,6 +72,9 @@ def with_script(folder, script, tables=MINE, **top):
         ({}, '[workloads.mine]\ncommand = ["a"]\npackages = ["a b"]', "Debian package"),
         ({}, '[workloads."../up"]\ncommand = ["a"]', "name"),
         ({}, proxy(dial="TCP:{address}:{prot}"), "{port}"),
+        ({}, '[workloads.mine]\ncommand = [""]', "list of words"),
+        ({}, '[workloads.mine]\ncommand = ["a"]\nfiles = ["~no-such-user/a"]', "no readable file"),
+        ({}, f'[workloads.mine]\ncommand = ["a"]\nfiles = ["{"a" * 300}"]', "no readable file"),
         ({}, settings(""), "sets no"),
         ({}, settings("parameters = { a = 2027-01-02 }"), "QMP"),
         ({}, settings('parameters = { tls-creds = "" }'), "`tunnel`"),
@@ -140,8 +146,62 @@ def test_the_folder_keeps_the_files_and_a_resume_notices_a_change(run, tmp_path)
     assert again.files.contents == (("bin/load.sh", b"yes\n"),)
 
 
+def test_a_run_gains_levels_of_a_factor_that_it_left_unset(run):
+    tables = settings("parameters = { max-bandwidth = 1 }")
+    run(toml({}, repeats=1), measure=lambda _: {"total_time_s": 1.0})
+    levels = {"latency": ["0ms", "50ms"], "qemu_settings": ["default", "custom:own"]}
+    done = run(toml(levels, tables, repeats=1), measure=lambda _: {"total_time_s": 2.0})
+    assert len(done.ran) == 3
+    trials = analysis.load(done.folder.path)
+    for by, baseline in (("latency", "0ms"), ("qemu_settings", "default")):
+        assert (
+            max(
+                analysis.compare(trials, by, baseline, ["total_time_s"], [*levels.keys() - {by}])[
+                    "ratio"
+                ]
+            )
+            == 2
+        )
+
+
+@pytest.mark.parametrize(
+    ("streams", "seen", "weakness"),
+    [
+        ([Stream("TCP", 1, 700_000)] * 128, None, None),
+        ([Stream("TLS", 1, 80_000_000, encrypted=True)], False, None),
+        (
+            [Stream("TLS", 1, 80_000_000, encrypted=True, anonymous=True)],
+            False,
+            "anonymous",
+        ),
+        (
+            [Stream("TLS", 1, 9_000, encrypted=True), Stream("TCP", 2, 80_000_000)],
+            None,
+            None,
+        ),
+    ],
+)
+def test_the_streams_with_a_cipher_must_hold_the_memory(streams, seen, weakness):
+    audit = wire.evidence(Traffic(tuple(streams)), 80_000_000, "memory", ["memory"])
+    assert (audit.plaintext_seen, audit.weakness_seen) == (seen, weakness)
+
+
 @lab
-def test_a_workloads_lines_are_its_progress(rig, tmp_path):
+def test_a_tunnel_that_logs_in_before_the_stream_is_known_by_that_handshake(rig, tmp_path):
+    subprocess.run(["ssh-keygen", "-qN", "", "-t", "ed25519", "-f", tmp_path / "key"], check=True)
+    tables = f"""[tunnels.ssh]
+files = ["{tmp_path}/key", "{tmp_path}/key.pub"]
+source = ["ssh", "-NF", "none", "-ikey", "-oStrictHostKeyChecking=no",
+    "-caes128-ctr", "-p{{port}}", "-L{{socket}}:/run/own", "{{address}}"]
+destination = ["sh", "-c", "ln -sf {{socket}} /run/own; exec $0 -h $PWD/key $1$PWD/key.pub",
+    "/usr/sbin/sshd -De -f none -p {{port}} -oStrictModes=no", "-oAuthorizedKeysFile="]
+"""
+    row = run_one(rig, transfer(tables, audit=True, tunnel="custom:ssh"))
+    assert (row.outcome, row.plaintext_seen, row.cipher_seen) == ("completed", False, "aes128-ctr")
+
+
+@lab
+def test_a_workloads_lines_are_its_progress(rig, tmp_path, monkeypatch):
     """sed holds its lines back unless it writes to a terminal."""
     (tmp_path / "data").write_bytes(data := os.urandom(200_000))
     digest = subprocess.check_output("sha256sum", input=data).split()[0].decode()
@@ -149,11 +209,14 @@ def test_a_workloads_lines_are_its_progress(rig, tmp_path):
 perl -e '$| = 1; while (1) {{ print "work\\n"; select undef, undef, undef, 0.02 }}' | sed s/w/W/
 """
     tables = MINE.replace('["bin/load.sh"]', '["bin/load.sh", "data"]')
+    logged = []
+    monkeypatch.setattr(console.log, "debug", lambda *parts: logged.append(str(parts)))
     row = run_one(rig, with_script(tmp_path, script, tables, window_before="2s", window_after="1s"))
     assert (row.outcome, row.reason, row.workload_unit) == ("completed", None, "lines")
     assert 5 < row.workload_before_per_s <= 51
     assert row.workload_stall_ms >= row.downtime_observed_ms
     assert row.workload_slowdown_pct is not None
+    assert 0 < sum(map(len, logged)) < len(data) / 4
 
 
 @lab

@@ -58,11 +58,16 @@ def test_a_cell_that_would_be_measured_wrongly_is_refused(kind, levels, reason):
 
 
 @pytest.mark.parametrize(
-    ("busy_s", "interrupts_s", "processes_s", "expected"),
-    [(10, 4, 10, (4, 0.6)), (10, 1, 7, (3, 1)), (2, 2, 0, (2, 1))],
+    ("times", "expected"),
+    [
+        ((10, 6, 4, 10), (4, 0.6)),
+        ((10, 6, 1, 7), (3, 1)),
+        ((2, 2, 2, 0), (2, 1)),
+        ((50, 3, 1, 5), (3, 1)),
+    ],
 )
-def test_the_kernels_time_is_counted_once(busy_s, interrupts_s, processes_s, expected):
-    assert KernelTimes(busy_s, interrupts_s, processes_s).since(KernelTimes(0, 0, 0)) == expected
+def test_the_kernels_time_is_counted_once(times, expected):
+    assert KernelTimes(*times).since(KernelTimes(0, 0, 0, 0)) == expected
 
 
 @pytest.mark.lab
@@ -89,6 +94,15 @@ def test_lab_hosts_share_their_kernels_time(rig, monkeypatch):
     row = run_one(rig, transfer(size="1GiB", link="10Gbit"))
     assert row.source_tunnel_cpu_s == pytest.approx(row.destination_tunnel_cpu_s, abs=0.1)
     assert 0 < row.source_tunnel_cpu_s < row.source_cpu_s
+
+
+@pytest.mark.lab
+@pytest.mark.full
+def test_guests_that_move_at_once_count_the_kernels_time_once(migrate, monkeypatch):
+    monkeypatch.setattr(plain.Direct, "in_kernel", True)
+    monkeypatch.setattr(KernelTimes, "since", lambda *_: (8, 1))
+    row = migrate(route="local->local", concurrent=2)
+    assert row.source_tunnel_cpu_s + row.destination_tunnel_cpu_s == 8
 
 
 @nested

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from secmig.hosts.images.programs import Program
-from secmig.records.custom_files import Files
+from secmig.hosts.shell import PAYLOAD
+from secmig.records.custom_files import CustomFiles
 from secmig.records.errors import CommandError, SecmigError
 from secmig.workloads.contract import Site
 from secmig.workloads.load import COUNTERS, Load, LoadCheck
@@ -22,7 +23,7 @@ _PIECE = 96 * 1024
 @dataclass(frozen=True)
 class CustomLoad(Load):
     command: tuple[str, ...]
-    files: Files
+    files: CustomFiles
     packages: tuple[str, ...]
 
     programs = (COUNT_LINES,)
@@ -41,7 +42,8 @@ class CustomLoad(Load):
         packed, folder = site.folder / "packed", site.folder / "custom"
         text = b64encode(self.files.archive).decode()
         for at in range(0, len(text), _PIECE):
-            site.shell.run(["sh", "-c", 'echo "$1" >>"$0"', packed, text[at : at + _PIECE]])
+            piece = PAYLOAD + text[at : at + _PIECE]
+            site.shell.run(["sh", "-c", 'echo "${1#*:}" >>"$0"', packed, piece])
         unpack = 'mkdir "$1" && base64 -d "$0" | tar -xzm -C "$1" && rm "$0"'
         site.shell.run(["sh", "-c", unpack, packed, folder], timeout_s)
         site.shell.run(["sh", "-c", "mkdir /dev/pts && mount -t devpts pts /dev/pts"])

@@ -195,7 +195,8 @@ class FlowTable:
             self._esp_bytes += packet.end - packet.start
         key = (protocol, source, destination, *ports)
         if key not in self._datagrams:
-            if not ((between and protocol not in ICMP) or self._has_marker(data, packet)):
+            wanted = (between and protocol not in ICMP) or self._port in ports
+            if not (wanted or self._has_marker(data, packet)):
                 return False
             opened = Datagrams((source, destination), ports, protocol)
             self._add_flow(opened, packet, fresh=True)

@@ -20,6 +20,8 @@ from .links import LIST_LINKS, Link, LinkRole, parse_links
 from .services import in_socket_tables
 from .sources import PacketSocket, Refused, Tcpdump
 
+#: A stream that has shown no cipher after this much has no handshake to wait for.
+HANDSHAKE_BYTES = 64 << 10
 #: A request's time and its words. There are no words once the input has ended.
 Request = tuple[float, list[str]]
 
@@ -79,7 +81,7 @@ def _capture(settings: dict[str, Any], source: PacketSocket | Tcpdump) -> None:
                 source.select(links.values())
             followed = table.add_packet(source.data, size, ethertype, links[number], outgoing, now)
             stopped = bool(port and followed) and any(
-                stream["cipher"] for stream in table.streams()
+                stream["cipher"] or stream["bytes"] > HANDSHAKE_BYTES for stream in table.streams()
             )
     traffic = {
         "dropped_packets": source.close(),
