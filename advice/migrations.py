@@ -170,7 +170,7 @@ def _configurations(trials: pd.DataFrame) -> pd.Series:
 
 
 def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
-    """Returns the time in which nothing was sent, where a record or its samples show it."""
+    """Returns each migration's overhead, in which no data was sent, where its timings show that."""
     total_s, sent = numbers(trials, "total_time_s"), numbers(trials, "bytes_sent")
     # libvirt's own total includes starting the destination, so the stream's rate has to tell.
     libvirt = among(trials, "driver", "libvirt")

@@ -143,7 +143,7 @@ class Predictor:
     def simulate(
         self, vm: Vm, case: Case = Case.LIKELY, share: float = 1, dirtying: Case | None = None
     ) -> Simulation | None:
-        """`share` is the part of its own rate that the stream keeps beside other migrations."""
+        """Predicts one VM's migration, at the `share` of its rate that other migrations leave."""
         assert vm.dirtying
         fit, limit_s = self.fit, self.settings.downtime_limit_ms / 1000
         given = rounds.Conditions(

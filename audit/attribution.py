@@ -134,7 +134,7 @@ def _is_chatter(stream: Stream) -> bool:
 
 
 def _belongs_to_another_vm(stream: Stream) -> bool:
-    """Our VM's data flows only to the destination, and would show markers if it were plain."""
+    """Spots another VM's stream: it flows the wrong way, or is plaintext without our markers."""
     if stream.aborted and stream.outgoing:
         # It may have been this VM, cut off before the pages that hold the markers.
         return False

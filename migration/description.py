@@ -87,7 +87,7 @@ class Method:
 
     @property
     def claims(self) -> dict[str, Scalar]:
-        """Returns the factors that say what the trial's proofs must show."""
+        """Returns the tunnel and storage levels, which say which streams must be encrypted."""
         claims: dict[str, Scalar] = {"tunnel": self.tunnel.name}
         if disk := self.disk:
             disk_tunnel = "same" if disk.tunnel == self.tunnel else "none"

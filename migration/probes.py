@@ -39,7 +39,7 @@ class Readings:
 
 
 class Probes:
-    """Runs a migration without measuring it, as an audit does."""
+    """The base class has no probes, for migrations that are not timed, such as an audit's."""
 
     def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         return migrate(), Readings()

@@ -176,7 +176,7 @@ def _at_source(check: DataCheck, what: str) -> DataCheck:
 
 
 def _fate(ending: Ending, check: DataCheck) -> Fate | None:
-    """Returns None if the migration's last bytes had already passed when the tunnel was cut."""
+    """Says whether the guest survived the cut of its tunnel, or None if the cut came too late."""
     if ending.error or check.failure or check.verified is False:
         return Fate.LOST
     if ending.stop is Stop.CUT:

@@ -17,7 +17,9 @@ from secmig.study.study import Study
 def with_goal(
     study: Study, repeats: int | None, precision: str | None, budget: str | None, gate: Gate | None
 ) -> Study:
-    """Applies the options. `--repeats` alone fixes the count, and a gate drops the precision."""
+    """Overrides when the study stops. `--repeats` alone gives exactly that many, and
+    `--fail-over` replaces the study's own target for precision.
+    """
     settings = study.settings
     if not (precision or budget or gate):
         fixed = dataclasses.replace(

@@ -117,7 +117,7 @@ def mean_of_all(metric: str) -> Column:
 
 
 def mean_count(metric: str) -> Column:
-    """Gives the mean of a count, which is a lower bound if a migration was stopped."""
+    """Gives the mean of a metric such as pages sent: a lower bound if a migration was stopped."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         stopped = cells.any(~np.isnan(values(cells.trials, metric, STOPPED)))

@@ -36,7 +36,7 @@ class GateStatus(StrEnum):
 
 @dataclass(frozen=True)
 class GateTest:
-    """Tests one metric, in one cell or over all the cells of a comparison."""
+    """Tests whether a metric is worse than its baseline beyond a tolerance, in one cell or all."""
 
     comparison: Comparison
     #: The cell's place in the comparison's pairing, or null for the test over all cells.

@@ -46,7 +46,7 @@ class Ratio:
 
     @property
     def zeros(self) -> int:
-        """Counts the pairs that the means include and the ratio cannot."""
+        """Counts the level-and-baseline pairs that the ratio leaves out because a value is zero."""
         if self.paired:
             return int((np.minimum(self.ours, self.theirs) <= 0).sum())
         return sum(not cell.positive for cell in self.cells)

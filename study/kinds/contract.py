@@ -94,5 +94,5 @@ class Kind(ABC):
         """Runs one trial. The cell's `hypervisor` is no longer `auto`."""
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
-        """Repeats a cell for its headline figure, without what only its other figures need."""
+        """Repeats a cell for its main metric, such as total time, and skips the slower probes."""
         return self.run(cell, rig)

@@ -114,7 +114,7 @@ class Connection(Flow):
 
 
 class Datagrams(Flow):
-    """Datagrams have no sequence numbers, so each direction counts on its busiest interface."""
+    """A UDP or ESP flow. A packet can show on several interfaces, so only the busiest counts."""
 
     IPSEC_PORT = 4500
     client = 0

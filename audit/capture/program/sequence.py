@@ -37,7 +37,7 @@ class Markers:
 
 
 class _Span:
-    """Bytes seen without a gap. Its edges are kept, as a marker may run into the next span."""
+    """Contiguous bytes of a TCP stream. Its edges are kept, to find a string that spans two."""
 
     __slots__ = ("end", "head", "tail")
 
