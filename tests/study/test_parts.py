@@ -333,3 +333,21 @@ def test_haproxy_carries_a_migration_in_tls():
     with open_rig(plan.study) as own:
         row = run_one(own, plan)
     assert (row.outcome, row.plaintext_seen, row.cipher_seen) == ("completed", False, "aes128-gcm")
+
+
+@pytest.mark.site
+def test_a_workload_gets_its_packages(rig, tmp_path):
+    script = "while jq -n 1 >/dev/null; do echo done; done"
+    row = run_one(rig, with_script(tmp_path, script, MINE + 'packages = ["jq"]'))
+    assert (row.outcome, row.reason) == ("completed", None)
+
+
+@pytest.mark.site
+def test_kvm_gets_the_dirty_ring_that_dirty_limit_needs(rig):
+    tables = settings("capabilities = { dirty-limit = true }")
+    levels = SMALL | {"qemu_settings": "custom:own", "dirty_rate": "256KiB/s"}
+    emulated = run_one(rig, plan_of(toml(levels, tables, **QUICK)))
+    assert (emulated.outcome, "dirty-ring-size" in emulated.reason) == ("unsupported", True)
+    levels |= {"hypervisor": "kvm", "route": "nested->nested", "downtime_limit": "10s"}
+    row = run_one(rig, plan_of(toml(levels, tables, **QUICK, timeout="25min")))
+    assert (row.outcome, row.reason, row.memory_verified) == ("completed", None, True)
