@@ -82,7 +82,7 @@ def test_a_local_disk_goes_first_and_over_one_channel(trial, ask):
 def test_trials_that_moved_a_disk_do_not_show_the_rate_of_memory(trial, ask):
     with_disk = trial(mib_s=10, disk_tunnel="same", disk_bytes=GIB)
     assert ask(trial(), with_disk)["recommended"]["trials"] == 1
-    with pytest.raises(InputError, match="move a disk"):
+    with pytest.raises(InputError, match="with a disk"):
         ask(with_disk)
 
 

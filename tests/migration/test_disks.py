@@ -2,13 +2,13 @@
 
 import dataclasses
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import pytest
 
 from secmig.audit.capture.watch import CaptureError
-from secmig.hosts.route import Tcp
+from secmig.hosts.route import StreamPath, Tcp
 from secmig.hypervisors.qemu.mirror import Mirror
 from secmig.hypervisors.qemu.move import QmpMove
 from secmig.migration import disk
@@ -151,11 +151,10 @@ def test_a_disk_that_goes_around_its_tunnel_fails_the_audit(migrate, monkeypatch
 
     @contextmanager
     def second_is_miswired(self, route, request):
-        with real(self, route, request) as path:
-            opened.append(path)
-            bypass = Tcp(route.destination.address, route.destination.free_port())
-            wrong = dataclasses.replace(path, dial=bypass, listen=bypass, port=bypass.port)
-            yield wrong if len(opened) % 2 == 0 else path
+        opened.append(request)
+        bypass = Tcp(route.destination.address, request.port)
+        with real(self, route, request) if len(opened) % 2 else nullcontext() as path:
+            yield path or StreamPath(bypass, bypass)
 
     monkeypatch.setattr(openssh.OpenSsh, "open", second_is_miswired)
     row = migrate({"audit": True}, **SMALL, tunnel="ssh:aes128-ctr")
