@@ -94,7 +94,9 @@ def test_what_qemu_refuses_is_unsupported_in_its_own_words(migrate, unknown_qemu
     ],
 )
 def test_libvirt_moves_a_transient_domain(migrate, tunnel, mode):
-    row = migrate(driver="libvirt", tunnel=tunnel, mode=mode, link="500Mbit")
+    # On a busy machine, a short migration can end before libvirt has taken the request to switch.
+    link = "200Mbit" if mode == "postcopy" else "500Mbit"
+    row = migrate(driver="libvirt", tunnel=tunnel, mode=mode, link=link)
     assert (row.outcome, row.reason, row.memory_verified) == ("completed", None, True)
     assert (row.cipher_seen is None) == (tunnel == "none")
     assert row.bytes_sent > row.fill_bytes

@@ -25,9 +25,12 @@ SERVER, CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUT
 MODERN_ONLY = (
     "[overrides]\ndisabled-version = tls1.0\ndisabled-version = tls1.1\ntls-disabled-kx = RSA\n"
 )
+#: A libvirtd that is told to end while it is still starting can take 30 s to do so.
 RESTART = """
-if pid=$(cat /run/libvirtd.pid) && kill "$pid"
-then while [ -e "/proc/$pid" ]; do sleep 0.02; done; fi
+if pid=$(cat /run/libvirtd.pid) && kill "$pid"; then
+    for wait in $(seq 100); do [ -e "/proc/$pid" ] || break; sleep 0.02; done
+    while [ -e "/proc/$pid" ]; do kill -s KILL "$pid" || :; sleep 0.02; done
+fi
 sleep 0.02; libvirtd --daemon "$@" </dev/null >/dev/null 2>&1"""
 RESTORE = """
 for pid in $(cat /run/planted); do

@@ -233,6 +233,7 @@ def test_a_workload_that_ends_or_is_silent_fails_with_its_own_words(
     rig, tmp_path, monkeypatch, script, reason
 ):
     monkeypatch.setattr(load, "LONGEST_SILENCE_S", 4)
+    monkeypatch.setattr("secmig.migration.client.STEPS_TO_WAIT", 1)
     row = run_one(rig, with_script(tmp_path, script, window_after="2s"))
     assert row.outcome == "failed"
     assert reason in row.reason

@@ -36,7 +36,7 @@ def test_the_window_before_lasts_until_a_slow_writer_has_written(migrate):
     assert migrate(dirty_rate="2KiB/s").outcome == "completed"
 
 
-@pytest.mark.full
+@pytest.mark.site
 def test_kernbench_times_whole_builds(migrate):
     row = migrate(workload="kernbench", memory="384MiB", downtime_limit="5s")
     assert (row.outcome, row.reason, row.workload_unit) == ("completed", None, "builds")
