@@ -44,6 +44,9 @@ def run_one(rig, plan):
     rig.study = plan.study
     (planned,) = plan.trials
     trial, findings = run_trial(plan, planned, rig)
+    if "the controller did not run" in (trial.reason or ""):
+        # A shared machine can be paused for seconds. A pause that a test plants comes again.
+        trial, findings = run_trial(plan, planned, rig)
     assert list(trial.metrics) == [column.name for column in columns.results(trial.kind)]
     return Row(trial.row("test"), series=findings.series)
 

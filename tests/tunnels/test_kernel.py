@@ -118,7 +118,7 @@ def test_the_kernel_reports_each_cipher_of_esp(route, cipher):
 @nested
 def test_esp_without_a_cipher_is_seen_and_still_refuses_a_wrong_key(rig, route):
     row = run_one(rig, transfer(audit=True, tunnel="ipsec:null", **NESTED))
-    assert (row.outcome, row.plaintext_seen, row.stranger_refused) == ("completed", True, True)
+    assert (row.reason, row.plaintext_seen, row.stranger_refused) == (None, True, True)
     assert row.source_tunnel_cpu_s > 0 < row.destination_tunnel_cpu_s
 
 
