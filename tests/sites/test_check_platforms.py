@@ -8,7 +8,7 @@ import pytest
 from tests.sites.fleet import RELOAD_SSHD, sound_fleet
 from tests.sites.planted import HOST, certificate
 
-pytestmark = [pytest.mark.lab, pytest.mark.full]
+pytestmark = [pytest.mark.lab, pytest.mark.site]
 
 NOVA_CONF = "/etc/nova/nova.conf"
 NOVA = """\

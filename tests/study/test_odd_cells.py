@@ -98,7 +98,7 @@ def test_fill_is_recorded_as_what_the_guest_holds():
 
 
 @pytest.mark.lab
-@pytest.mark.full
+@pytest.mark.site
 @pytest.mark.parametrize("name", [name for name, (_, cause) in ODD.items() if not cause])
 def test_an_odd_cell_completes(rig, name):
     row = run_one(rig, odd_plan(ODD[name][0]))
@@ -107,7 +107,7 @@ def test_an_odd_cell_completes(rig, name):
 
 
 @pytest.mark.lab
-@pytest.mark.full
+@pytest.mark.site
 @pytest.mark.parametrize("seed", range(8))
 def test_a_random_cell_that_plan_accepts_completes(rig, seed):
     plan = random_plan(seed)

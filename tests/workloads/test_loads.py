@@ -5,7 +5,7 @@ import pytest
 pytestmark = pytest.mark.lab
 
 
-@pytest.mark.full
+@pytest.mark.site
 @pytest.mark.parametrize(
     "workload",
     ["memory-read", "netperf-in", "netperf-out", "stress-ng-cpu", "stress-ng-vm", "crypto"],
