@@ -153,7 +153,9 @@ class Site:
 
 
 class _StockHost(NestedHost):
-    image = images.HOST
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        self.image = images.HOST
 
 
 @contextmanager
