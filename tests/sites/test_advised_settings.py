@@ -66,7 +66,7 @@ def test_two_hosts_end_with_a_drain_plan_and_a_filed_audit(site, workstation, tm
         source.run(["sh", "-c", 'virsh dumpxml --inactive "$0" >vm.xml; virsh define vm.xml', VM])
         workstation(PLANNING)
         plan = (tmp_path / "plan.txt").read_text()
-        assert re.search(rf"^node1 +{VM}\b", plan, re.M), plan
+        assert re.search(rf"^{VM} +node1\b", plan, re.M), plan
 
         *steps, (_, move) = re.findall(
             r"^# \d+\. On (each host|the \w+|your workstation)(.*?)(?=^# \d+\. On |\Z)",
