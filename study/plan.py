@@ -11,6 +11,7 @@ from secmig.study import shards
 from secmig.study.design import design_of, digest
 from secmig.study.file import MOST_TRIALS
 from secmig.study.kinds.contract import Kind, TrialNeeds
+from secmig.study.kinds.guests import slowness
 from secmig.study.kinds.table import KINDS
 from secmig.study.study import Levels, Study
 
@@ -172,5 +173,5 @@ def _planned(cell: Cell, kind: Kind, study: Study) -> PlannedCell:
     known = (cell, kind.recorded(cell), kind.host_names(cell))
     if reason := kind.refusal(cell, study):
         return PlannedCell(*known, reason, TrialNeeds())
-    extra_s = FIRST_TRIAL_S * max(study.hosts[name].slowness for name in kind.host_names(cell))
+    extra_s = FIRST_TRIAL_S * slowness(study.hosts[name] for name in kind.host_names(cell))
     return PlannedCell(*known, None, kind.needs(cell, study), kind.estimate_s(cell, study), extra_s)
