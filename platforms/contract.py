@@ -1,4 +1,4 @@
-"""What every platform declares. A new platform is one package, and one line in `table.py`."""
+"""What every platform declares. Each is one package, and one line in `table.py`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

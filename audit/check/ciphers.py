@@ -1,9 +1,11 @@
 """Judges what a host can negotiate by the cipher policy."""
 
+from secmig.audit.check.observations import CheckedHost
 from secmig.platforms.reading.settings import HostSettings
 from secmig.records.check import CipherOffer, Rule, RuleStatus
 from secmig.records.policy import Policy, Weakness
 
+_RULE = Rule.CIPHER_POLICY
 #: GnuTLS's defaults include these, and TLS 1.3 has neither.
 _FALLBACKS = {Weakness.OBSOLETE_VERSION, Weakness.NO_FORWARD_SECRECY}
 
@@ -24,18 +26,22 @@ def forbidden(offer: CipherOffer, policy: Policy) -> dict[Weakness, list[str]]:
     return {kind: [name for name, own in judged if own is kind] for _, kind in judged if kind}
 
 
-def note_policy(settings: HostSettings, policy: Policy) -> None:
-    for offer in offers(settings):
+def note_policy(host: CheckedHost, policy: Policy) -> None:
+    for endpoint in host.settings.tls:
+        if priority := endpoint.rejected_priority:
+            program = endpoint.program
+            host.note(_RULE, RuleStatus.FAIL, "bad-priority", program=program, priority=priority)
+    for offer in offers(host.settings):
         weak = forbidden(offer, policy)
         names = [name for group in weak.values() for name in group]
         facts = {"use": offer.use, "policy": policy, "names": names, "weaknesses": list(weak)}
         is_fallback = weak.keys() <= _FALLBACKS and offer.versions[:1] == ["TLS 1.3"]
         if not weak:
-            settings.note(Rule.CIPHER_POLICY, RuleStatus.PASS, "ciphers-allowed", **facts)
+            host.note(_RULE, RuleStatus.PASS, "ciphers-allowed", **facts)
         elif is_fallback and policy is Policy.DEFAULT:
-            settings.note(Rule.CIPHER_POLICY, RuleStatus.WARN, "weak-fallback", **facts)
+            host.note(_RULE, RuleStatus.WARN, "weak-fallback", **facts)
         else:
-            settings.note(Rule.CIPHER_POLICY, RuleStatus.FAIL, "ciphers-forbidden", **facts)
+            host.note(_RULE, RuleStatus.FAIL, "ciphers-forbidden", **facts)
 
 
 def can_agree(client: CipherOffer | None, server: CipherOffer | None) -> bool:

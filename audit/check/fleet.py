@@ -12,7 +12,9 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
 
-from secmig.audit.check import certificates, ciphers, logins, peers, wording
+from secmig.audit.check import certificates, ciphers, files, logins, peers, wording
+from secmig.audit.check.observations import CheckedHost
+from secmig.audit.check.platforms import JUDGES
 from secmig.audit.check.targets import CheckTarget, host_name
 from secmig.hosts.profiles import SshProfile
 from secmig.hosts.ssh import LOGIN_FIX, HostLostError, shell_session
@@ -51,19 +53,20 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
     with ExitStack() as kept_open, ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
         read, sessions = zip(*pool.map(partial(_read, request, kept_open), targets), strict=True)
         fleet = dict(zip((target.destination for target in targets), read, strict=True))
-        list(pool.map(partial(_ask_about_peers, request, fleet), targets, sessions))
+        settings = {name: host.settings for name, host in fleet.items()}
+        list(pool.map(partial(_ask_about_peers, request, settings), targets, read, sessions))
     for target in targets:
         _judge(fleet[target.destination], target, request.policy)
     peers.note_pairs(fleet)
     hosts = [
         HostCheck(
             host=name,
-            platform=settings.platform,
-            observations=list(dict.fromkeys(map(wording.finding, settings.observations))),
-            certificates=settings.certificates,
-            ciphers=ciphers.offers(settings),
+            platform=host.platform,
+            observations=list(dict.fromkeys(map(wording.finding, host.observations))),
+            certificates=host.certificates,
+            ciphers=ciphers.offers(host.settings),
         )
-        for name, settings in fleet.items()
+        for name, host in fleet.items()
     ]
     record = CheckRecord(
         started=now,
@@ -75,22 +78,22 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
     stages = list(RolloutStage)
     is_ready = all(
         observation.status.acceptable or stages.index(observation.due) > stages.index(stage)
-        for settings in fleet.values()
-        for observation in settings.observations
+        for host in fleet.values()
+        for observation in host.observations
     )
     return record, is_ready
 
 
 @contextmanager
-def _unknown_on_error(settings: HostSettings, *rules: Rule) -> Iterator[None]:
+def _unknown_on_error(host: CheckedHost, *rules: Rule) -> Iterator[None]:
     """Makes these rules unknown if the host is lost, or its answers make no sense."""
     try:
-        with settings.reading(*rules):
+        with host.settings.reading(*rules):
             yield
     except HostLostError as error:
-        settings.cannot_tell(rules, "lost", error=str(error), login_fix=LOGIN_FIX.format("HOST"))
+        host.cannot_tell(rules, "lost", error=str(error), login_fix=LOGIN_FIX.format("HOST"))
     except _GARBLED as error:
-        settings.cannot_tell(rules, "garbled", error=repr(error))
+        host.cannot_tell(rules, "garbled", error=repr(error))
 
 
 @contextmanager
@@ -104,18 +107,17 @@ def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReade
 
 def _read(
     request: CheckRequest, kept_open: ExitStack, target: CheckTarget
-) -> tuple[HostSettings, HostReader | None]:
+) -> tuple[CheckedHost, HostReader | None]:
     """Also returns the login, which stays open for the second round unless the fleet is large."""
-    failed = HostSettings()
+    failed = CheckedHost()
     with _unknown_on_error(failed, *Rule), ExitStack() as login:
         host = login.enter_context(_logged_in(request, target))
         for platform, read_settings in READERS:
             if settings := read_settings(host):
-                settings.platform = platform
                 if len(request.targets) > HOSTS_AT_ONCE:
-                    return settings, None
+                    return CheckedHost(settings, platform), None
                 kept_open.push(login.pop_all())
-                return settings, host
+                return CheckedHost(settings, platform), host
         failed.cannot_tell(Rule, "no-platform")
     return failed, None
 
@@ -124,23 +126,32 @@ def _ask_about_peers(
     request: CheckRequest,
     fleet: Mapping[str, HostSettings],
     target: CheckTarget,
+    checked: CheckedHost,
     kept_login: HostReader | None,
 ) -> None:
-    settings = fleet[target.destination]
+    settings = checked.settings
     if settings.tls or settings.ssh:
         rule = Rule.CERTIFICATE_VALID if settings.tls else Rule.PEER_VERIFIED
         login = nullcontext(kept_login) if kept_login else _logged_in(request, target)
-        with _unknown_on_error(settings, rule, Rule.PEERS_TRUSTED), login as host:
+        with _unknown_on_error(checked, rule, Rule.PEERS_TRUSTED), login as host:
             peers.ask(host, fleet, target.destination, target.address)
 
 
-def _judge(settings: HostSettings, target: CheckTarget, policy: Policy) -> None:
-    with _unknown_on_error(settings, *Rule):
+def _judge(host: CheckedHost, target: CheckTarget, policy: Policy) -> None:
+    settings = host.settings
+    for rules, error in settings.unread:
+        host.cannot_tell(rules, error.topic, **error.facts)
+    with _unknown_on_error(host, *Rule):
+        if host.platform:
+            JUDGES[host.platform](host, settings)
+        files.note_daemons(host)
+        files.note_access(host)
+        logins.note_host_key_checking(host)
         for endpoint in settings.tls:
-            certificates.note_validity(settings, endpoint, datetime.now(UTC))
-            certificates.note_authorities(settings, endpoint)
-            peers.note_name(settings, endpoint, target.address)
-            settings.certificates += certificates.inventory(endpoint)
+            certificates.note_validity(host, endpoint, datetime.now(UTC))
+            certificates.note_authorities(host, endpoint)
+            peers.note_name(host, endpoint, target.address)
+            host.certificates += certificates.inventory(endpoint)
         if settings.ssh:
-            logins.note_passwords(settings, settings.ssh)
-        ciphers.note_policy(settings, policy)
+            logins.note_passwords(host, settings.ssh)
+        ciphers.note_policy(host, policy)

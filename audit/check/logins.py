@@ -6,7 +6,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from ipaddress import ip_address, ip_network
 
-from secmig.platforms.reading.settings import HostSettings, SshEndpoint, SshLogin, SshOptions
+from secmig.audit.check.observations import CheckedHost
+from secmig.platforms.reading.settings import SshEndpoint, SshLogin, SshOptions
 from secmig.records.check import Rule, RuleStatus
 
 #: The values of sshd's options with which root can run its own command after showing a key.
@@ -27,19 +28,27 @@ _NEEDED_TO_FORWARD = {
 }
 
 
-def note_passwords(settings: HostSettings, server: SshEndpoint) -> None:
+def note_host_key_checking(host: CheckedHost) -> None:
+    checking = host.settings.host_key_checking
+    if "false" in checking:
+        host.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-any-host", value="no")
+    if "accept-new" in checking:
+        host.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-any-host", value="accept-new")
+
+
+def note_passwords(host: CheckedHost, server: SshEndpoint) -> None:
     """Judges the options for any address, and those that a `Match` block gives a peer."""
     all_options = [server.options, *(login.options for login in server.logins.values())]
     with_password = [options for options in all_options if _takes_password(options)]
     if any(options["permitemptypasswords"] == ["yes"] for options in with_password):
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
+        host.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-empty-password")
+        host.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "ssh-empty-password")
         return
-    settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "ssh-control")
+    host.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "ssh-control")
     if with_password:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-password")
+        host.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-password")
     else:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "ssh-keys-only")
+        host.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "ssh-keys-only")
 
 
 def _takes_password(options: SshOptions) -> bool:

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from itertools import permutations
 
 from secmig.audit.check import ciphers, logins, pem
+from secmig.audit.check.observations import CheckedHost
 from secmig.audit.check.targets import host_name
 from secmig.platforms.reading import gnutls, ssh
 from secmig.platforms.reading.host import HostReader
@@ -59,8 +60,9 @@ def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None
                 server.logins[route] = ssh.login(host, settings, server, route)
 
 
-def note_pairs(fleet: _Fleet) -> None:
+def note_pairs(hosts: Mapping[str, CheckedHost]) -> None:
     """Compares every pair. Hosts that share a fault get one wording, so it is reported once."""
+    fleet = {name: host.settings for name, host in hosts.items()}
     rejected_by: dict[tuple[_Rejection, str], list[str]] = defaultdict(list)
     compared: dict[str, set[str]] = {name: set() for name in fleet}
     for owner, checker in permutations(fleet, 2):
@@ -74,7 +76,7 @@ def note_pairs(fleet: _Fleet) -> None:
     for (rejection, refusing), refused in owners.items():
         facts = {"program": rejection.program, "reason": rejection.reason}
         for name in {*refused, *refusing}:
-            fleet[name].note(
+            hosts[name].note(
                 _RULE, rejection.status, rejection.topic, owners=refused, judges=refusing, **facts
             )
     for name, settings in fleet.items():
@@ -82,9 +84,9 @@ def note_pairs(fleet: _Fleet) -> None:
             continue
         if compared[name] or len(fleet) == 1:
             facts = {"count": str(len(compared[name])), "others": str(len(fleet) - 1)}
-            settings.note(_RULE, RuleStatus.PASS, "peers-accept", **facts)
+            hosts[name].note(_RULE, RuleStatus.PASS, "peers-accept", **facts)
         else:
-            settings.note(_RULE, RuleStatus.UNKNOWN, "no-peer")
+            hosts[name].note(_RULE, RuleStatus.UNKNOWN, "no-peer")
 
 
 def _rejections(fleet: _Fleet, owner: str, checker: str) -> Iterator[_Rejection | None]:
@@ -178,17 +180,17 @@ def _dialled_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | 
     return settings.dialled.get(endpoint.program) or address or settings.default_name or ""
 
 
-def note_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | None) -> None:
+def note_name(host: CheckedHost, endpoint: TlsEndpoint, address: str | None) -> None:
     """Notes a server certificate that lacks the name or address which a sender dials."""
-    server, dialled = endpoint.sides["server"], _dialled_name(settings, endpoint, address)
+    server, dialled = endpoint.sides["server"], _dialled_name(host.settings, endpoint, address)
     for identity in server.identities:
         verdict, chain = server.verdicts.get(identity.chain or ""), pem.certificates(identity.chain)
         if not verdict or not chain or verdict.has_name:
             continue
         facts = {"path": identity.path, "names": pem.names(chain[0]), "dialled": dialled}
-        if endpoint.program in settings.dialled:
-            settings.note(_RULE, RuleStatus.FAIL, "lacks-address", RolloutStage.TLS, **facts)
+        if endpoint.program in host.settings.dialled:
+            host.note(_RULE, RuleStatus.FAIL, "lacks-address", RolloutStage.TLS, **facts)
         elif address:
-            settings.note(_RULE, RuleStatus.FAIL, "lacks-address", **facts)
+            host.note(_RULE, RuleStatus.FAIL, "lacks-address", **facts)
         else:
-            settings.note(_RULE, RuleStatus.WARN, "names-another", **facts)
+            host.note(_RULE, RuleStatus.WARN, "names-another", **facts)

@@ -1,4 +1,4 @@
-"""Turns an observation into a finding's text, from `findings.toml` here and in each platform."""
+"""Turns an observation into a finding's text, from the files under `findings/`."""
 
 import re
 import shlex
@@ -9,8 +9,7 @@ from pathlib import Path
 
 import jinja2
 
-from secmig import platforms
-from secmig.platforms.reading.settings import Observation
+from secmig.audit.check.observations import Observation
 from secmig.records.check import RuleFinding
 from secmig.records.display import pages
 from secmig.records.policy import MEANINGS
@@ -21,8 +20,7 @@ _LONGEST_LIST = 12
 
 @cache
 def catalogue() -> dict[str, dict[str, str]]:
-    files = [*Path(platforms.__file__).parent.glob("*/findings.toml")]
-    files.append(Path(__file__).with_name("findings.toml"))
+    files = Path(__file__).with_name("findings").glob("*.toml")
     return tomllib.loads("".join(file.read_text(encoding="utf-8") for file in files))
 
 

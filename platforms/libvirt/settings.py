@@ -1,30 +1,55 @@
 """libvirt's effective settings, with the defaults of `qemu_conf.c` and `remote_daemon.c`."""
 
 import re
-from enum import StrEnum
+from dataclasses import dataclass, field
 
 from secmig.platforms.libvirt import credentials
 from secmig.platforms.libvirt.conf import LibvirtConf
 from secmig.platforms.libvirt.credentials import QEMU
 from secmig.platforms.reading import files, tls
 from secmig.platforms.reading.host import HostProcess, HostReader, UnreadableError
-from secmig.platforms.reading.settings import HostSettings
-from secmig.records.check import Rule, RuleStatus
-from secmig.records.rollout import RolloutStage
+from secmig.platforms.reading.settings import DaemonState, HostSettings
+from secmig.records.check import Rule
 
+QEMU_CONF = "/etc/libvirt/qemu.conf"
 _QEMU_RULES = (Rule.ENCRYPTION_REQUIRED, Rule.PEER_VERIFIED)
 _QEMU_LINES = "^[^#]*(default_tls_|migrate_tls_|migration_host|user|group)"
 #: This version brought migrate_tls_force, and began to verify senders by default.
-_FORCE_SINCE = (6, 10)
+FORCE_SINCE = (6, 10)
 _PRIORITY_SINCE = (11, 6)
 _USUAL_PORTS = {"tcp": "16509", "tls": "16514"}
 _QEMU_PROCESSES = "qemu-system-.*|qemu-kvm|kvm"
 
 
-class ControlPort(StrEnum):
-    TLS = "tls"
-    KERBEROS = "kerberos"
-    PLAIN = "plain"
+@dataclass(frozen=True)
+class ControlPort:
+    daemon: str
+    conf_path: str
+    #: `tcp` or `tls`.
+    transport: str
+    #: How a client may authenticate: `none`, `certificate`, `sasl`, or SASL's own mechanisms.
+    mechanisms: list[str]
+
+
+@dataclass
+class LibvirtSettings(HostSettings):
+    """A setting that could not be read stays None."""
+
+    ports: list[ControlPort] = field(default_factory=list)
+    #: libvirt's usual ports on which anything listens, by transport. Set once `ports` is complete.
+    listening: dict[str, str] | None = None
+    version: tuple[int, int] = (0, 0)
+    forces_tls: bool | None = None
+    verifies_senders: bool | None = None
+    #: The setting that decides `verifies_senders`, unless the default does.
+    verify_name: str | None = None
+    ignores_priority: bool = False
+    #: For each file of GnuTLS's settings, the VMs that started before it last changed.
+    older_vms: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def transports(self) -> set[str]:
+        return {port.transport for port in self.ports}
 
 
 def is_installed(host: HostReader) -> bool:
@@ -32,16 +57,25 @@ def is_installed(host: HostReader) -> bool:
     return any(host.locate(daemon) or host.processes(daemon) for daemon in daemons)
 
 
-def read(host: HostReader, settings: HostSettings) -> set[ControlPort] | None:
-    """Returns the kinds of control port that are open, or None if that cannot be told."""
-    ports, settings.default_name = None, host.full_name
+def read_settings(host: HostReader) -> LibvirtSettings | None:
+    if not is_installed(host):
+        return None
+    read(host, settings := LibvirtSettings())
+    return settings
+
+
+def read(host: HostReader, settings: LibvirtSettings) -> None:
+    settings.default_name = host.full_name
     with settings.reading(*Rule):
         daemon = _qemu_daemon(host)
         with settings.reading(*Rule):
-            ports = _all_control_ports(host, settings)
+            for listener in ("libvirtd", "virtproxyd"):
+                _read_ports(host, settings, listener)
+            settings.listening = {
+                kind: port for kind, port in _USUAL_PORTS.items() if port in host.listening_ports
+            }
         with settings.reading(Rule.ENCRYPTION_REQUIRED, *tls.RULES, Rule.SETTINGS_IN_EFFECT):
-            _read_qemu(host, settings, daemon, can_tunnel=ControlPort.TLS in (ports or ()))
-    return ports
+            _read_qemu(host, settings, daemon)
 
 
 def _process(host: HostReader, daemon: str) -> HostProcess | None:
@@ -65,90 +99,48 @@ def _qemu_daemon(host: HostReader) -> str:
     return "virtqemud" if is_modular else "libvirtd"
 
 
-def _read_qemu(host: HostReader, settings: HostSettings, daemon: str, can_tunnel: bool) -> None:
-    version = credentials.version_of(host, daemon)
-    release = ".".join(map(str, version))
-    conf = LibvirtConf(host, "/etc/libvirt/qemu.conf", _QEMU_LINES)
-    rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.REQUIRED
-    if version < _FORCE_SINCE:
-        settings.note(rule, RuleStatus.FAIL, "libvirt.too-old", due, version=release)
-    elif conf.flag("migrate_tls_force"):
-        settings.note(rule, RuleStatus.PASS, "libvirt.forced", path=conf.path)
-    else:
-        settings.note(rule, RuleStatus.FAIL, "libvirt.not-forced", due, path=conf.path)
-
+def _read_qemu(host: HostReader, settings: LibvirtSettings, daemon: str) -> None:
+    settings.version = version = credentials.version_of(host, daemon)
+    conf = LibvirtConf(host, QEMU_CONF, _QEMU_LINES)
+    settings.forces_tls = version >= FORCE_SINCE and conf.flag("migrate_tls_force")
     verify = conf.first_set("migrate_tls_x509_verify", "default_tls_x509_verify")
-    verifies = conf.flag(verify) if verify else version >= _FORCE_SINCE
-    facts = {"path": conf.path, "name": verify}
-    if verifies:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.PASS, "libvirt.verified", **facts)
-    else:
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "libvirt.not-verified", **facts)
-
-    _note_loaded(host, settings, daemon, [conf.path], _QEMU_RULES)
+    verifies = conf.flag(verify) if verify else version >= FORCE_SINCE
+    settings.verifies_senders, settings.verify_name = verifies, verify
+    settings.daemons.append(_state(host, daemon, [conf.path], _QEMU_RULES))
     if migration_host := conf.text("migration_host"):
         settings.dialled[QEMU] = migration_host.strip("[]")
     with settings.reading(Rule.PEER_VERIFIED):
-        files.note_writers(host, settings, [conf.path], [])
+        files.read_writers(host, settings, [conf.path], [])
     # A host that only tunnels migration through its daemon needs no certificates for QEMU.
-    if can_tunnel and not host.status(credentials.qemu_folder(host, conf)):
+    if "tls" in settings.transports and not host.status(credentials.qemu_folder(host, conf)):
         settings.unused.add(QEMU)
         return
     priority = conf.text("migrate_tls_priority") or conf.text("default_tls_priority")
     if priority and version < _PRIORITY_SINCE:
-        facts, priority = {"path": conf.path, "version": release}, None
-        settings.note(Rule.CIPHER_POLICY, RuleStatus.WARN, "libvirt.priority-ignored", **facts)
+        settings.ignores_priority, priority = True, None
     endpoint = credentials.read_qemu(host, settings, conf, verifies, priority)
-    for path in endpoint.policy_files:
-        _note_older_vms(host, settings, path)
+    for path, changed_at in files.change_times(host, endpoint.policy_files).items():
+        settings.older_vms[path] = [
+            name[1]
+            for process in host.processes(_QEMU_PROCESSES)
+            if process.started_at < changed_at and not process.in_container
+            if (name := re.search(r"-name guest=([^,]+)", " ".join(process.arguments)))
+        ]
 
 
-def _note_older_vms(host: HostReader, settings: HostSettings, path: str) -> None:
-    """QEMU reads its certificates for each migration, but GnuTLS's settings only at its start."""
-    changed_at = status.changed_at if (status := host.status(path)) else 0
-    names = [
-        name[1]
-        for process in host.processes(_QEMU_PROCESSES)
-        if process.started_at < changed_at and not process.in_container
-        if (name := re.search(r"-name guest=([^,]+)", " ".join(process.arguments)))
-    ]
-    if names:
-        levels = {Rule.SETTINGS_IN_EFFECT: RuleStatus.FAIL, Rule.CIPHER_POLICY: RuleStatus.UNKNOWN}
-        for rule, level in levels.items():
-            settings.note(
-                rule, level, "libvirt.older-vms", RolloutStage.REQUIRED, path=path, vms=names
-            )
-
-
-def _note_loaded(
-    host: HostReader, settings: HostSettings, daemon: str, paths: list[str], rules: tuple[Rule, ...]
-) -> None:
+def _state(host: HostReader, daemon: str, paths: list[str], rules: tuple[Rule, ...]) -> DaemonState:
     if process := _process(host, daemon):
-        files.note_loaded(host, settings, daemon, process.started_at, paths, rules)
-    elif any(_is_active(host, f"{daemon}{kind}.socket") for kind in ("", "-tcp", "-tls")):
-        settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.PASS, "on-demand", daemon=daemon)
-    else:
-        settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.WARN, "not-running", daemon=daemon)
+        return DaemonState(daemon, rules, process.started_at, files.change_times(host, paths))
+    sockets = (f"{daemon}{kind}.socket" for kind in ("", "-tcp", "-tls"))
+    return DaemonState(daemon, starts_on_demand=any(_is_active(host, name) for name in sockets))
 
 
-def _all_control_ports(host: HostReader, settings: HostSettings) -> set[ControlPort]:
-    ports = _control_ports(host, settings, "libvirtd")
-    ports |= _control_ports(host, settings, "virtproxyd")
-    if not ports - {ControlPort.TLS} and _USUAL_PORTS["tcp"] in host.listening_ports:
-        settings.cannot_tell([Rule.CONTROL_CHANNEL], "libvirt.port-owner", port=_USUAL_PORTS["tcp"])
-    elif not ports and _USUAL_PORTS["tls"] in host.listening_ports:
-        settings.cannot_tell([Rule.CONTROL_CHANNEL], "libvirt.port-owner", port=_USUAL_PORTS["tls"])
-    elif not ports:
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "libvirt.no-port")
-    return ports
-
-
-def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set[ControlPort]:
+def _read_ports(host: HostReader, settings: LibvirtSettings, daemon: str) -> None:
     """Reads one of the two daemons that can listen on the network."""
     process = _process(host, daemon)
     kinds = {kind for kind in ("tcp", "tls") if _is_active(host, f"{daemon}-{kind}.socket")}
     if not process and not kinds:
-        return set()
+        return
     arguments = process.arguments if process else []
     chosen = re.search(r" (?:-f ?|--config[ =])(\S+)", " ".join(arguments))
     conf = LibvirtConf(host, chosen[1] if chosen else f"/etc/libvirt/{daemon}.conf")
@@ -159,52 +151,24 @@ def _control_ports(host: HostReader, settings: HostSettings, daemon: str) -> set
         is_wanted = listens and conf.flag(f"listen_{kind}", kind == "tls" and not is_proxy)
         if is_wanted and (conf.text(f"{kind}_port") or default) in host.listening_ports:
             kinds.add(kind)
-    ports, loaded = set(), [conf.path]
+    loaded = [conf.path]
     if "tcp" in kinds:
-        ports.add(_note_tcp(host, settings, daemon, conf))
+        settings.ports.append(ControlPort(daemon, conf.path, "tcp", _tcp_mechanisms(host, conf)))
     if "tls" in kinds:
-        ports.add(ControlPort.TLS)
-        endpoint = credentials.daemon_tls(host, daemon, conf, _note_tls(settings, daemon, conf))
+        verifies = not conf.flag("tls_no_verify_certificate")
+        mechanism = "certificate" if verifies else conf.text("auth_tls") or "none"
+        settings.ports.append(ControlPort(daemon, conf.path, "tls", [mechanism]))
+        endpoint = credentials.daemon_tls(host, daemon, conf, verifies)
         credentials.read_daemon(host, settings, endpoint)
         # QEMU reads its certificates for each migration, but the daemon reads its own only once.
         server = endpoint.sides["server"]
         loaded += [server.authority_path, server.revocations_path, *endpoint.policy_files]
         loaded += [path for pair in server.identities for path in (pair.path, pair.key_path)]
-    _note_loaded(host, settings, daemon, loaded, (Rule.CONTROL_CHANNEL,))
-    return ports
+    settings.daemons.append(_state(host, daemon, loaded, (Rule.CONTROL_CHANNEL,)))
 
 
-def _note_tcp(
-    host: HostReader, settings: HostSettings, daemon: str, conf: LibvirtConf
-) -> ControlPort:
-    mechanisms = ["none"]
-    if conf.text("auth_tcp") != "none":
-        listed = host.lines("/etc/sasl2/libvirt.conf", "^mech_list") or ""
-        mechanisms = listed.partition(":")[2].lower().split() or ["any"]
-    if mechanisms == ["gssapi"]:
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "libvirt.kerberos", daemon=daemon)
-        return ControlPort.KERBEROS
-    facts = {"daemon": daemon, "path": conf.path, "mechanisms": mechanisms}
-    # migrate_tls_force lets a tunnelled migration through, whatever connection carries it.
-    for rule in (Rule.CONTROL_CHANNEL, Rule.ENCRYPTION_REQUIRED):
-        settings.note(rule, RuleStatus.FAIL, "libvirt.tcp-port", RolloutStage.REQUIRED, **facts)
-    return ControlPort.PLAIN
-
-
-def _note_tls(settings: HostSettings, daemon: str, conf: LibvirtConf) -> bool:
-    """Returns whether the TLS port verifies its clients' certificates."""
-    verifies = not conf.flag("tls_no_verify_certificate")
-    facts = {"daemon": daemon, "path": conf.path}
-    if verifies or conf.text("auth_tls") == "sasl":
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "libvirt.tls-port", **facts)
-    else:
-        for rule in (Rule.CONTROL_CHANNEL, Rule.PEER_VERIFIED):
-            settings.note(rule, RuleStatus.FAIL, "libvirt.tls-port-open", **facts)
-    return verifies
-
-
-def read_settings(host: HostReader) -> HostSettings | None:
-    if not is_installed(host):
-        return None
-    read(host, settings := HostSettings())
-    return settings
+def _tcp_mechanisms(host: HostReader, conf: LibvirtConf) -> list[str]:
+    if conf.text("auth_tcp") == "none":
+        return ["none"]
+    listed = host.lines("/etc/sasl2/libvirt.conf", "^mech_list") or ""
+    return listed.partition(":")[2].lower().split() or ["any"]

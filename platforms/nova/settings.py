@@ -3,6 +3,7 @@
 import ast
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -11,12 +12,11 @@ from pydantic import BaseModel, Field
 from secmig.hosts.templates import source
 from secmig.platforms.libvirt import settings as libvirt
 from secmig.platforms.libvirt.credentials import DAEMON, QEMU
-from secmig.platforms.libvirt.settings import ControlPort
+from secmig.platforms.libvirt.settings import LibvirtSettings
 from secmig.platforms.reading import files
 from secmig.platforms.reading.host import HostProcess, HostReader, UnreadableError
-from secmig.platforms.reading.settings import HostSettings
-from secmig.records.check import Rule, RuleStatus
-from secmig.records.rollout import RolloutStage
+from secmig.platforms.reading.settings import DaemonState
+from secmig.records.check import Rule
 
 _DAEMON = "nova-compute"
 _RULES = (Rule.ENCRYPTION_REQUIRED, Rule.CONTROL_CHANNEL, Rule.PEERS_TRUSTED)
@@ -38,29 +38,41 @@ class NovaOptions(BaseModel):
     files: list[str]
     folders: list[str]
 
+    @property
+    def transport(self) -> str:
+        """libvirt takes a transport's name in any case, and dials TLS where a URI names none."""
+        if self.uri:
+            return self.uri.lower().partition(":")[0].partition("+")[2] or "tls"
+        return (self.scheme or "tcp").lower()
 
-def read_settings(host: HostReader) -> HostSettings | None:
+
+@dataclass
+class NovaSettings(LibvirtSettings):
+    options: NovaOptions | None = None
+
+
+def read_settings(host: HostReader) -> NovaSettings | None:
     # Any account can name a process so, and the service's own goes first.
     nova = host.account("nova")
     owners = (0, nova.uid if nova else 0)
     processes = sorted(host.processes(_DAEMON), key=lambda process: process.uid not in owners)
     if not processes and not (host.locate(_DAEMON) and libvirt.is_installed(host)):
         return None
-    settings = HostSettings()
-    ports = libvirt.read(host, settings)
+    libvirt.read(host, settings := NovaSettings())
     with settings.reading(*_RULES, Rule.PEER_VERIFIED, Rule.SETTINGS_IN_EFFECT):
         process = processes[0] if processes else None
         if process and process.in_container:
             raise UnreadableError("in-container", daemon=_DAEMON)
-        options = _ask_oslo(host, process)
-        _note_migration(settings, options, ports)
+        settings.options = options = _ask_oslo(host, process)
+        _read_dialled(settings, options)
+        state = DaemonState(_DAEMON)
         if process:
             # A folder's own time shows that a file was removed.
             paths = [*options.files, *options.folders]
             paths += [file for folder in options.folders for file in host.conf_files(folder)]
-            files.note_loaded(host, settings, _DAEMON, process.started_at, paths, _RULES[:2])
-        else:
-            settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.WARN, "not-running", daemon=_DAEMON)
+            changed_at = files.change_times(host, paths)
+            state = DaemonState(_DAEMON, _RULES[:2], process.started_at, changed_at)
+        settings.daemons.append(state)
     return settings
 
 
@@ -83,53 +95,13 @@ def _ask_oslo(host: HostReader, process: HostProcess | None) -> NovaOptions:
     return NovaOptions.model_validate_json(reply.output)
 
 
-def _note_migration(
-    settings: HostSettings, options: NovaOptions, ports: set[ControlPort] | None
-) -> None:
+def _read_dialled(settings: NovaSettings, options: NovaOptions) -> None:
     destination = options.inbound_address or options.host
-    # libvirt takes a transport's name, and those of its parameters, in any case.
-    scheme, uri = (options.scheme or "tcp").lower(), (options.uri or "").lower()
-    if uri:
-        # libvirt dials TLS where a URI names no transport.
-        scheme = uri.partition(":")[0].partition("+")[2] or "tls"
     if options.uri and ":" not in destination:
         destination = urlsplit(options.uri.replace("%s", destination)).hostname or destination
-    if scheme == "tls":
+    if options.transport == "tls":
         settings.dialled[DAEMON] = destination
     if options.inbound_address:
         settings.dialled[QEMU] = options.inbound_address
     elif options.native_tls and settings.default_name:
         settings.dialled.setdefault(QEMU, settings.default_name)
-
-    facts = {"origins": options.origins, "scheme": scheme}
-    rule, due = Rule.ENCRYPTION_REQUIRED, RolloutStage.TLS
-    if options.native_tls and options.tunnelled:
-        settings.note(rule, RuleStatus.FAIL, "nova.both", due, **facts)
-    elif options.native_tls:
-        settings.note(rule, RuleStatus.PASS, "nova.native", **facts)
-        if QEMU in settings.unused:
-            settings.note(Rule.CERTIFICATE_VALID, RuleStatus.FAIL, "nova.no-certificates")
-    elif options.tunnelled and scheme == "tls":
-        settings.note(rule, RuleStatus.WARN, "nova.tunnelled", **facts)
-    elif options.tunnelled and scheme != "tcp":
-        settings.note(Rule.CIPHER_POLICY, RuleStatus.UNKNOWN, "nova.tunnelled", due, **facts)
-    else:
-        settings.note(rule, RuleStatus.FAIL, "nova.plain", due, **facts)
-
-    if re.search(r"[?&](no_verify=[-+]?0*[1-9]|known_hosts_verify=ignore)", uri):
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "nova.no-verify", due, **facts)
-    if re.search("[?&]pkipath=", uri):
-        settings.note(Rule.PEERS_TRUSTED, RuleStatus.UNKNOWN, "nova.not-read", due, **facts)
-    if ports is None:
-        return
-    if scheme == "tcp" and ControlPort.KERBEROS not in ports:
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.FAIL, "nova.tcp", due, **facts)
-    elif scheme == "tls" and ControlPort.TLS not in ports:
-        settings.note(Rule.PEERS_TRUSTED, RuleStatus.FAIL, "nova.no-listener", **facts)
-    elif scheme in ("tcp", "tls"):
-        settings.note(Rule.CONTROL_CHANNEL, RuleStatus.PASS, "nova.control", **facts)
-    else:
-        # SSH always encrypts. Another transport, such as ext, can be anything.
-        status = RuleStatus.WARN if scheme in ("ssh", "libssh", "libssh2") else RuleStatus.UNKNOWN
-        for rule in (Rule.CONTROL_CHANNEL, Rule.PEERS_TRUSTED):
-            settings.note(rule, status, "nova.not-read", due, **facts)

@@ -2,24 +2,31 @@
 
 import json
 import re
+from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 
 from secmig.platforms.reading import ssh
 from secmig.platforms.reading.host import HostReader, UnreadableError
 from secmig.platforms.reading.settings import HostSettings
-from secmig.records.check import Rule, RuleStatus
+from secmig.records.check import Rule
 
-_DATACENTER = "/etc/pve/datacenter.cfg"
+DATACENTER = "/etc/pve/datacenter.cfg"
 _MEMBERS = "/etc/pve/.members"
 
 
-def read_settings(host: HostReader) -> HostSettings | None:
+@dataclass
+class ProxmoxSettings(HostSettings):
+    #: The lines of datacenter.cfg that take traffic out of SSH, by key. None if it was not read.
+    insecure: dict[str, str] | None = None
+
+
+def read_settings(host: HostReader) -> ProxmoxSettings | None:
     if not any(map(host.locate, ("pmxcfs", "qm"))):
         return None
-    settings, peers, address = HostSettings(), {}, None
+    settings, peers, address = ProxmoxSettings(), {}, None
     with settings.reading(Rule.ENCRYPTION_REQUIRED, Rule.PEERS_TRUSTED):
         options = _datacenter(host)
-        _note_types(settings, options)
+        settings.insecure = _insecure(options)
         address = _migration_address(host, options.get("migration", ""))
     with settings.reading(Rule.PEER_VERIFIED, Rule.PEERS_TRUSTED, Rule.CIPHER_POLICY):
         peers = _peers(host)
@@ -30,7 +37,7 @@ def read_settings(host: HostReader) -> HostSettings | None:
 
 
 def _datacenter(host: HostReader) -> dict[str, str]:
-    lines = host.lines(_DATACENTER, "^[[:space:]]*(migration|replication)")
+    lines = host.lines(DATACENTER, "^[[:space:]]*(migration|replication)")
     if lines is None and not host.status(_MEMBERS):
         raise UnreadableError("proxmox.not-mounted")
     entries = re.findall(r"^\s*(\w+):[ \t]*(.*\S)", lines or "", re.MULTILINE)
@@ -49,17 +56,13 @@ def _migration_address(host: HostReader, properties: str) -> str | None:
     return next((address for address in host.addresses if ip_address(address) in network), None)
 
 
-def _note_types(settings: HostSettings, options: dict[str, str]) -> None:
+def _insecure(options: dict[str, str]) -> dict[str, str]:
     types = {name: _type(options.get(name, "")) for name in ("migration", "replication")}
     insecure = [name for name in types if types[name] == "insecure"]
     old_flag = options.get("migration_unsecure", "").lower() in ("1", "on", "yes", "true")
     if old_flag and not types["migration"]:
         insecure.append("migration_unsecure")
-    for name in insecure:
-        facts = {"path": _DATACENTER, "name": name, "value": options[name]}
-        settings.note(Rule.ENCRYPTION_REQUIRED, RuleStatus.FAIL, "proxmox.insecure", **facts)
-    if not insecure:
-        settings.note(Rule.ENCRYPTION_REQUIRED, RuleStatus.PASS, "proxmox.secure", path=_DATACENTER)
+    return {name: options[name] for name in insecure}
 
 
 def _type(properties: str) -> str | None:

@@ -1,4 +1,4 @@
-"""What follows from a file's status: who can read or change it, and whether a daemon loaded it."""
+"""Reads who can read or change a file, and when it last changed."""
 
 import re
 import stat
@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable
 from pathlib import PurePosixPath
 
 from secmig.platforms.reading.host import HostReader
-from secmig.platforms.reading.settings import HostSettings
-from secmig.records.check import Rule, RuleStatus
+from secmig.platforms.reading.settings import FileAccess, HostSettings
+from secmig.records.check import Rule
 
 EVERYONE = "*"
 
@@ -39,28 +39,17 @@ def _name_of(host: HostReader, uid: int) -> str:
     return account.name if (account := host.account(uid)) else f"uid {uid}"
 
 
-def note_key(host: HostReader, settings: HostSettings, path: str, users: Collection[str]) -> None:
-    """Notes whether any account but root and `users` can read a private key."""
+def read_key(host: HostReader, settings: HostSettings, path: str, users: Collection[str]) -> None:
+    """`users` are the accounts, beside root, that may read this private key."""
     with settings.reading(Rule.KEY_PROTECTED):
-        readers = permitted(host, path)
-        strangers = sorted(readers - {"root", *users})
-        if strangers and (folder := _closed_folder(host, path, strangers, users)):
-            facts: dict[str, object] = {"path": path, "folder": folder}
-            settings.note(Rule.KEY_PROTECTED, RuleStatus.WARN, "key-behind-folder", **facts)
-        elif EVERYONE in strangers:
-            settings.note(Rule.KEY_PROTECTED, RuleStatus.FAIL, "key-public", path=path)
-        elif strangers:
-            facts = {"path": path, "readers": strangers, "owner": next(iter(users), "root")}
-            settings.note(Rule.KEY_PROTECTED, RuleStatus.FAIL, "key-shared", **facts)
-        elif readers:
-            facts = {"path": path, "readers": sorted(readers)}
-            settings.note(Rule.KEY_PROTECTED, RuleStatus.PASS, "key-private", **facts)
+        owner = next(iter(users), "root")
+        settings.keys.append(_access(host, path, owner, permitted(host, path), users))
 
 
-def note_writers(
+def read_writers(
     host: HostReader, settings: HostSettings, paths: Iterable[str], users: Collection[str]
 ) -> None:
-    """Notes whether any account but root and `users` can replace the files that say who gets in."""
+    """Reads who can replace these files, or any folder above them."""
     places: dict[PurePosixPath, None] = {}
     for path in dict.fromkeys(paths):
         for file in (PurePosixPath(path), host.real_path(path)):
@@ -74,11 +63,15 @@ def note_writers(
         is_sticky = status.mode & stat.S_ISVTX and all(inside)
         if status.mode & (stat.S_IWGRP | stat.S_IWOTH) and not is_sticky:
             writers |= permitted(host, str(place), "w")
-        if strangers := sorted(writers - {"root", *users}):
-            is_shielded = _closed_folder(host, str(place), strangers, users)
-            facts = {"path": str(place), "owner": owner, "writers": strangers}
-            level = RuleStatus.WARN if is_shielded else RuleStatus.FAIL
-            settings.note(Rule.PEER_VERIFIED, level, "writable", **facts)
+        settings.trusted_files.append(_access(host, str(place), owner, writers, users))
+
+
+def _access(
+    host: HostReader, path: str, owner: str, accounts: set[str], users: Collection[str]
+) -> FileAccess:
+    strangers = sorted(accounts - {"root", *users})
+    closed_folder = _closed_folder(host, path, strangers, users) if strangers else None
+    return FileAccess(path, owner, sorted(accounts), strangers, closed_folder)
 
 
 def _closed_folder(
@@ -92,19 +85,5 @@ def _closed_folder(
     return None
 
 
-def note_loaded(
-    host: HostReader,
-    settings: HostSettings,
-    daemon: str,
-    started_at: float,
-    paths: Iterable[str],
-    resting: Iterable[Rule],
-) -> None:
-    """Notes whether a daemon has loaded these files. If not, the `resting` rules cannot pass."""
-    rule = Rule.SETTINGS_IN_EFFECT
-    changed_at = {path: status.changed_at for path in paths if (status := host.status(path))}
-    if newer := [path for path in changed_at if changed_at[path] > started_at]:
-        settings.note(rule, RuleStatus.FAIL, "not-loaded", daemon=daemon, paths=newer)
-        settings.cannot_tell(resting, "not-loaded", daemon=daemon, paths=newer)
-    else:
-        settings.note(rule, RuleStatus.PASS, "loaded", daemon=daemon, paths=list(changed_at))
+def change_times(host: HostReader, paths: Iterable[str]) -> dict[str, float]:
+    return {path: status.changed_at for path in paths if (status := host.status(path))}

@@ -1,23 +1,37 @@
-"""What was read from one host. The check judges its certificates and ciphers later."""
+"""What was read from one host. `audit/check/` judges it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from secmig.platforms.reading.host import UnreadableError
-from secmig.records.check import CertificateRecord, CipherOffer, Rule, RuleStatus
-from secmig.records.rollout import RolloutStage
+from secmig.records.check import CipherOffer, Rule
 
 
 @dataclass(frozen=True)
-class Observation:
-    rule: Rule
-    status: RuleStatus
-    #: The entry of a `findings.toml` that words the facts.
-    topic: str
-    facts: Mapping[str, object]
-    #: The stage of the rollout by which it must be acceptable.
-    due: RolloutStage
+class FileAccess:
+    """Who can read a private key, or replace a file that says whom the host trusts."""
+
+    path: str
+    #: The account that the file belongs to, or should.
+    owner: str
+    accounts: list[str]
+    #: Those of the accounts that are neither root nor the program's own.
+    strangers: list[str]
+    #: A folder above the file that none of the strangers can enter.
+    closed_folder: str | None
+
+
+@dataclass(frozen=True)
+class DaemonState:
+    name: str
+    #: The rules that hold only if the daemon has loaded its files.
+    rules: Sequence[Rule] = ()
+    #: When it last read its files, or None if it is not running.
+    loaded_at: float | None = None
+    #: When each of those files last changed.
+    changed_at: Mapping[str, float] = field(default_factory=dict)
+    starts_on_demand: bool = False
 
 
 @dataclass
@@ -83,6 +97,8 @@ class TlsEndpoint:
     has_verdicts: bool = False
     spare_keys: list[SpareKey] = field(default_factory=list)
     offer: CipherOffer | None = None
+    #: The priority string, if GnuTLS rejects it.
+    rejected_priority: str | None = None
     #: The files of GnuTLS's own settings, which the program reads when it starts.
     policy_files: list[str] = field(default_factory=list)
 
@@ -142,38 +158,26 @@ class SshEndpoint:
 
 @dataclass
 class HostSettings:
-    #: None if the host could not be read, or runs no platform that secmig knows.
-    platform: str | None = None
-    certificates: list[CertificateRecord] = field(default_factory=list)
-    observations: list[Observation] = field(default_factory=list)
+    #: Why the evidence for some rules could not be read.
+    unread: list[tuple[Sequence[Rule], UnreadableError]] = field(default_factory=list)
+    keys: list[FileAccess] = field(default_factory=list)
+    trusted_files: list[FileAccess] = field(default_factory=list)
+    daemons: list[DaemonState] = field(default_factory=list)
     tls: list[TlsEndpoint] = field(default_factory=list)
     #: The programs that could speak TLS, but have no certificates and need none.
     unused: set[str] = field(default_factory=set)
     ssh: SshEndpoint | None = None
+    #: The values of `StrictHostKeyChecking` with which root's ssh would dial its peers.
+    host_key_checking: list[str] = field(default_factory=list)
     #: By program, the name or address that the platform tells senders to dial.
     dialled: dict[str, str] = field(default_factory=dict)
     #: What senders dial unless the platform or their caller gives another name.
     default_name: str | None = None
 
-    def note(
-        self,
-        rule: Rule,
-        status: RuleStatus,
-        topic: str,
-        due: RolloutStage = RolloutStage.CERTIFICATES,
-        /,
-        **facts: object,
-    ) -> None:
-        self.observations.append(Observation(rule, status, topic, facts, due))
-
-    def cannot_tell(self, rules: Iterable[Rule], topic: str, /, **facts: object) -> None:
-        for rule in rules:
-            self.note(rule, RuleStatus.UNKNOWN, topic, **facts)
-
     @contextmanager
     def reading(self, *rules: Rule) -> Iterator[None]:
-        """Makes these rules unknown if something inside cannot be read."""
+        """Records an unreadable answer as missing evidence for these rules, and carries on."""
         try:
             yield
         except UnreadableError as error:
-            self.cannot_tell(rules, error.topic, **error.facts)
+            self.unread.append((rules, error))

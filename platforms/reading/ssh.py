@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from secmig.platforms.reading import files
 from secmig.platforms.reading.host import HostProcess, HostReader
 from secmig.platforms.reading.settings import (
+    DaemonState,
     HostSettings,
     SshClient,
     SshEndpoint,
@@ -14,7 +15,7 @@ from secmig.platforms.reading.settings import (
     SshOptions,
     SshRoute,
 )
-from secmig.records.check import CipherOffer, Rule, RuleStatus
+from secmig.records.check import CipherOffer, Rule
 
 _RULES = (
     Rule.PEER_VERIFIED,
@@ -39,12 +40,9 @@ def read(host: HostReader, settings: HostSettings, peers: Mapping[str, Sequence[
         overrides = re.findall(r" (-[ofh]) ?(\S+)", title)
         words = [flag + value for flag, value in overrides]
         server = _ask_sshd(host, words, "user=root")
-        if listener:
-            _note_loaded(host, settings, listener, server, dict(overrides).get("-f"))
-        else:
-            settings.note(Rule.SETTINGS_IN_EFFECT, RuleStatus.PASS, "on-demand", daemon="sshd")
+        settings.daemons.append(_sshd_state(host, listener, server, dict(overrides).get("-f")))
         for key in server["hostkey"]:
-            files.note_key(host, settings, key, [])
+            files.read_key(host, settings, key, [])
         host_keys = _public_keys(host, [f"{key}.pub" for key in server["hostkey"]])
         offer, groups = _offer(host, "sshd", server), host.output("id", "-Gn", "root").split()
         settings.ssh = SshEndpoint(offer, host_keys, clients, words, server, groups)
@@ -61,7 +59,7 @@ def login(
     options = _ask_sshd(host, server.arguments, f"user=root,{ends}")
     paths = [_in_home(host, path) for path in options["authorizedkeysfile"] if path != "none"]
     lines = "".join(host.lines(path, _PUBLIC_KEY) or "" for path in paths).splitlines()
-    files.note_writers(host, settings, paths, [])
+    files.read_writers(host, settings, paths, [])
     listed = [line for line in lines if not line.lstrip().startswith("#")]
     return SshLogin(route.source, name, options, listed)
 
@@ -79,13 +77,11 @@ def _listener(host: HostReader) -> HostProcess | None:
     return None
 
 
-def _note_loaded(
-    host: HostReader,
-    settings: HostSettings,
-    listener: HostProcess,
-    server: SshOptions,
-    config: str | None,
-) -> None:
+def _sshd_state(
+    host: HostReader, listener: HostProcess | None, server: SshOptions, config: str | None
+) -> DaemonState:
+    if not listener:
+        return DaemonState("sshd", starts_on_demand=True)
     # A reload keeps the process, and writes its pid file again.
     pid_file = host.status(server["pidfile"][0])
     loaded_at = max(listener.started_at, pid_file.changed_at if pid_file else 0)
@@ -93,20 +89,16 @@ def _note_loaded(
     folder = "/etc/ssh/sshd_config.d"
     paths = [config or "/etc/ssh/sshd_config", folder, *host.conf_files(folder)]
     resting = (Rule.PEER_VERIFIED, Rule.CONTROL_CHANNEL, Rule.CIPHER_POLICY)
-    files.note_loaded(host, settings, "sshd", loaded_at, paths, resting)
+    return DaemonState("sshd", resting, loaded_at, files.change_times(host, paths))
 
 
 def _client(host: HostReader, settings: HostSettings, arguments: Sequence[str]) -> SshClient:
     client = _options(host.output("ssh", "-G", *arguments, as_root=True))
-    checking = client["stricthostkeychecking"][0]
-    if checking == "false":
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.FAIL, "ssh-any-host", value="no")
-    elif checking == "accept-new":
-        settings.note(Rule.PEER_VERIFIED, RuleStatus.WARN, "ssh-any-host", value=checking)
+    settings.host_key_checking.append(checking := client["stricthostkeychecking"][0])
     keys = [_in_home(host, path) for path in client["identityfile"]]
     keys = [key for key in keys if host.status(key)]
     for key in keys:
-        files.note_key(host, settings, key, [])
+        files.read_key(host, settings, key, [])
     name, port = client["hostname"][0], client["port"][0]
     (alias,) = client["hostkeyalias"] or [name if port == "22" else f"[{name}]:{port}"]
     entries = ""

@@ -12,7 +12,7 @@ from secmig.platforms.reading.settings import (
     TlsIdentity,
     TlsSide,
 )
-from secmig.records.check import Rule, RuleStatus
+from secmig.records.check import Rule
 
 RULES = (
     Rule.PEER_VERIFIED,
@@ -47,8 +47,7 @@ def read(host: HostReader, settings: HostSettings, endpoint: TlsEndpoint) -> dic
         if allowed.suites:
             endpoint.offer = allowed.offer(endpoint.program)
         else:
-            facts = {"program": endpoint.program, "priority": allowed.priority}
-            settings.note(Rule.CIPHER_POLICY, RuleStatus.FAIL, "bad-priority", **facts)
+            endpoint.rejected_priority = allowed.priority
     with settings.reading(Rule.KEY_PROTECTED, Rule.PEER_VERIFIED):
         endpoint.spare_keys = _read_access(host, settings, endpoint)
     with settings.reading(*RULES):
@@ -78,21 +77,21 @@ def _blocks(host: HostReader, path: str, label: str) -> str | None:
 
 
 def _read_access(host: HostReader, settings: HostSettings, endpoint: TlsEndpoint) -> list[SpareKey]:
-    """Notes who can read the keys and change the authorities, and returns the keys not in use."""
+    """Reads who can read the keys and change the authorities, and returns the keys not in use."""
     sides, server = endpoint.sides.values(), endpoint.sides["server"]
     keys = dict.fromkeys(identity.key_path for side in sides for identity in side.identities)
     accounts, vdsm = endpoint.accounts, host.account("vdsm")
     if vdsm and any((status := host.status(key)) and status.uid == vdsm.uid for key in keys):
         accounts = [*_OVIRT_ACCOUNTS, *accounts]
     for key in keys:
-        files.note_key(host, settings, key, accounts)
+        files.read_key(host, settings, key, accounts)
     trusted = [path for side in sides for path in (side.authority_path, side.revocations_path)]
-    files.note_writers(host, settings, trusted, accounts)
+    files.read_writers(host, settings, trusted, accounts)
     public = (server.authority_path, server.identities[0].path)
     spare_keys = []
     for path in _private_keys(host, {str(PurePosixPath(path).parent) for path in public}):
         if path not in keys:
-            files.note_key(host, settings, path, accounts)
+            files.read_key(host, settings, path, accounts)
             readers = sorted(files.permitted(host, path) - {"root"})
             spare_keys.append(SpareKey(path, public_key(host, path), readers))
     return spare_keys

@@ -7,7 +7,8 @@ import pytest
 
 from secmig.audit.check import fleet, peers
 from secmig.audit.check.targets import CheckTarget
-from secmig.platforms.reading.settings import HostSettings, TlsEndpoint
+from secmig.platforms.libvirt.settings import LibvirtSettings
+from secmig.platforms.reading.settings import TlsEndpoint
 from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
 
@@ -20,7 +21,7 @@ def test_one_login_serves_both_rounds_unless_the_fleet_is_too_large(
     ssh.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     endpoint, answers = TlsEndpoint("QEMU", ["root"], {}, True, None), []
-    reader = ("libvirt", lambda _: HostSettings(tls=[endpoint]))
+    reader = ("libvirt", lambda _: LibvirtSettings(tls=[endpoint]))
     monkeypatch.setattr(fleet, "READERS", [reader])
     monkeypatch.setattr(fleet, "HOSTS_AT_ONCE", at_once)
     monkeypatch.setattr(peers, "ask", lambda host, *_: answers.append(host.output("echo", "up")))

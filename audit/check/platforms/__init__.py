@@ -1,0 +1,15 @@
+"""Judges the settings that are particular to each platform."""
+
+from collections.abc import Callable
+from typing import Any
+
+from secmig.audit.check.observations import CheckedHost
+from secmig.audit.check.platforms import libvirt, nova, over_ssh
+
+#: Each takes the settings that the platform's own reader returned.
+JUDGES: dict[str, Callable[[CheckedHost, Any], None]] = {
+    "libvirt": libvirt.judge,
+    "nova": nova.judge,
+    "proxmox": over_ssh.judge_proxmox,
+    "xen": over_ssh.judge_xen,
+}
