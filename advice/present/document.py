@@ -55,7 +55,7 @@ def _document(plan: DrainPlan) -> Document:
         document |= {
             "hardest": {"vm": vm.name, "host": vm.host},
             "vms": [_vm(vm, plan) for vm in plan.vms],
-            "drain": _host(plan.hosts_by_urgency[0], plan) | {"hosts": hosts},
+            "drain": _host(plan.hosts_by_urgency[0], plan) | _fits(plan) | {"hosts": hosts},
         }
     return document
 
@@ -137,13 +137,17 @@ def _rests_on(vm: Vm, fit: Fit) -> str:
     return "own-moves" if vm.past and evidence is Evidence.MOVES else evidence
 
 
+def _fits(plan: DrainPlan, host: HostPlan | None = None) -> Document:
+    return {"fits": _FITS[plan.verdict(host)]} if plan.question.window_s else {}
+
+
 def _host(host: HostPlan, plan: DrainPlan) -> Document:
     schedule = host.schedule
     order = [queued.vm.name for queued in schedule.queue] if schedule else []
     endless = [vm.name for vm in host.never_ending]
     return {
         "host": host.host,
-        **({"fits": _FITS[plan.verdict(host)]} if plan.question.window_s else {}),
+        **_fits(plan, host),
         "concurrent": schedule and schedule.concurrent,
         "order": order,
         "total_time_s": host.total_time_s(schedule),

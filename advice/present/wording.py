@@ -83,8 +83,9 @@ def limit(milliseconds: float) -> str:
 def ranged(forecast: Forecast, show: Callable[[float], str] = duration) -> Number:
     if forecast.value is None or forecast.low is None:
         return Number("never")
-    high = "or more" if forecast.high is None else f"to {show(forecast.high)}"
-    return Number(show(forecast.value), f"({show(forecast.low)} {high})")
+    if forecast.high is None:
+        return Number(show(forecast.value), "(no upper bound)")
+    return Number(show(forecast.value), f"({show(forecast.low)} to {show(forecast.high)})")
 
 
 def name(predictor: Predictor) -> str:

@@ -180,3 +180,10 @@ def test_no_drain_is_shorter_than_its_longest_move(plan, trial):
     found = plan(surveyed("mail", disk=30_000 * MIB) + idle(6), rows, on="nova")
     assert found["drain"]["concurrent"] > 1
     assert found["drain"]["total_time_s"]["value"] >= found["vms"][0]["total_time_s"]["value"] > 300
+
+
+def test_the_drain_fits_only_if_every_host_does(plan):
+    lines = [*idle(3), *surveyed("web", host="b"), "off,b,1073741824,,,,it is paused"]
+    drain = plan(lines, window="8h")["drain"]
+    assert [host["fits"] for host in drain["hosts"]] == [True, None]
+    assert (drain["host"], drain["fits"]) == ("a", None)
