@@ -10,7 +10,7 @@ from secmig.hosts.shell import Command
 from secmig.hosts.templates import SCRIPTS, script
 from secmig.records.errors import CommandError, SecmigError, UnsupportedError
 
-#: TCP's buffers are sized as if an unlimited link had this speed.
+#: TCP's buffers and default working sets are sized as if an unlimited link had this speed.
 UNLIMITED_MBIT_S = 10_000
 #: The quickest ping may be this much slower than was asked for, plus a tenth.
 SLACK_MS = 5

@@ -46,8 +46,6 @@ class WatchedPath:
     findings: Findings
     #: The factors that determine what the proofs must show.
     claims: Mapping[str, Scalar]
-    #: Whether the result is final, because a retry would show no more.
-    final: bool
 
 
 class PathAudits(ABC, Generic[T]):
@@ -92,7 +90,7 @@ class PathAudits(ABC, Generic[T]):
         watched = self._watched(marked)
         audit, findings = watched.evidence, watched.findings
         if findings.outcome is Outcome.COMPLETED:
-            if not audit.audit_reason or watched.final:
+            if audit.final:
                 self._wires[marked] = audit
             return audit
         reason = f"the audit's own migration failed: {findings.reason}"
@@ -135,7 +133,7 @@ class Audits(PathAudits[Migration]):
 
         result = migrate(marked, self._saved, watching)
         findings = outcome.of_migration(result)
-        return WatchedPath(wire.audit(result.guests), findings, marked.method.claims, wire.final)
+        return WatchedPath(wire.audit(result.guests), findings, marked.method.claims)
 
     def _with_wrong_key(self, marked: Migration) -> Migration | None:
         if not marked.method.tunnel.parts.has_keys:

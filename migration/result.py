@@ -54,7 +54,7 @@ class GuestResult:
 
 @dataclass(frozen=True)
 class Audit:
-    """Holds the evidence about one path. Each field but `failure` is named as its column."""
+    """Holds the evidence about one path. Each field but the last two is named as its column."""
 
     plaintext_seen: bool | None = None
     audit_bytes: int | None = None
@@ -74,11 +74,13 @@ class Audit:
     disk_audit_markers: int | None = None
     #: Why the audit's own migration failed a proof, or None.
     failure: str | None = None
+    #: Whether a retry would show no more, as on a host where no capture can start.
+    final: bool = False
 
     def columns(self) -> dict[str, Scalar]:
         """Returns the columns that have a value, since not every kind of study has them all."""
         known = {name: value for name, value in vars(self).items() if value is not None}
-        return {name: value for name, value in known.items() if name != "failure"}
+        return {name: value for name, value in known.items() if name not in ("failure", "final")}
 
     @classmethod
     def skipped(cls, trial: Outcome, wanted: bool) -> "Audit | None":

@@ -62,9 +62,7 @@ class Wire:
         """`untrusted` names the streams, of memory and disk, that take a tunnel of the user's."""
         self._route, self._untrusted = route, untrusted
         self._traffic: Traffic | None = None
-        self._problem = "the wire was not watched"
-        #: Whether a retry would show no more, as on a host where no capture can start.
-        self.final = False
+        self._unwatched = Audit(audit_reason="the wire was not watched")
 
     @contextmanager
     def watching(self, markers: Mapping[str, str]) -> Iterator[None]:
@@ -75,14 +73,15 @@ class Wire:
                 capture = stack.enter_context(capturing(destination, [source.address], markers))
                 capture.begin()
             except CaptureError as error:
-                capture, self._problem, self.final = None, str(error), not destination.owned
+                capture = None
+                self._unwatched = Audit(audit_reason=str(error), final=not destination.owned)
             yield
             if capture:
                 self._traffic = capture.finish()
 
     def audit(self, guests: Sequence[GuestResult]) -> Audit:
         if not self._traffic:
-            return Audit(audit_reason=self._problem)
+            return self._unwatched
         statuses = [guest.ending.status for guest in guests]
         sent_bytes = sum(status.bytes_sent for status in statuses)
         traffic = _with_earlier_handshakes(self._traffic, guests)
@@ -91,7 +90,6 @@ class Wire:
             audit = evidence_by_stream(traffic, ports, sent_bytes, disk_bytes, self._untrusted)
         else:
             audit = evidence(traffic, sent_bytes, MEMORY, self._untrusted)
-        self.final = audit.audit_reason == NO_CIPHER_SEEN
         logins = [guest.login_seen for guest in guests if guest.login_seen]
         if logins and not audit.plaintext_seen:
             protocol, exchange = logins[0]
@@ -134,6 +132,7 @@ def evidence_by_stream(
         disk_audit_bytes=disk.audit_bytes,
         disk_audit_markers=disk.audit_markers,
         audit_reason=memory.audit_reason or disk.audit_reason,
+        final=memory.final and disk.final,
     )
 
 
@@ -174,4 +173,5 @@ def evidence(
         key_exchange_seen=largest.key_exchange if largest else None,
         weakness_seen=weakness and weakness.value,
         audit_reason=reason,
+        final=leaked or not gap,
     )

@@ -34,7 +34,7 @@ class GuestlessAudits(audit.PathAudits[GuestlessMigration]):
         wire = Wire(marked.route, [MEMORY] if marked.tunnel.parts.is_users else [])
         result = migrate_guestless(marked, lambda: wire.watching({MEMORY: marked.memory.marker}))
         evidence, findings = wire.audit(result.guests), outcome.of_throughput(result)
-        return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name}, wire.final)
+        return audit.WatchedPath(evidence, findings, {"tunnel": marked.tunnel.name})
 
     def _with_wrong_key(self, marked: GuestlessMigration) -> GuestlessMigration | None:
         if not marked.tunnel.parts.has_keys:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Set
 
+from secmig.hosts.link import UNLIMITED_MBIT_S
 from secmig.hosts.profiles import Profile
 from secmig.migration.convergence import find_limit
 from secmig.migration.description import Migration
@@ -17,8 +18,6 @@ from secmig.study.study import Study
 from secmig.workloads.load import room_bytes
 
 USUAL_MIGRATIONS = 7
-#: The speed assumed for an unlimited link when sizing the default working set.
-UNLIMITED_MBIT_S = 10_000
 
 _FIXED = Cell(
     {"mode": "precopy", "workload": "memory-write", "fault": "none"}
