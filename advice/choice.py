@@ -84,7 +84,8 @@ def candidate(fit: Fit, record: TunnelRecord, vm_list: VmList, question: Questio
     configuration, asked = fit.configuration, question.platform
     safety = record.judge(configuration, question.policy)
     lacks = {
-        name: _unsupported_part(own, fit, safety.cipher, vm_list) for name, own in PLATFORMS.items()
+        name: _unsupported_part(other, fit, safety.cipher, vm_list)
+        for name, other in PLATFORMS.items()
     }
     if asked and lacks[asked.name] and not safety.exclusion and not configuration.is_command:
         safety = replace(safety, exclusion=Exclusion(Objection.NO_SETTING, lacks[asked.name]))
@@ -117,15 +118,15 @@ def candidate(fit: Fit, record: TunnelRecord, vm_list: VmList, question: Questio
 def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Returns each safe tunnel on its slowest route, preferring routes that all of them took."""
     by_choice: dict[object, list[Candidate]] = {}
-    for own in candidates:
-        if not own.safety.exclusion:
-            by_choice.setdefault(replace(own.fit.configuration, route=None), []).append(own)
-    routes = [{own.fit.configuration.route for own in group} for group in by_choice.values()]
+    for option in candidates:
+        if not option.safety.exclusion:
+            by_choice.setdefault(replace(option.fit.configuration, route=None), []).append(option)
+    routes = [{option.fit.configuration.route for option in group} for group in by_choice.values()]
     shared = set.intersection(*routes) if routes else set()
     return [
         min(
-            [own for own in group if own.fit.configuration.route in shared] or group,
-            key=lambda own: own.rate,
+            [option for option in group if option.fit.configuration.route in shared] or group,
+            key=lambda option: option.rate,
         )
         for group in by_choice.values()
     ]
@@ -133,17 +134,17 @@ def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 def preferred(candidates: Sequence[Candidate]) -> Candidate:
     """Picks the fewest drawbacks, and then the simplest of those about as quick as the best."""
-    fewest = min(list(own.drawbacks.values()) for own in candidates)
-    candidates = [own for own in candidates if list(own.drawbacks.values()) == fewest]
-    quickest = min(own.cost for own in candidates)
+    fewest = min(list(option.drawbacks.values()) for option in candidates)
+    candidates = [option for option in candidates if list(option.drawbacks.values()) == fewest]
+    quickest = min(option.cost for option in candidates)
     return min(
-        (own for own in candidates if own.cost <= TIE * quickest),
-        key=lambda own: (
-            own.predictor.settings.compression != "none",
-            own.predictor.settings.channels,
-            preference(own.safety.cipher) > preference("chacha20-poly1305"),
-            own.predictor.settings.transport != "tls",
-            own.cost,
+        (option for option in candidates if option.cost <= TIE * quickest),
+        key=lambda option: (
+            option.predictor.settings.compression != "none",
+            option.predictor.settings.channels,
+            preference(option.safety.cipher) > preference("chacha20-poly1305"),
+            option.predictor.settings.transport != "tls",
+            option.cost,
         ),
     )
 
@@ -154,15 +155,15 @@ def deciding_drawback(chosen: Candidate, rival: Candidate) -> Drawback:
     return next(worse, slower)
 
 
-def tunings(own: Candidate, vms: Sequence[Vm], question: Question) -> list[Predictor]:
+def tunings(chosen: Candidate, vms: Sequence[Vm], question: Question) -> list[Predictor]:
     """Returns the settings to print, and then the same with auto-converge, if they lack it."""
-    predictor, settings = own.predictor, own.predictor.settings
+    predictor, settings = chosen.predictor, chosen.predictor.settings
     if not predictor.platform or settings.as_today:
         return [predictor]
     one_channel = settings.rekeys and not settings.multifd
-    if one_channel and (own.may_rekey or any(map(predictor.may_rekey, vms))):
+    if one_channel and (chosen.may_rekey or any(map(predictor.may_rekey, vms))):
         # Nothing measured the second channel, so no gain is counted on.
-        fit = own.fit.slowed(1 / own.fit.compression_ratio)
+        fit = chosen.fit.slowed(1 / chosen.fit.compression_ratio)
         compression = fit.configuration.on_channels(2).compression
         predictor = replace(predictor, fit=fit, throughput=throughput(fit, question.link_mbit_s))
         predictor = predictor.with_settings(channels=2, compression=compression)

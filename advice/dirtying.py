@@ -88,10 +88,10 @@ def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
         by_window.setdefault(reading.window_s, []).append(reading)
     windows, groups = list(by_window), by_window.values()
     likely = _made_consistent(
-        windows, [fmean(own.dirty_bytes for own in group) for group in groups]
+        windows, [fmean(reading.dirty_bytes for reading in group) for group in groups]
     )
-    lows = [min(own.dirty_bytes - own.step_bytes for own in group) for group in groups]
-    highs = [max(own.dirty_bytes + own.step_bytes for own in group) for group in groups]
+    lows = [min(reading.dirty_bytes - reading.step_bytes for reading in group) for group in groups]
+    highs = [max(reading.dirty_bytes + reading.step_bytes for reading in group) for group in groups]
     least, most = (
         _made_consistent(windows, [max(low, 0) for low in lows]),
         _made_consistent(windows, highs),

@@ -125,7 +125,7 @@ class Scheduler:
         previous_s = math.inf
         for count in range(1, min(len(queue), _MOST_AT_ONCE) + 1):
             shared, slowed = self._shared(queue, Case.LIKELY, count), count > self._streams.likely
-            if slowed and not all(own and own.converges and not own.throttle_pct for own in shared):
+            if slowed and not all(run and run.converges and not run.throttle_pct for run in shared):
                 return
             total_s = _end_s(self._timeline(queue, shared, Case.LIKELY, count)) or 0
             if slowed and total_s >= previous_s:
@@ -145,7 +145,7 @@ class Scheduler:
         A migration first takes its fixed time, in which it leaves its share to the others. Its
         pace is then between its own and that among `count`, by how many are streaming.
         """
-        alone = [own for queued in queue if (own := queued.prediction.cases[case])]
+        alone = [simulation for queued in queue if (simulation := queued.prediction.cases[case])]
         crowded = list(filter(None, shared))
         if min(len(alone), len(crowded)) < len(queue):
             return []
@@ -203,10 +203,10 @@ class Scheduler:
 def _is_riskier(schedule: Schedule, serial: Schedule) -> bool:
     """Tells whether the worst case takes longer than one at a time, or fewer VMs converge in it."""
     converging, serially = (
-        sum(queued.prediction.converges_in(Case.WORST) for queued in own.queue)
-        for own in (schedule, serial)
+        sum(queued.prediction.converges_in(Case.WORST) for queued in plan.queue)
+        for plan in (schedule, serial)
     )
-    slowest_s, serial_s = (own.total_time_s.high or math.inf for own in (schedule, serial))
+    slowest_s, serial_s = (plan.total_time_s.high or math.inf for plan in (schedule, serial))
     return converging < serially or slowest_s > TIE * serial_s
 
 

@@ -20,7 +20,7 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
     table = table.assign(memory_bytes=table.memory_bytes.fillna(listed))
     undisturbed = table[~(table.failed | table.fault_injected | table.concurrent | table.altered)]
     groups = undisturbed.groupby("configuration", sort=False)
-    fits = [own for key, group in groups if (own := fit(cast(Configuration, key), group))]
+    fits = [fitted for key, group in groups if (fitted := fit(cast(Configuration, key), group))]
     if not fits:
         raise InputError(
             "the sources hold no migration with both its time and its bytes or memory, other than "
@@ -29,83 +29,85 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
             "that has counts (Nova's needs debug = true), or use `secmig run advise`"
         )
     by_name: dict[tuple[str, bool], list[Fit]] = {}
-    for own in sorted(fits, key=lambda own: own.configuration.evidence.rank):
-        by_name.setdefault((own.configuration.name, own.fixed_rounds), []).append(own)
-    scan = next(filter(None, (own.scan for own in fits)), None)
-    logged = [own for own in fits if own.configuration.evidence is Evidence.MOVES]
-    real = max(logged, key=lambda own: len(own.migrations), default=None)
+    for fitted in sorted(fits, key=lambda fitted: fitted.configuration.evidence.rank):
+        by_name.setdefault((fitted.configuration.name, fitted.fixed_rounds), []).append(fitted)
+    scan = next(filter(None, (fitted.scan for fitted in fits)), None)
+    logged = [fitted for fitted in fits if fitted.configuration.evidence is Evidence.MOVES]
+    real = max(logged, key=lambda fitted: len(fitted.migrations), default=None)
     same_tunnel = by_name[real.configuration.name, real.fixed_rounds] if real else []
     platform_s = None
     if platform:
-        tried = (own.fixed_s for own in fits if own.configuration.driver == platform.name)
+        tried = (fitted.fixed_s for fitted in fits if fitted.configuration.driver == platform.name)
         platform_s = next(filter(None, tried), Range(*platform.abilities.usual_fixed_s))
     return [
-        _corrected(_filled_in(own, by_name, scan), real, same_tunnel, platform_s)
+        _corrected(_filled_in(fitted, by_name, scan), real, same_tunnel, platform_s)
         for alike in by_name.values()
-        for own in alike
-        if own.configuration.evidence is alike[0].configuration.evidence
+        for fitted in alike
+        if fitted.configuration.evidence is alike[0].configuration.evidence
     ]
 
 
-def with_audited_pauses(own: Fit, audits: pd.DataFrame) -> Fit:
+def with_audited_pauses(fitted: Fit, audits: pd.DataFrame) -> Fit:
     """Adds the pauses of the operator's audits, which were timed from outside.
 
     An audit does not show its last round, so its whole pause counts as the switchover.
     """
     audited_s, seen = switchover_s(audits.assign(rate=1.0, limit_ms=0.0))
     if not audited_s:
-        return own
-    likely_s, best_s, worst_s = map(max, audited_s, own.switchover_s or audited_s)
-    return replace(own, switchover_s=Range(likely_s, best_s, worst_s), pause_seen=seen)
+        return fitted
+    likely_s, best_s, worst_s = map(max, audited_s, fitted.switchover_s or audited_s)
+    return replace(fitted, switchover_s=Range(likely_s, best_s, worst_s), pause_seen=seen)
 
 
 def _filled_in(
-    own: Fit, by_name: Mapping[tuple[str, bool], Sequence[Fit]], scan: Range | None
+    fitted: Fit, by_name: Mapping[tuple[str, bool], Sequence[Fit]], scan: Range | None
 ) -> Fit:
     """Takes what a fit lacks from the other fits of its tunnel."""
-    configuration, fixed_s = own.configuration, own.fixed_s
-    others = [other for other in by_name[configuration.name, own.fixed_rounds] if other is not own]
+    configuration, fixed_s = fitted.configuration, fitted.fixed_s
+    others = [
+        other for other in by_name[configuration.name, fitted.fixed_rounds] if other is not fitted
+    ]
     if configuration.evidence is Evidence.CEILING:
         fixed_s = next(filter(None, (other.fixed_s for other in others)), fixed_s)
-    paused = next((other for other in (own, *others) if other.switchover_s), own)
-    one_channel = by_name.get((configuration.tunnel, own.fixed_rounds), [own])[0]
+    paused = next((other for other in (fitted, *others) if other.switchover_s), fitted)
+    one_channel = by_name.get((configuration.tunnel, fitted.fixed_rounds), [fitted])[0]
     return replace(
-        own,
+        fitted,
         fixed_s=fixed_s,
-        scan=own.scan or scan,
+        scan=fitted.scan or scan,
         switchover_s=paused.switchover_s,
         pause_seen=paused.pause_seen,
         pause_emulated=paused.configuration.evidence is Evidence.EMULATED,
-        disk_rate=(own if configuration.name == configuration.tunnel else one_channel).disk_rate,
+        disk_rate=(fitted if configuration.name == configuration.tunnel else one_channel).disk_rate,
     )
 
 
 def _corrected(
-    own: Fit, real: Fit | None, same_tunnel: Sequence[Fit], platform_s: Range | None
+    fitted: Fit, real: Fit | None, same_tunnel: Sequence[Fit], platform_s: Range | None
 ) -> Fit:
     """Adjusts a trial's fit to the fixed time, pause and rate of the operator's migrations.
 
     Every rate is scaled by the ratio of the `real` migrations to trials of the `same_tunnel`.
     Without such trials, the real rate of a channel is the upper limit.
     """
-    configuration = own.configuration
-    if configuration.evidence is Evidence.MOVES or configuration.is_command or own.fixed_rounds:
-        return own
+    configuration = fitted.configuration
+    if configuration.evidence is Evidence.MOVES or configuration.is_command or fitted.fixed_rounds:
+        return fitted
     if configuration.driver == "qmp" or configuration.evidence is Evidence.CEILING:
-        own = replace(own, fixed_s=platform_s or own.fixed_s)
+        fitted = replace(fitted, fixed_s=platform_s or fitted.fixed_s)
     if not real:
-        return own
+        return fitted
     tried = (
         other for other in same_tunnel if other.configuration.evidence is configuration.evidence
     )
-    per_channel = own.median_rate * real.configuration.channels / configuration.channels
+    per_channel = fitted.median_rate * real.configuration.channels / configuration.channels
     reference_rate = next((other.median_rate for other in tried), per_channel)
-    own = own.slowed(min(real.median_rate / reference_rate, 1))
+    fitted = fitted.slowed(min(real.median_rate / reference_rate, 1))
     disk_share = min(real.disk_rate * real.configuration.channels / real.median_rate, 1)
     return replace(
-        own,
-        disk_rate=own.disk_rate * disk_share,
-        fixed_s=real.fixed_s or own.fixed_s,
-        switchover_s=real.switchover_s or own.switchover_s,
+        fitted,
+        disk_rate=fitted.disk_rate * disk_share,
+        fixed_s=real.fixed_s or fitted.fixed_s,
+        switchover_s=real.switchover_s or fitted.switchover_s,
         pause_seen=real.pause_seen,
     )

@@ -139,11 +139,13 @@ def _may_matter(column: TableColumn, inventory: bool) -> bool:
 def _columns(table: Table) -> tuple[dict[str, TableColumn], list[TableColumn]]:
     columns: dict[str, TableColumn] = {}
     for name, headings in _HEADINGS.items():
-        found = [own for stem in headings for own in table.columns if squash(own.stem) == stem]
-        if found[1:] and (name in ListedRow._fields[6:] or found[0].stem == found[1].stem):
+        matches = [
+            column for stem in headings for column in table.columns if squash(column.stem) == stem
+        ]
+        if matches[1:] and (name in ListedRow._fields[6:] or matches[0].stem == matches[1].stem):
             raise InputError(f"{table.path} has two columns that mean {name}: remove or rename one")
-        if found:
-            columns[name] = found[0]
+        if matches:
+            columns[name] = matches[0]
     unknown = [column for column in table.columns if squash(column.stem) not in _NAMES]
     if not columns.keys() & {"vm", "id"}:
         present = ", ".join(repr(column.heading) for column in table.columns)

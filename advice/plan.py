@@ -91,11 +91,11 @@ class DrainPlan:
         """Returns the measurements of the chosen tunnel that have more channels."""
         chosen = self.chosen and self.chosen.fit.configuration
         return [
-            own.predictor
-            for own in self.candidates
+            candidate.predictor
+            for candidate in self.candidates
             if chosen
-            and own.fit.configuration.tunnel == chosen.tunnel
-            and own.fit.configuration.channels > chosen.channels
+            and candidate.fit.configuration.tunnel == chosen.tunnel
+            and candidate.fit.configuration.channels > chosen.channels
         ]
 
     @cached_property
@@ -141,7 +141,7 @@ class DrainPlan:
     @property
     def shown_candidates(self) -> list[Candidate]:
         """Returns each as it was measured, and then the choice if its settings add to it."""
-        measured = [own.predictor.settings for own in self.candidates]
+        measured = [candidate.predictor.settings for candidate in self.candidates]
         if not self.chosen or self.chosen.predictor.settings in measured:
             return list(self.candidates)
         return [*self.candidates, self.chosen]
@@ -170,11 +170,13 @@ def make_plan(
     audits, table = table[table.audit], table[~table.audit]
     fits = fit_all(table, question.platform, vm_list.by_logged_name)
     by_tunnel = table.groupby(table.configuration.map(lambda configuration: configuration.tunnel))
-    tunnels = {str(name): TunnelRecord(sources.trials, own, audits) for name, own in by_tunnel}
+    tunnels = {
+        str(name): TunnelRecord(sources.trials, attempts, audits) for name, attempts in by_tunnel
+    }
     candidates = [
         choice.candidate(fit, tunnels[fit.configuration.tunnel], vm_list, question)
         for fit in sorted(
-            fits, key=lambda own: (own.configuration.tunnel, own.configuration.channels)
+            fits, key=lambda fit: (fit.configuration.tunnel, fit.configuration.channels)
         )
     ]
     latest = rows(sources.trials.loc[audits.sort_values("started", na_position="first").index[-1:]])
@@ -184,17 +186,19 @@ def make_plan(
     last = (past[-1] for name, past in history(table).items() if name not in listed)
     unlisted = [past for past in last if not past.completed]
     plan = DrainPlan(question, vm_list, candidates, tunnels, hosts, failed, unlisted)
-    in_use = [own for own in candidates if own.fit.configuration.evidence is Evidence.MOVES]
+    in_use = [other for other in candidates if other.fit.configuration.evidence is Evidence.MOVES]
     allowed = choice.allowed(candidates)
     if not (allowed or in_use):
         return plan
-    usable = allowed or [max(in_use, key=lambda own: len(own.fit.migrations))]
+    usable = allowed or [max(in_use, key=lambda candidate: len(candidate.fit.migrations))]
     best, predictor, hosts = _best_drain(usable, vm_list, question)
     if plain := _unencrypted(predictor, candidates):
         pairs = zip(hosts, _host_plans(vm_list.by_host, plain, vm_list, question), strict=True)
         hosts = [replace(host, plain_schedule=other.schedule) for host, other in pairs]
-    rivals = (own for own in allowed if own is not best)
-    rival = min(rivals, key=lambda own: (not own.prediction.converges, own.cost), default=None)
+    rivals = (candidate for candidate in allowed if candidate is not best)
+    rival = min(
+        rivals, key=lambda other: (not other.prediction.converges, other.cost), default=None
+    )
     return replace(
         plan,
         hosts=hosts,
@@ -213,15 +217,15 @@ def _best_drain(
     """
     first = choice.preferred(candidates)
     others = [
-        own
-        for own in sorted(candidates, key=lambda own: (*own.drawbacks.values(), own.cost))
-        if own is not first
-        if all(own.drawbacks[risk] <= first.drawbacks[risk] for risk in _RISKS)
+        other
+        for other in sorted(candidates, key=lambda other: (*other.drawbacks.values(), other.cost))
+        if other is not first
+        if all(other.drawbacks[risk] <= first.drawbacks[risk] for risk in _RISKS)
     ]
     tunings = (
-        (own, predictor)
-        for own in (first, *others)
-        for predictor in choice.tunings(own, vm_list.vms, question)
+        (candidate, predictor)
+        for candidate in (first, *others)
+        for predictor in choice.tunings(candidate, vm_list.vms, question)
     )
     best, predictor = next(tunings)
     hosts = list(_host_plans(vm_list.by_host, predictor, vm_list, question))
@@ -245,13 +249,13 @@ def _host_plans(
         vms, queue = vm_list.by_host[host], []
         unscheduled: dict[Vm, Prediction | None] = dict.fromkeys(vms)
         for vm in (vm for vm in vms if vm.dirtying):
-            own, prediction = predictor, predictor.predict(vm)
+            adjusted, prediction = predictor, predictor.predict(vm)
             if not prediction.ends:
                 unscheduled[vm], limit_ms = prediction, predictor.converging_limit_ms(vm)
-                own = predictor.with_settings(downtime_limit_ms=min(limit_ms, MOST_LIMIT_MS))
-                prediction = own.predict(vm)
+                adjusted = predictor.with_settings(downtime_limit_ms=min(limit_ms, MOST_LIMIT_MS))
+                prediction = adjusted.predict(vm)
             if prediction.ends:
-                queue.append(QueuedVm(vm, own, prediction))
+                queue.append(QueuedVm(vm, adjusted, prediction))
         schedule = scheduler.schedule(queue, question) if queue else None
         scheduled = schedule.queue if schedule else ()
         predictions = {vm: unscheduled.pop(vm) or prediction for vm, _, prediction in scheduled}
@@ -270,19 +274,19 @@ def _unencrypted(predictor: Predictor, candidates: Sequence[Candidate]) -> Predi
     """Returns the same route without a cipher, with the closest tuning that was measured."""
     chosen = predictor.fit.configuration
     plain = [
-        own
-        for own in candidates
-        if (other := own.fit.configuration).tunnel in PLAIN and other.tunnel != chosen.tunnel
+        candidate
+        for candidate in candidates
+        if (other := candidate.fit.configuration).tunnel in PLAIN and other.tunnel != chosen.tunnel
         if (other.route, other.evidence) == (chosen.route, chosen.evidence)
-        if own.fit.fixed_rounds == predictor.fit.fixed_rounds
+        if candidate.fit.fixed_rounds == predictor.fit.fixed_rounds
     ]
     nearest = min(
         plain,
-        key=lambda own: (
-            own.fit.configuration.compression != chosen.compression,
-            PLAIN.index(own.fit.configuration.tunnel),
-            abs(own.fit.configuration.channels - chosen.channels),
-            own.fit.configuration.driver != chosen.driver,
+        key=lambda candidate: (
+            candidate.fit.configuration.compression != chosen.compression,
+            PLAIN.index(candidate.fit.configuration.tunnel),
+            abs(candidate.fit.configuration.channels - chosen.channels),
+            candidate.fit.configuration.driver != chosen.driver,
         ),
         default=None,
     )

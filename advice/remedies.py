@@ -78,7 +78,9 @@ def _channels(
     # Auto-converge throttles a guest that dirties over half of what is sent.
     needed = vm.dirtying.likely(limit_s) / limit_s * (2 if prediction.throttle_pct else 1)
     if wider:
-        enough = (own.settings.channels for own in wider if own.throughput.rate.worst > needed)
+        enough = (
+            other.settings.channels for other in wider if other.throughput.rate.worst > needed
+        )
         return min(enough, default=None)
     measured = fit.configuration.channels
     per_channel = _CHANNEL_SHARE * predictor.throughput.rate.worst / measured

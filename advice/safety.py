@@ -69,8 +69,8 @@ class TunnelRecord:
         ]
         self._audit_rows = [seen[index] for index in self.audits.index]
         self._rows: dict[str, list[Row]] = {}
-        own = trials.loc[attempts.index].dropna(axis=1, how="all")
-        for row, configuration in zip(rows(own), attempts.configuration, strict=True):
+        tried = trials.loc[attempts.index].dropna(axis=1, how="all")
+        for row, configuration in zip(rows(tried), attempts.configuration, strict=True):
             self._rows.setdefault(configuration.name, []).append(row)
         failed_proofs = (
             proof.detail
@@ -82,13 +82,13 @@ class TunnelRecord:
         )
         self.failed_proof = next(failed_proofs, None)
         # A trial also fails when a check of the guest cannot run, after a migration that went well.
-        unchecked = column(own, "memory_reason").notna() & attempts.total_s.notna()
-        logged, blamed = among(own, "record_source", RecordSource.LOG), tunnel_failed(own)
+        unchecked = column(tried, "memory_reason").notna() & attempts.total_s.notna()
+        logged, blamed = (among(tried, "record_source", RecordSource.LOG), tunnel_failed(tried))
         self._attempts = attempts.assign(
-            reason=column(own, "reason").astype(object).fillna("no reason was recorded"),
+            reason=column(tried, "reason").astype(object).fillna("no reason was recorded"),
             counts=blamed.fillna(~logged & ~unchecked).astype(bool),
             unexplained=blamed.isna() & logged,
-            in_study=column(own, "trial").notna(),
+            in_study=column(tried, "trial").notna(),
         )[~(attempts.fault_injected | attempts.altered)]
 
     def failures(self, postcopy: bool = False, channels: int = 1) -> Failures | None:
@@ -109,20 +109,20 @@ class TunnelRecord:
         return _too_many(_TOLERATED_SHARE, failed, self._attempts)
 
     def judge(self, configuration: Configuration, policy: Policy) -> Safety:
-        own = self._rows[configuration.name] + self._audit_rows
+        records = self._rows[configuration.name] + self._audit_rows
         tunnel = tunnel_name(configuration.tunnel)
         ciphers, command = {*filter(None, [tunnel.cipher])}, tunnel.is_users
         if command or tunnel.cipher == "default":
-            ciphers = {str(row["cipher_seen"]) for row in own if row.get("cipher_seen")}
+            ciphers = {str(row["cipher_seen"]) for row in records if row.get("cipher_seen")}
         weaknesses = [
             policy.cipher_weakness(name, tunnel.transport == "ssh") for name in sorted(ciphers)
         ]
         weaknesses += [
-            seen_weakness(row, policy) for row in own if tunnel_name(row.get("tunnel")).is_users
+            seen_weakness(row, policy) for row in records if tunnel_name(row.get("tunnel")).is_users
         ]
-        clear = any(row.get("plaintext_seen") for row in own)
+        clear = any(row.get("plaintext_seen") for row in records)
         unwatched = any(
-            row.get("plaintext_seen") is None for row in own if row["outcome"] != "failed"
+            row.get("plaintext_seen") is None for row in records if row["outcome"] != "failed"
         )
         exclusion = None
         if configuration.tunnel == UNKNOWN_TUNNEL:
@@ -140,7 +140,7 @@ class TunnelRecord:
         # IPsec does not show its cipher, but the audit still found it encrypted.
         elif not ciphers and (not command or policy is Policy.FIPS):
             exclusion = Exclusion(Objection.CIPHER_UNSEEN)
-        judged = {proof for row in own for proof in proofs.proofs(row)}
+        judged = {proof for row in records for proof in proofs.proofs(row)}
         decided = {proof.name for proof in judged if proof.state is not State.UNKNOWN}
         unknown = sorted(
             (proof.name, proof.detail) for proof in judged if proof.name not in decided

@@ -108,13 +108,13 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
     vms: list[Vm] = []
     by_logged_name: dict[str, Vm] = {}
     spellings: dict[str, tuple[str | None, ...]] = {}
-    for key, own in groups.items():
-        first = own[0]._replace(host=key[1])
+    for key, vm_rows in groups.items():
+        first = vm_rows[0]._replace(host=key[1])
         place = f"{path}, line {first.line}, VM {first.vm!r}"
         names = [name.lower() for name in (first.id, first.vm) if name]
         past = sorted(logged for name in set(names) for logged in history.get(name, ()))
         with located(place):
-            vms.append(raised_to_past(_vm([first, *own[1:]], past, typed)))
+            vms.append(raised_to_past(_vm([first, *vm_rows[1:]], past, typed)))
         by_logged_name |= dict.fromkeys(names, vms[-1])
         warnings += (f"{place}: {doubt}" for doubt in _warnings(first))
         if spellings.setdefault(str(key).casefold(), key) != key:
@@ -197,7 +197,7 @@ def _check_sizes(
     for name, size in (("used", used), ("working_set", working_set)):
         if size and size > memory:
             raise InputError(f"{name} is {show_size(size)}, which is more than its memory")
-    if any(own.dirty_bytes - own.step_bytes > _SAMPLING * memory for own in readings):
+    if any(reading.dirty_bytes - reading.step_bytes > _SAMPLING * memory for reading in readings):
         raise InputError(
             "it dirties more than its memory: count each page once, however often it was written"
         )

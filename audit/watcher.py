@@ -93,10 +93,12 @@ def capturing_both(
 ) -> Iterator[CapturePair]:
     hosts = (route.source, route.destination)
     listed = [links(host) for host in hosts]
-    addresses = [{address for link in own for address in link.addresses} for own in listed]
+    addresses = [{address for link in on_host for address in link.addresses} for on_host in listed]
     if addresses[0] == addresses[1]:
         raise InputError(f"{hosts[0].name} and {hosts[1].name} are the same host")
-    usable = [link.name for own in listed for link in own if link.role is not LinkRole.LOOPBACK]
+    usable = [
+        link.name for on_host in listed for link in on_host if link.role is not LinkRole.LOOPBACK
+    ]
     if interface and interface not in usable:
         raise InputError(f"--interface: neither host has a network card named {interface}")
     with capturing_on(dict(zip(hosts, addresses[::-1], strict=True)), markers, interface) as both:

@@ -63,7 +63,7 @@ class Fleet:
         profile = self._profiles[name].with_build(build)
         key = (name, instance, profile.virtualization(virtualization), build)
         if not (key in self._hosts and (profile.owned or self._hosts[key].alive)):
-            reached_before = not profile.owned and any(name == each[0] for each in self._hosts)
+            reached_before = not profile.owned and any(name == key[0] for key in self._hosts)
             start = self._await_return if reached_before else self._start
             self._hosts[key] = start(name, profile, key[2])
         self.used.add(self._hosts[key])

@@ -236,8 +236,8 @@ class Host(Shell):
 
     def locate(self, program: str, package: str) -> str:
         """A program's path. Without it the cell is unsupported, as secmig installs nothing."""
-        if found := self.find(program):
-            return found
+        if path := self.find(program):
+            return path
         raise UnsupportedError(f"{self.name} has no {program}: install {package} there")
 
     def python(self, path: Path, *arguments: object) -> Command:

@@ -14,8 +14,8 @@ def command(host: Host) -> list[str]:
 def program(host: Host) -> str:
     if host.build:
         return host.qemu_paths[0]
-    if found := host.find(*host.qemu_paths):
-        return found
+    if path := host.find(*host.qemu_paths):
+        return path
     if host.qemu_paths != QEMU_PATHS:
         raise UnsupportedError(
             f"{host.name} has no program {host.qemu_paths[0]}: correct `qemu` under "
@@ -31,9 +31,9 @@ def program(host: Host) -> str:
 def full_version(host: Host) -> str:
     """The version with its package or commit, as in `10.1.50 (v10.1.0-1-gabcdef)`."""
     said = host.run([*command(host), "--version"])
-    if not (found := re.search(r"version (\d+\.\d+.*)", said)):
+    if not (match := re.search(r"version (\d+\.\d+.*)", said)):
         raise UnsupportedError(f"{program(host)} on {host.name} is not QEMU: it says {said[:80]!r}")
-    return found[1]
+    return match[1]
 
 
 def version(host: Host) -> tuple[int, int]:

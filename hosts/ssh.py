@@ -103,13 +103,13 @@ class SshHost(Host):
 
         with Process(self.name, keeper, master) as self._master:
             try:
-                found = self._master.expect("secmig-folder (.*)", START_TIMEOUT_S * self.time_scale)
+                match = self._master.expect("secmig-folder (.*)", START_TIMEOUT_S * self.time_scale)
             except CommandError as error:
                 cause, fix = error.output or "no answer", LOGIN_FIX.format(self._profile.target)
                 raise MachineError(f"cannot log in to {self.name}: {cause}. {fix}") from None
             threading.Thread(target=renew_lease, daemon=True).start()
             try:
-                self.folder = self.store = PurePosixPath(found[1])
+                self.folder = self.store = PurePosixPath(match[1])
                 self.address = (
                     self._profile.address or self.run(["printenv", "SSH_CONNECTION"]).split()[2]
                 )

@@ -27,9 +27,9 @@ def split(cpu_model: str) -> tuple[str, dict[str, bool]]:
     model, *written = (part.strip() for part in cpu_model.split(","))
     flags: dict[str, bool] = {}
     for text in filter(None, written):
-        if not (found := _FLAG.fullmatch(text.lower())) or (found[1] and found[3]):
+        if not (match := _FLAG.fullmatch(text.lower())) or (match[1] and match[3]):
             raise InputError(f"{text!r} is not a CPU flag; write one like '+vaes' or '-aes'")
-        name, wanted = found[2].replace("_", "-"), found[1] != "-" and found[3] != "off"
+        name, wanted = match[2].replace("_", "-"), match[1] != "-" and match[3] != "off"
         if flags.setdefault(name, wanted) != wanted:
             raise InputError(f"{cpu_model!r} both adds {name} and takes it away")
     return model, flags

@@ -9,8 +9,8 @@ from secmig.hypervisors.xen.driver import XenDriver
 AUTO, ACCELERATED, EMULATED = "auto", "kvm", "tcg"
 
 HYPERVISORS: dict[tuple[str, str], Hypervisor] = {
-    (each.name, each.driver): each
-    for each in (
+    (hypervisor.name, hypervisor.driver): hypervisor
+    for hypervisor in (
         Qmp(ACCELERATED),
         LibvirtDriver(ACCELERATED),
         Qmp(EMULATED),
@@ -26,5 +26,7 @@ def find(name: str, driver: str | None = None) -> Hypervisor | None:
     `auto` is answered by KVM until it is resolved, as TCG supports the same cells.
     """
     name = ACCELERATED if name == AUTO else name
-    usual = next((each for each in HYPERVISORS.values() if each.name == name), None)
+    usual = next(
+        (hypervisor for hypervisor in HYPERVISORS.values() if hypervisor.name == name), None
+    )
     return HYPERVISORS.get((name, driver or ""), usual)

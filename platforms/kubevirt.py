@@ -49,16 +49,18 @@ class LauncherLogReader:
                 continue
             if info := _INFO.search(line):
                 vm = _vm(line)
-                if (own := self._by_vm.get(vm)) and own.last and own.uid == info[1]:
-                    own.first = line if _figures(own.first).get("DataProcessed") == 0 else own.first
-                    own.last = max(line, own.last, key=lambda text: _figures(text)["TimeElapsed"])
+                if (held := self._by_vm.get(vm)) and held.last and held.uid == info[1]:
+                    held.first = (
+                        line if _figures(held.first).get("DataProcessed") == 0 else held.first
+                    )
+                    held.last = max(line, held.last, key=lambda text: _figures(text)["TimeElapsed"])
                 else:
                     yield from self._begin(vm, _Lines(info[1], line, line))
             elif end := _END.search(line):
-                own = self._by_vm.get(vm := _vm(line))
-                if own and not own.end:
-                    own.end = end
-                elif vm and end["failed"] and (not own or (own.end and own.end["completed"])):
+                held = self._by_vm.get(vm := _vm(line))
+                if held and not held.end:
+                    held.end = end
+                elif vm and end["failed"] and (not held or (held.end and held.end["completed"])):
                     yield from self._begin(vm, _Lines(end=end))
 
     def finish(self) -> Iterator[LoggedMigration]:

@@ -46,6 +46,6 @@ def printed(template: str, **values: object) -> PrintedSteps:
     for where, title, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
         text += f"# {len(steps) + 1}. {_PLACES[where]}: {title}.\n{body}"
         typed = re.sub(r"^#.*\n", "", body, flags=re.MULTILINE)
-        commands = [each.strip() for each in typed.split("\n\n") if each.strip()]
+        commands = [command.strip() for command in typed.split("\n\n") if command.strip()]
         steps.append(Step(where, title, commands))
     return PrintedSteps(text, steps)

@@ -210,4 +210,4 @@ _JUDGES: dict[str, Callable[[Row], Proof | None]] = {
     "writes_lost": _writes,
     "verified": _result,
 }
-_RESULT_NAMES = {kind: {each.name for each in columns.results(kind)} for kind in columns.KINDS}
+_RESULT_NAMES = {kind: {column.name for column in columns.results(kind)} for kind in columns.KINDS}

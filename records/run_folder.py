@@ -223,7 +223,9 @@ class RunFolder:
                 (self.path / FILES).mkdir(mode=0o700, exist_ok=True)
                 store(self.path / FILES / name, content)
             self._store_study(study_text.encode())
-            declared = {each.name: each for each in (*self.columns(), *of_kind(manifest.kind))}
+            declared = {
+                column.name: column for column in (*self.columns(), *of_kind(manifest.kind))
+            }
             store(self._columns, _COLUMNS.dump_json(list(declared.values()), indent=2))
             (self.path / "logs").mkdir(exist_ok=True)
             trial_lines.finish_last_line(self._trials)

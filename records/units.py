@@ -94,7 +94,7 @@ class Notation:
     def number(self, text: str) -> int | float:
         digits = re.sub(f"[{_GAPS}]", "", text).replace("−", "-")
         mark = _decimal_mark(digits)
-        if not mark and (lone := next((each for each in ".," if each in digits), None)):
+        if not mark and (lone := next((sign for sign in ".," if sign in digits), None)):
             if lone not in self.decimal + self.grouping:
                 raise InputError(
                     f"in {text!r}, {lone!r} could mark decimals or thousands: write "

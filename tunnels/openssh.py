@@ -38,8 +38,8 @@ class OpenSsh(Transport):
     def require_channels(self, source: Host) -> None:
         source.locate("socat", "socat")
         said = source.run([source.locate("ssh", "the OpenSSH client"), "-V"])
-        found = re.search(r"OpenSSH_(\d+)\.(\d+)", said)
-        if not found or (int(found[1]), int(found[2])) < (9, 4):
+        match = re.search(r"OpenSSH_(\d+)\.(\d+)", said)
+        if not match or (int(match[1]), int(match[2])) < (9, 4):
             raise UnsupportedError(
                 f"a connection for each channel needs OpenSSH 9.4 or later on {source.name}"
             )

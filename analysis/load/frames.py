@@ -105,8 +105,8 @@ def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Ro
 
 def resolve(frame: pd.DataFrame, name: str) -> str:
     """Returns the column that a user means, who may leave out its case and its unit."""
-    known = {squash(columns.split_unit(each)[0]): each for each in frame.columns}
-    known |= {squash(each): each for each in frame.columns}
+    known = {squash(columns.split_unit(heading)[0]): heading for heading in frame.columns}
+    known |= {squash(heading): heading for heading in frame.columns}
     if squash(name) not in known:
         raise InputError(f"the sources have no column {name!r}; {nearest(name, frame.columns)}")
     return known[squash(name)]

@@ -19,9 +19,11 @@ def as_frame(sources: Sources) -> pd.DataFrame:
     samples: list[Row] = []
     for place, row in enumerate(frames.rows(trials, ["run", "trial", "attempt"])):
         if stored := sources.series(row):
-            own = [sample | {"switchover_s": stored.switchover_s} for sample in _samples(stored)]
-            samples += own
-            places += [place] * len(own)
+            trial_samples = [
+                sample | {"switchover_s": stored.switchover_s} for sample in _samples(stored)
+            ]
+            samples += trial_samples
+            places += [place] * len(trial_samples)
     labels = trials.reindex(columns=names).take(places).reset_index(drop=True)
     return labels.join(frames.typed(pd.DataFrame(samples, columns=_COLUMNS, dtype=object)))
 

@@ -52,13 +52,13 @@ def read(
     if "trial" not in values:
         warnings += _merged_cells(table, written, len(set(values.get("kind", ()))) <= 1)
     frame = pd.DataFrame(values, dtype=object)
-    shared = {kind: len(values.keys() & own) for kind, own in columns.METRICS.items()}
+    shared = {kind: len(values.keys() & metrics) for kind, metrics in columns.METRICS.items()}
     kind = max(shared, key=shared.__getitem__) if any(shared.values()) else None
     for name, implied in {"kind": kind, "run": run, "outcome": Outcome.COMPLETED.value}.items():
-        frame[name] = [each or implied for each in values.get(name, [None] * len(frame))]
+        frame[name] = [level or implied for level in values.get(name, [None] * len(frame))]
     if "emulated" not in frame:
         hypervisors = values.get("hypervisor", [None] * len(frame))
-        frame["emulated"] = [each == "tcg" or None for each in hypervisors]
+        frame["emulated"] = [hypervisor == "tcg" or None for hypervisor in hypervisors]
     inferred = {
         name: column.heading
         for name, column in written.items()
@@ -75,8 +75,8 @@ def _identify(column: TableColumn) -> tuple[str, str | None]:
         return name, _declared_unit(name) if describe(name).value is Value.NUMBER else None
     filled = {cell for cell in column.cells if cell.lower() not in (*BLANK, "unlimited")}
     spellings = {units.spelling_in(cell) for cell in filled}
-    own = sorted(each for each in spellings if each and units.unit_of(each))
-    spelling = column.spelling or next(iter(own), None)
+    cell_units = sorted(written for written in spellings if written and units.unit_of(written))
+    spelling = column.spelling or next(iter(cell_units), None)
     if name := _BY_STEM.get(squash(column.stem)):
         unit = _declared_unit(name)
         if unit and spelling and units.scale(spelling, unit):
@@ -117,8 +117,8 @@ def _values(
         _check_times(table, column, filled, bare)
     if squash(snake(column.heading)) in _BY_NAME:
         # In `cpu_per_gib_s`, only the declaration tells where the unit starts.
-        own = unit.replace("per_", "").replace("_", "/") if unit != "per_s" else "/s"
-        column = TableColumn(column.heading, column.stem, own or None, column.cells)
+        heading_unit = unit.replace("per_", "").replace("_", "/") if unit != "per_s" else "/s"
+        column = TableColumn(column.heading, column.stem, heading_unit or None, column.cells)
     unsigned = name.endswith(("_time_s", "_bytes")) or (
         columns.declared(name) and not name.endswith(("_pct", "work_lost_s"))
     )
@@ -135,7 +135,7 @@ def _check_times(table: Table, column: TableColumn, filled: set[str], bare: str 
         )
     if not (bare or column.spelling):
         cells = zip(table.lines, column.cells, strict=True)
-        if unitless := next((each for each in cells if units.spelling_in(each[1]) == ""), None):
+        if unitless := next((pair for pair in cells if units.spelling_in(pair[1]) == ""), None):
             raise InputError(
                 f"{table.path}, line {unitless[0]}, column {column.heading}: {unitless[1]!r} has "
                 "no unit: give --time-unit, such as s or min"

@@ -113,9 +113,11 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
             part = part[fresh]
         parts.append(part.astype(object))
     lacking = {
-        each.name: [run for part in parts if each.name not in part for run in part["run"].unique()]
-        for each in columns.ALL
-        if each.null_is_unlimited
+        factor.name: [
+            run for part in parts if factor.name not in part for run in part["run"].unique()
+        ]
+        for factor in columns.ALL
+        if factor.null_is_unlimited
     }
     trials = pd.concat(parts, ignore_index=True)
     del parts, part
@@ -164,7 +166,7 @@ def _read_folder(path: Path) -> tuple[pd.DataFrame, Run]:
     folder = RunFolder(path)
     try:
         manifest = folder.manifest()
-        if sum(each.stat().st_size for each in path.glob("*.json*")) > MOST_RUN_BYTES:
+        if sum(file.stat().st_size for file in path.glob("*.json*")) > MOST_RUN_BYTES:
             raise InputError(f"{path} is over the limit of {show_size(MOST_RUN_BYTES)} of records")
         rows = _latest_rows(folder.attempts(), manifest.run)
     except OSError as error:
@@ -190,10 +192,10 @@ def _latest_rows(attempts: list[Trial], run: str) -> Iterator[Row]:
         attempt = attempts.pop()
         by_trial.setdefault(attempt.trial, []).append(attempt)
     while by_trial:
-        own = sorted(by_trial.popitem()[1], key=lambda attempt: attempt.attempt)
-        *earlier, latest = (upgrades.upgraded(attempt.row(run)) for attempt in own)
+        tries = sorted(by_trial.popitem()[1], key=lambda attempt: attempt.attempt)
+        *earlier, latest = (upgrades.upgraded(attempt.row(run)) for attempt in tries)
         failed = {
-            each.name for row in earlier for each in proofs(row) if each.state is State.FAILED
+            proof.name for row in earlier for proof in proofs(row) if proof.state is State.FAILED
         }
         # The wire proof of a user's program passes on plaintext, which a retry must not hide.
         users = tunnel_name(latest.get("tunnel")).is_users

@@ -123,8 +123,8 @@ def _algorithms(trials: pd.DataFrame) -> TextTable:
             label(levels) or "all",
             *(models.with_deviation(group[name].mean(), group[name].std()) for name in _WORK),
             *(
-                number(intervals.pearson(group[one], group[other]))
-                for one, other in (TIMES, _LOADS)
+                number(intervals.pearson(group[encrypt], group[decrypt]))
+                for encrypt, decrypt in (TIMES, _LOADS)
             ),
         ]
         for levels, group in Cells(means, ["algorithm", "hypervisor"])

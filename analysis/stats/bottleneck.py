@@ -74,7 +74,7 @@ def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottlenec
         for part in ("throttled", "cpu", *(f"{user}_cpu" for user in _USERS)):
             uses[f"{end}_{part}"] = share(cells, f"{end}_{part}_s")
     known = (
-        {name: float(each[cell]) for name, each in uses.items() if not np.isnan(each[cell])}
+        {name: float(shares[cell]) for name, shares in uses.items() if not np.isnan(shares[cell])}
         for cell in range(len(cells))
     )
     return [_bottleneck(use, one_machine) for use in known]

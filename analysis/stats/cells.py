@@ -103,9 +103,11 @@ def prepared(trials: pd.DataFrame) -> pd.DataFrame:
             trials[name] = trials[name].mask(unset, level)
     limits = [name for name in trials if frames.describe(trials, str(name)).null_is_unlimited]
     for name in map(str, limits):
-        context = [each for each in (name, "kind", "tunnel", "workload") if each in trials]
+        context = [factor for factor in (name, "kind", "tunnel", "workload") if factor in trials]
         cells = Cells(trials, context)
-        unlimited = np.array([with_limits(each)[name] == UNLIMITED for each in cells.levels], bool)
+        unlimited = np.array(
+            [with_limits(levels)[name] == UNLIMITED for levels in cells.levels], bool
+        )
         trials[name] = (
             trials[name].astype(object).mask(unlimited[cells.ids] & stated(trials, name), UNLIMITED)
         )
@@ -171,12 +173,12 @@ def naming(trials: pd.DataFrame) -> list[str]:
     sizes = [len({tuple(cell.values())[:end] for cell in levels}) for end in range(len(names) + 1)]
 
     def needed(name: str) -> bool:
-        own = {cell[name] for cell in levels} - {None}
+        set_levels = {cell[name] for cell in levels} - {None}
         if name in ORDINARY:
-            return own != {ORDINARY[name]}
+            return set_levels != {ORDINARY[name]}
         if name == "disk_bytes":
             return "tunnel" in trials
-        return name not in _DERIVED and len(own) > 1
+        return name not in _DERIVED and len(set_levels) > 1
 
     return [name for at, name in enumerate(names) if sizes[at + 1] > sizes[at] or needed(name)]
 

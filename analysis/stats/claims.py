@@ -145,28 +145,28 @@ def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
         for name, levels in claim.about.items():
             about &= flagged(trials, name, *levels)
         result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.CELLS)
-        own = trials[about & sound]
+        judged = trials[about & sound]
         if not claim.needs_convergence:
-            own = own.assign(
-                outcome=own["outcome"].astype(object).replace("not-converged", "completed")
+            judged = judged.assign(
+                outcome=judged["outcome"].astype(object).replace("not-converged", "completed")
             )
-        if not own.empty:
-            result = claim.measure(own, claim.metric)
+        if not judged.empty:
+            result = claim.measure(judged, claim.metric)
         if result.gap and (about & published & ~sound).any():
             result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.CONTROL)
         elif result.gap and (about & ~published).any():
             departures = [name for name, kept in settings.items() if (about & ~kept).any()]
             result = ClaimResult(Agreement.NOT_TESTED, gap=Gap.SETTINGS, departures=departures)
-        if claim.other_clock and not own.empty:
-            result = replace(result, other_clock=claim.measure(own, claim.other_clock).estimate)
-        results[claim.name] = replace(result, trials=own)
+        if claim.other_clock and not judged.empty:
+            result = replace(result, other_clock=claim.measure(judged, claim.other_clock).estimate)
+        results[claim.name] = replace(result, trials=judged)
     return results
 
 
 def first_of(trials: pd.DataFrame, factor: str, levels: Sequence[Scalar]) -> Flags:
     """Tells which trials have the first of these levels that any trial has."""
     having = [flagged(trials, factor, level) for level in levels]
-    return next((each for each in having if each.any()), having[0])
+    return next((flags for flags in having if flags.any()), having[0])
 
 
 def _controlled(trials: pd.DataFrame, control: tuple[str, Sequence[Scalar]] | None) -> Flags:

@@ -112,10 +112,10 @@ def require_pairs(
     trials: pd.DataFrame, contrast: Contrast, comparisons: Sequence[Comparison]
 ) -> None:
     """Refuses a contrast with no pairs, unless cells match and did not complete."""
-    for each in comparisons:
-        pairing = each.ratio.pairing
+    for comparison in comparisons:
+        pairing = comparison.ratio.pairing
         troubled = pairing.cells.count(~ended(pairing.trials, COMPLETED)) > 0
-        if each.ratio.cells or (troubled & pairing.shared).any():
+        if comparison.ratio.cells or (troubled & pairing.shared).any():
             return
     trials, by = only(trials, ATTEMPTED), contrast.by
     in_baseline = flagged(trials, by, contrast.baseline)
@@ -158,7 +158,7 @@ def _find_level(trials: pd.DataFrame, factor: str, typed: str) -> Scalar:
         wanted.append(units.quantity(typed, unit))
     if typed.lower() in ("unlimited", "null", "none"):
         wanted += [UNLIMITED, None]
-    exact = [level for each in wanted for level in levels if level == each]
+    exact = [level for value in wanted for level in levels if level == value]
     loose = [level for level in levels if squash(typed) == squash(str(level))]
     if not exact and len(loose) != 1:
         shown = (str(level) for level in levels if level is not None)

@@ -100,7 +100,7 @@ def costs(groups: Cells, apart: Sequence[str], by: str, metric: str) -> list[Cos
     trials = narrowed(groups.trials, [*groups.factors, by, metric, "plaintext_seen", "driver"])
     results: list[Cost | None] = []
     for _, condition in Cells(trials, apart):
-        baselines = {own: baseline_of(condition, by, own) for own in (False, True)}
+        baselines = {commands: baseline_of(condition, by, commands) for commands in (False, True)}
         sides = {name: where(condition, **{by: name}) for name in baselines.values()}
         untuned = {name: side[~tuned(side)] for name, side in sides.items()}
         for levels, ours in Cells(condition, [*groups.factors, by]):

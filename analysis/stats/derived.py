@@ -37,4 +37,4 @@ def with_derived(trials: pd.DataFrame) -> pd.DataFrame:
     for window in WINDOWS:
         rate_per_s = of(f"workload_{window}_per_s").where(among(trials, "workload", "crypto"))
         derived[f"throughput_{window}_bytes_per_s"] = rate_per_s
-    return trials.assign(**{name: own for name, own in derived.items() if own.notna().any()})
+    return trials.assign(**{name: added for name, added in derived.items() if added.notna().any()})

@@ -75,8 +75,10 @@ class Coverage:
 def judged(trials: pd.DataFrame) -> pd.DataFrame:
     """Judges each trial's proofs once, for the other functions here."""
     distinct: dict[TrialEvidence, TrialEvidence] = {}
-    each = [distinct.setdefault(own, own) for own in map(_evidence, frames.rows(trials))]
-    return trials.assign(**{_EVIDENCE: pd.Series(each, trials.index, object)})
+    by_trial = [
+        distinct.setdefault(evidence, evidence) for evidence in map(_evidence, frames.rows(trials))
+    ]
+    return trials.assign(**{_EVIDENCE: pd.Series(by_trial, trials.index, object)})
 
 
 def evidence_of(trials: pd.DataFrame) -> NDArray[np.object_]:
@@ -84,31 +86,31 @@ def evidence_of(trials: pd.DataFrame) -> NDArray[np.object_]:
 
 
 def proved(cells: Cells) -> list[Proved]:
-    return [worst(own) for own in cells.split(evidence_of(cells.trials))]
+    return [worst(in_cell) for in_cell in cells.split(evidence_of(cells.trials))]
 
 
 def worst(evidence: Iterable[TrialEvidence]) -> Proved:
     """A failed trial counts only with its failed proofs, unless every trial failed."""
     distinct = list(dict.fromkeys(evidence))
-    any_measured = any(each.measured for each in distinct)
+    any_measured = any(trial.measured for trial in distinct)
     counted = [
         proof
-        for each in distinct
-        for proof in each.proofs
-        if each.measured or not any_measured or proof.state is State.FAILED
+        for trial in distinct
+        for proof in trial.proofs
+        if trial.measured or not any_measured or proof.state is State.FAILED
     ]
     by_name: dict[str, Proof] = {}
     for proof in sorted(counted, key=lambda proof: _WORST_FIRST.index(proof.state)):
         by_name.setdefault(proof.name, proof)
 
     def exposure(name: str) -> Exposure | None:
-        if any(name in each.readable for each in distinct):
+        if any(name in trial.readable for trial in distinct):
             return Exposure.PLAINTEXT
         if name not in by_name:
             return None
         if by_name[name].state is not State.PASSED:
             return Exposure.UNKNOWN
-        weak = name == WIRE and any(each.weak for each in distinct)
+        weak = name == WIRE and any(trial.weak for trial in distinct)
         return Exposure.WEAK if weak else Exposure.ENCRYPTED
 
     return Proved(by_name, exposure(WIRE), exposure(DISK_WIRE))
@@ -122,7 +124,7 @@ def doubts(trials: pd.DataFrame, state: State) -> list[UnprovenTrials]:
         for proof in evidence.proofs:
             if proof.state is state:
                 holders.setdefault(proof, []).append(code)
-    gathered = [UnprovenTrials(proof, np.isin(codes, own)) for proof, own in holders.items()]
+    gathered = [UnprovenTrials(proof, np.isin(codes, held)) for proof, held in holders.items()]
     return sorted(gathered, key=lambda doubt: -doubt.trials.sum())
 
 

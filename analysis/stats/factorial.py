@@ -43,8 +43,8 @@ class Term:
 
     @property
     def significant(self) -> bool | None:
-        bounded = [each for each in self.by_level.values() if each.low is not None]
-        return any(each.excludes(0) for each in bounded) if bounded else None
+        bounded = [estimate for estimate in self.by_level.values() if estimate.low is not None]
+        return any(estimate.excludes(0) for estimate in bounded) if bounded else None
 
 
 @dataclass(frozen=True)
@@ -108,15 +108,19 @@ def fit(
     result = least_squares(observed, np.eye(len(cells))[cells.ids])
     sizes = np.bincount(cells.ids).tolist()
     repeated = max(sizes) > 1
-    subsets = [own for size in range(len(names)) for own in combinations(names, size + 1)]
+    subsets = [subset for size in range(len(names)) for subset in combinations(names, size + 1)]
     contrasts = {subset: _contrast(levels, subset) for subset in subsets}
 
     # Weighting cells equally keeps the shares independent of the factors' order when some
     # cells have fewer repeats. With equal repeats these are the usual sums of squares.
     weight = harmonic_mean(sizes) * len(cells)
-    squares = [weight * float(np.mean((own @ result.params) ** 2)) for own in contrasts.values()]
+    squares = [
+        weight * float(np.mean((matrix @ result.params) ** 2)) for matrix in contrasts.values()
+    ]
     squares.append(float(result.ssr) if repeated else 0.0)
-    *shares, error = (100 * own / sum(squares) if np.ptp(observed) else None for own in squares)
+    *shares, error = (
+        100 * square / sum(squares) if np.ptp(observed) else None for square in squares
+    )
     typed, terms = dict(zip(names, factors, strict=True)), []
     for (subset, contrast), share in zip(contrasts.items(), shares, strict=True):
         bounds = [result.t_test(contrast).conf_int(1 - confidence)] if repeated else []
@@ -153,8 +157,8 @@ def crossed_factors(trials: pd.DataFrame, candidates: Sequence[str]) -> list[str
 def _contrast(levels: dict[str, list[Scalar]], term: Sequence[str]) -> Floats:
     """Centres the cell means on each factor of the term, and averages them over the others."""
     parts = (
-        np.eye(len(own)) - 1 / len(own) if name in term else np.full((1, len(own)), 1 / len(own))
-        for name, own in levels.items()
+        np.eye(size) - 1 / size if name in term else np.full((1, size), 1 / size)
+        for name, size in zip(levels, map(len, levels.values()), strict=True)
     )
     return np.asarray(reduce(np.kron, parts), float)
 
@@ -178,8 +182,8 @@ def _require_complete(
         return
     present, tried = {tuple(cell.values()) for cell in cells.levels}, Cells(designed, [*levels])
     outcomes = {
-        tuple(cell.values()): f" ({', '.join(sorted({*own}))})"
-        for cell, own in zip(tried.levels, tried.split(designed["outcome"]), strict=True)
+        tuple(cell.values()): f" ({', '.join(sorted({*cell_outcomes}))})"
+        for cell, cell_outcomes in zip(tried.levels, tried.split(designed["outcome"]), strict=True)
     }
     named = [
         ", ".join(f"{name}={level}" for name, level in zip(levels, key, strict=True))

@@ -119,9 +119,11 @@ def judge(
     in_cells = [
         test
         for metric in contrast.metrics
-        for test in _in_cells([each for each in comparisons if each.ratio.metric == metric])
+        for test in _in_cells(
+            [comparison for comparison in comparisons if comparison.ratio.metric == metric]
+        )
     ]
-    overall = [test for each in comparisons if (test := _overall(each))]
+    overall = [test for comparison in comparisons if (test := _overall(comparison))]
     # Bonferroni: the two families share the chance equally, and so do the tests within each.
     families = [family for family in (in_cells, overall) if family]
     false_alarms = _FALSE_ALARMS_AT_A_LOOK if interleaved(trials) else _FALSE_ALARMS
@@ -158,17 +160,23 @@ def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -
 
 def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     """The comparisons are of one metric, so their cells lend each other their noise."""
-    cells = [(each, cell) for each in comparisons for cell in each.ratio.cells]
+    cells = [(comparison, cell) for comparison in comparisons for cell in comparison.ratio.cells]
     noises = iter(moderated([cell for _, cell in cells if cell.positive]))
-    for each, cell in cells:
+    for comparison, cell in cells:
         if cell.positive:
             noise = next(noises)
             yield GateTest(
-                each, cell.cell, _estimate(each, cell, noise), noise, _repeats(each, cell)
+                comparison,
+                cell.cell,
+                _estimate(comparison, cell, noise),
+                noise,
+                _repeats(comparison, cell),
             )
             continue
         # A mean of zero or less passes unless it moved the wrong way.
-        test = GateTest(each, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight, False)
+        test = GateTest(
+            comparison, cell.cell, Estimate(_direction(cell)), None, 2 / cell.weight, False
+        )
         same = replace(test, estimate=Estimate(1, 1, 1), noise=Noise(0, 1))
         yield test if test.worse_pct > 0 else same
 
@@ -177,12 +185,12 @@ def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> E
     """A cell keeps the interval that a table shows for it. Among pooled cells none is shown, and
     the noise that they lend each other may give a narrower one than two or three pairs do.
     """
-    own = cell.estimate()
-    assert own
-    if cell.interleaved or len(comparison.ratio.cells) == 1 or not (noise and own.high):
-        return own
-    narrower = noise.margin(cell.tail) < math.log(own.high / own.value)
-    return noise.around(cell.value, cell.tail) if narrower else own
+    unpooled = cell.estimate()
+    assert unpooled
+    if cell.interleaved or len(comparison.ratio.cells) == 1 or not (noise and unpooled.high):
+        return unpooled
+    narrower = noise.margin(cell.tail) < math.log(unpooled.high / unpooled.value)
+    return noise.around(cell.value, cell.tail) if narrower else unpooled
 
 
 def _repeats(comparison: Comparison, cell: CellRatio) -> float:

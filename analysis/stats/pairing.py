@@ -48,7 +48,7 @@ def pair(
     sometimes = [name for name in matched if name in describe(by).determines]
     keys = trials
     for name in sometimes:
-        conditions = Cells(trials, [each for each in matched if each not in sometimes])
+        conditions = Cells(trials, [factor for factor in matched if factor not in sometimes])
         if (absent := _one_sided(name, conditions, ours)).any():
             determined.append(name)
             keys = keys.assign(**{name: keys[name].astype(object).mask(absent[conditions.ids])})

@@ -72,7 +72,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
         numbers(trials, "working_set_bytes").to_numpy(),
     )
     scans = flagged(trials, "workload", "memory-write", "memory-read")
-    own = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
+    by_command = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
     return {
         "memory_bytes": flagged(trials, "memory_bytes", GIB),
         "link_mbit_s": flagged(trials, "link_mbit_s", 1000),
@@ -83,7 +83,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
         "postcopy_after_rounds": flagged(trials, "postcopy_after_rounds", None, 0),
         "working_set_bytes": ~scans | ((working_set >= 64 * MIB) & (working_set <= 768 * MIB)),
         "hypervisor": flagged(trials, "hypervisor", None, "kvm", "tcg"),
-        "set-up": ordinary(trials) & ~with_disk(trials) & ~own,
+        "set-up": ordinary(trials) & ~with_disk(trials) & ~by_command,
     }
 
 
@@ -160,7 +160,7 @@ def _network_faults(trials: pd.DataFrame, metric: str) -> ClaimResult:
         for route in (_FAST, _TO_SLOW)
     )
     estimates = list(filter(None, rivals))
-    closest = min(estimates, key=lambda each: each.value) if len(estimates) == 2 else None
+    closest = min(estimates, key=lambda estimate: estimate.value) if len(estimates) == 2 else None
     return decide(_PLOTTED_HIGHER, closest)
 
 
@@ -278,7 +278,7 @@ def _effect(name: str, metric: str, factor: str, published: float) -> Claim:
 
     def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
         trials = trials[values(trials, metric) > 0]
-        others = [each for each in ("key_bits", "clients", "hypervisor") if each in varying(trials)]
+        others = [key for key in ("key_bits", "clients", "hypervisor") if key in varying(trials)]
         try:
             model = factorial.fit(trials, metric, [*dict.fromkeys([factor, *others])], log=True)
         except InputError:

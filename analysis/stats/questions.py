@@ -124,8 +124,8 @@ def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
                 continue
             # A cell that was stopped would only be stopped again.
             cells = Cells(result.trials, factors)
-            own = result.trials[~cells.any(ended(result.trials, STOPPED))[cells.ids]]
-            sizes = [len(cell) for _, cell in Cells(own, factors)]
+            usable = result.trials[~cells.any(ended(result.trials, STOPPED))[cells.ids]]
+            sizes = [len(cell) for _, cell in Cells(usable, factors)]
             repeats, decided = (
                 min(sizes, default=LOOKS[-1]),
                 result.verdict is not Agreement.UNDECIDED,
@@ -133,7 +133,15 @@ def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
             if repeats < LOOKS[-1] and not (decided and repeats in LOOKS):
                 more, share = _next_look(repeats + 1) - repeats, 1 / len(sizes)
                 yield CellQuestion(
-                    {}, claim.metric, own, own.iloc[:0], None, Answer.OPEN, more, repeats, share
+                    {},
+                    claim.metric,
+                    usable,
+                    usable.iloc[:0],
+                    None,
+                    Answer.OPEN,
+                    more,
+                    repeats,
+                    share,
                 )
 
 
@@ -176,29 +184,29 @@ def _of_costs(trials: pd.DataFrame, precision_pct: float) -> Iterator[CellQuesti
     cells = Cells(trials, [*apart, *varying(trials), by])
     own_costs = {metric: costs.costs(cells, apart, by, metric) for metric in metrics}
     asked, baselines = [], set[int]()
-    for index, (levels, own) in enumerate(cells):
-        metric = (measured(own, metrics) or metrics)[0]
+    for index, (levels, cell_trials) in enumerate(cells):
+        metric = (measured(cell_trials, metrics) or metrics)[0]
         cost, cell = own_costs[metric][index], {name: levels[name] for name in names}
         if cost and (ratio := cost.ratio) and ratio.pairing.shared.any():
             baseline = _side(trials, ratio.pairing, ratio.pairing.shared, ours=False)
             if ended(baseline, COMPLETED).any():
                 baselines.update(baseline.index)
                 repeats = min(
-                    (each.pairs.size if each.pairs else 0 for each in ratio.cells), default=0
+                    (pooled.pairs.size if pooled.pairs else 0 for pooled in ratio.cells), default=0
                 )
                 estimate, noise = ratio.estimate, noise_of([c for c in ratio.cells if c.positive])
                 slowness = max(ratio.at_least or (estimate.value if estimate else 1), 1)
-                answer, more = _incomplete(own, metric) or stopping_rule(
+                answer, more = _incomplete(cell_trials, metric) or stopping_rule(
                     noise, repeats, precision_pct, slowness
                 )
                 yield CellQuestion(
-                    cell, metric, own, baseline, estimate, answer, more, repeats, slowness
+                    cell, metric, cell_trials, baseline, estimate, answer, more, repeats, slowness
                 )
                 continue
-        asked.append((cell, metric, own))
-    for cell, metric, own in asked:
-        if baselines.isdisjoint(own.index):
-            yield _of_mean(cell, metric, own, precision_pct)
+        asked.append((cell, metric, cell_trials))
+    for cell, metric, cell_trials in asked:
+        if baselines.isdisjoint(cell_trials.index):
+            yield _of_mean(cell, metric, cell_trials, precision_pct)
 
 
 def _of_mean(cell: Row, metric: str, trials: pd.DataFrame, precision_pct: float) -> CellQuestion:
@@ -246,28 +254,28 @@ def _of_gate(
     names = naming(trials)
     tests = {(id(test.comparison), test.index): test for test in ruling.tests}
     needed = {id(test): repeats for test, repeats in ruling.undecided}
-    for each in comparisons:
-        pairing = each.ratio.pairing
+    for compared in comparisons:
+        pairing, metric = compared.ratio.pairing, compared.ratio.metric
         for index in np.flatnonzero(pairing.shared).tolist():
             chosen = np.arange(len(pairing.cells)) == index
-            own, baseline = (_side(trials, pairing, chosen, ours) for ours in (True, False))
-            test = tests.get((id(each), index))
+            level, baseline = (_side(trials, pairing, chosen, ours) for ours in (True, False))
+            test = tests.get((id(compared), index))
             repeats = int(test.repeats) if test else 0
             measurable = ended(baseline, MEASURED).any()
-            suspect = ruling.suspected and measurable and not ended(own, COMPLETED).all()
+            suspect = ruling.suspected and measurable and not ended(level, COMPLETED).all()
             if not (test or suspect):
-                answer = Answer.INCOMPLETE if len(own) >= TRIES else Answer.OPEN
+                answer = Answer.INCOMPLETE if len(level) >= TRIES else Answer.OPEN
             elif repeats in LOOKS and id(test) not in needed and not suspect:
                 answer = Answer.DECIDED
             else:
-                answer = Answer.GIVEN_UP if len(own) >= most_repeats else Answer.OPEN
+                answer = Answer.GIVEN_UP if len(level) >= most_repeats else Answer.OPEN
             more = _next_look(max(needed.get(id(test)) or 0, repeats + 1)) - repeats
             cell, estimate = (
-                Cells(own, names).levels[0],
+                Cells(level, names).levels[0],
                 test.estimate if test and test.has_ratio else None,
             )
             yield CellQuestion(
-                cell, each.ratio.metric, own, baseline, estimate, answer, more, repeats, 1, test
+                cell, metric, level, baseline, estimate, answer, more, repeats, 1, test
             )
 
 

@@ -123,12 +123,14 @@ def ratio(pairing: Pairing, metric: str) -> Ratio:
     by_repeat = False
     if len(cells) == 1:
         repeats = numbers(pairing.trials, "repeat").to_numpy()
-        own, other = (
+        level, base = (
             pd.Series(side, repeats)[(groups.ids == cells[0].cell) & ~np.isnan(side)].sort_index()
             for side in sides
         )
-        by_repeat = own.index.equals(other.index) and own.index.is_unique and not own.index.hasnans
-        ours, theirs = own.to_numpy(), other.to_numpy()
+        by_repeat = (
+            level.index.equals(base.index) and level.index.is_unique and not level.index.hasnans
+        )
+        ours, theirs = level.to_numpy(), base.to_numpy()
     positive = [cell for cell in cells if cell.positive]
     if len(cells) == 1:
         estimate = cells[0].estimate()

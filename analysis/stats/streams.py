@@ -65,7 +65,7 @@ def long_streams(trials: pd.DataFrame) -> pd.DataFrame:
         StreamFate.SHORT: ~(sent > REKEY_BYTES),
         StreamFate.SURVIVED: flagged(trials, "outcome", "completed"),
     }
-    fate = np.select(list(fates.values()), [each.value for each in fates], StreamFate.STOPPED.value)
+    fate = np.select(list(fates.values()), [kind.value for kind in fates], StreamFate.STOPPED.value)
     long = applies & (np.fmax(planned, sent) > REKEY_BYTES)
     return trials.assign(fate=fate, sent_on_a_channel_bytes=sent)[long]
 

@@ -123,9 +123,9 @@ def capturing(
     listed = links(owner)
     if not any(link.role is LinkRole.CARD or link.name == interface for link in listed):
         raise CaptureError(f"{owner.name} has no network card: name one with --interface")
-    own = [address for link in listed for address in link.addresses]
+    addresses = [address for link in listed for address in link.addresses]
     settings = {
-        "own": own if owner is host else [*own, host.address],
+        "own": addresses if owner is host else [*addresses, host.address],
         "peers": list(peer_addresses),
         "markers": dict(markers),
         "cards": [interface],

@@ -23,7 +23,9 @@ def forbidden(offer: CipherOffer, policy: Policy) -> dict[Weakness, list[str]]:
     judged += [(name, policy.cipher_weakness(name, in_ssh)) for name in offer.ciphers]
     judged += [(name, policy.exchange_weakness(name)) for name in offer.key_exchanges]
     judged += [(name, policy.mac_weakness(name)) for name in offer.macs]
-    return {kind: [name for name, own in judged if own is kind] for _, kind in judged if kind}
+    return {
+        kind: [name for name, weakness in judged if weakness is kind] for _, kind in judged if kind
+    }
 
 
 def note_policy(host: CheckedHost, policy: Policy) -> None:

@@ -23,8 +23,8 @@ class Entry(NamedTuple):
 def record(folder: Path) -> None:
     entries = {str(path.relative_to(folder)): _entry(path) for path in sorted(_files(folder))}
     if not (folder / "root").is_dir():
-        files = {name: each for name, each in entries.items() if each.size_bytes is not None}
-        lines = (f"{each.content}  {name}\n" for name, each in files.items())
+        files = {name: entry for name, entry in entries.items() if entry.size_bytes is not None}
+        lines = (f"{entry.content}  {name}\n" for name, entry in files.items())
         (folder / CHECKSUMS).write_text("".join(lines), encoding="utf-8")
         entries[CHECKSUMS] = _entry(folder / CHECKSUMS)
     (folder / LISTING).write_text(json.dumps(entries), encoding="utf-8")
@@ -53,7 +53,7 @@ def damage(folder: Path, thorough: bool) -> str | None:
 def _recorded(folder: Path) -> dict[str, Entry]:
     if (folder / LISTING).exists():
         listed = json.loads((folder / LISTING).read_bytes())
-        return {name: Entry(*each) for name, each in listed.items()}
+        return {name: Entry(*entry) for name, entry in listed.items()}
     # secmig 0.1.0 recorded checksums without sizes, and nothing at all of a root.
     if (folder / "root").is_dir():
         return {}

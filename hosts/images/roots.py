@@ -66,13 +66,13 @@ def host_root(suite: str | None = None, extra: tuple[str, ...] = ()) -> Image:
 
 
 def guest_root(extra: tuple[str, ...] = ()) -> Image:
-    own = f"{_BENCHMARKS} {_KERNEL} stress-ng cryptsetup-bin"
-    return debian_root("guest-root", " ".join([own, *extra]))
+    wanted = f"{_BENCHMARKS} {_KERNEL} stress-ng cryptsetup-bin"
+    return debian_root("guest-root", " ".join([wanted, *extra]))
 
 
 def nested_root(extra: tuple[str, ...] = ()) -> Image:
-    own = f"{_HOST} {_KERNEL} xen-hypervisor-amd64 xen-utils-4.20 xenstore-utils"
-    return debian_root("nested-root", " ".join([own, *extra]))
+    wanted = f"{_HOST} {_KERNEL} xen-hypervisor-amd64 xen-utils-4.20 xenstore-utils"
+    return debian_root("nested-root", " ".join([wanted, *extra]))
 
 
 HOST_ROOT, GUEST_ROOT = host_root(None, ()), guest_root()

@@ -113,8 +113,8 @@ class LabHost(Host):
 
     def read(self, *patterns: str) -> str:
         # No process is started, so that reading costs a timed host nothing.
-        own = (pattern.replace("/proc/net/", "/proc/1/net/") for pattern in patterns)
-        return read_under(Path(f"/proc/{self.init_pid}/root"), *own)
+        in_namespace = (pattern.replace("/proc/net/", "/proc/1/net/") for pattern in patterns)
+        return read_under(Path(f"/proc/{self.init_pid}/root"), *in_namespace)
 
     def limit_link(self, mbit_s: float | None) -> None:
         if mbit_s == self._link_mbit_s:

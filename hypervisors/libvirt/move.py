@@ -116,13 +116,13 @@ class LibvirtMove(Move):
         if self._path.carrier is Carrier.LIBVIRT:
             self._flags |= self._libvirt.VIR_MIGRATE_PEER2PEER | self._libvirt.VIR_MIGRATE_TUNNELLED
             return {}
-        found: dict[str, object] = {"migrate_uri": self._uri(self._path)}
+        addresses: dict[str, object] = {"migrate_uri": self._uri(self._path)}
         if isinstance(dial, Tcp):
-            found["listen_address"] = dial.address
+            addresses["listen_address"] = dial.address
         if keys:
             self._flags |= self._libvirt.VIR_MIGRATE_TLS
-            found["tls.destination"] = keys.hostname
-        return found
+            addresses["tls.destination"] = keys.hostname
+        return addresses
 
     def _uri(self, path: StreamPath) -> str:
         dial, listen = path.dial, path.listen

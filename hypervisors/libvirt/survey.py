@@ -46,7 +46,7 @@ def survey(
     with ExitStack() as stack, ThreadPoolExecutor(MOST_AT_ONCE) as pool:
         listings = {uri: pool.submit(_running, uri, stack) for uri in dict.fromkeys(uris)}
         running, rows = _by_host(listings)
-        domains = {key: each for key, each in running.items() if key[1] in names or not names}
+        domains = {key: located for key, located in running.items() if key[1] in names or not names}
         absent = "no VM of this name is running" + (" on the hosts that answered" if rows else "")
         for name in dict.fromkeys(names):
             if all(name != found for _, found in domains):
@@ -61,7 +61,7 @@ def survey(
             vm = VmReading(name, host, used_bytes=used[uri].get(domain.UUIDString()))
             measuring.append(pool.submit(_measure, domain, vm, windows_s, on_window, stop))
         try:
-            return [row for each in measuring for row in each.result()] + rows
+            return [row for domain in measuring for row in domain.result()] + rows
         finally:
             stop.set()
 
@@ -82,11 +82,11 @@ def _by_host(
         except bindings().libvirtError as error:
             unread.append(VmReading(None, uri, reason=f"libvirt could not be read: {error}"))
             continue
-        ids = {each.UUIDString() for each in running}
+        ids = {domain.UUIDString() for domain in running}
         if host in seen and not seen[host] & ids:
             host = uri
         seen[host] = ids
-        domains |= {(host, each.name()): (uri, each) for each in running}
+        domains |= {(host, domain.name()): (uri, domain) for domain in running}
     return domains, unread
 
 

@@ -41,9 +41,9 @@ def identify(host: Host) -> Build:
         files += _loaded_files(host)
     stamp = _stamp(host, files)
     listing = host.run([*host.in_build, "sha256sum", "--", *files])
-    own, *others = re.findall(r"(?m)^\\?([0-9a-f]{64}) ", listing)
-    together = hashlib.sha256(" ".join([own, *sorted(others)]).encode()).hexdigest()
-    return Build(qemu.full_version(host), own, together, tuple(files), stamp)
+    program_sha256, *others = re.findall(r"(?m)^\\?([0-9a-f]{64}) ", listing)
+    together = hashlib.sha256(" ".join([program_sha256, *sorted(others)]).encode()).hexdigest()
+    return Build(qemu.full_version(host), program_sha256, together, tuple(files), stamp)
 
 
 def touched(host: Host, build: Build) -> bool:

@@ -44,7 +44,7 @@ def own_flags() -> list[str]:
 
 def spelled(flag: str, known: Sequence[str]) -> str | None:
     """QEMU's own spelling, which may differ in its punctuation."""
-    return next((each for each in known if cpu_flags.plain(each) == cpu_flags.plain(flag)), None)
+    return next((model for model in known if cpu_flags.plain(model) == cpu_flags.plain(flag)), None)
 
 
 def refusal(cpu_model: str, models: Sequence[str], flags: Sequence[str]) -> str | None:

@@ -51,7 +51,7 @@ def start(file_bytes: int, count: int, content: str, marker: str, command: "list
 
 def keep_freeing(files: range, file_bytes: int) -> None:
     """Drop the pages that arrive in these files, for as long as the parent lives."""
-    parent, maps = os.getppid(), {each: mmap.mmap(each, file_bytes) for each in files}
+    parent, maps = os.getppid(), {file: mmap.mmap(file, file_bytes) for file in files}
     while os.getppid() == parent:
         for descriptor, mapped in maps.items():
             if os.fstat(descriptor).st_blocks:

@@ -73,7 +73,9 @@ class Monitor:
 
     def first(self, name: str, status: str | None = None) -> float | None:
         """When this event first came."""
-        matches = (each.at for each in self.events if (each.name, each.status) == (name, status))
+        matches = (
+            event.at for event in self.events if (event.name, event.status) == (name, status)
+        )
         return next(matches, None)
 
     def stopped_at(self) -> float | None:

@@ -54,10 +54,12 @@ def cpu_offer(host: Host, accelerator: str) -> CpuOffer:
             return frozenset(key for key, value in listed.items() if value is True)
 
         usable = [
-            each["name"]
-            for each in monitor.execute("query-cpu-definitions")
-            if not (each["unavailable-features"] or each.get("deprecated") or each.get("alias-of"))
-            and each["migration-safe"]
+            model["name"]
+            for model in monitor.execute("query-cpu-definitions")
+            if not (
+                model["unavailable-features"] or model.get("deprecated") or model.get("alias-of")
+            )
+            and model["migration-safe"]
         ]
         models = {name: features(name) for name in usable}
         sizes = {name: len(found) for name, found in models.items() if "lm" in found}

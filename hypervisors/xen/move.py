@@ -157,7 +157,7 @@ class XlMove(Move):
 
     def usage(self) -> tuple[Usage, Usage]:
         senders = filter(None, (self._meter, self._sender))
-        source_s = sum(family_cpu_s(self._source.host, each.pid) or 0 for each in senders)
+        source_s = sum(family_cpu_s(self._source.host, sender.pid) or 0 for sender in senders)
         return Usage(source_s), Usage(family_cpu_s(self._arrival.host, self._receiver.pid) or 0)
 
     def arrived(self) -> Shell:

@@ -60,9 +60,11 @@ class ComputeLogReader:
 
     def finish(self) -> Iterator[LoggedMigration]:
         rows = self._lines.execute("SELECT * FROM lines ORDER BY instance, time, rowid")
-        for instance, own in groupby(rows, itemgetter(0)):
+        for instance, logged in groupby(rows, itemgetter(0)):
             events: _Events = {}
-            for event in filter(None, (_EVENT.search(f"{time} {line}") for _, time, line in own)):
+            for event in filter(
+                None, (_EVENT.search(f"{time} {line}") for _, time, line in logged)
+            ):
                 if events and _begins_another(event, events):
                     yield _migration(instance, events)
                     events = {}

@@ -80,9 +80,11 @@ FACTORS = tuple(column.name for column in ALL if column.role is Role.FACTOR)
 #: The metrics of each kind, without the load on the controller's machine.
 METRICS = {
     kind: tuple(
-        each.name for each in own if each.role is Role.METRIC and each not in common.MACHINE_LOAD
+        column.name
+        for column in of_this_kind
+        if column.role is Role.METRIC and column not in common.MACHINE_LOAD
     )
-    for kind, own in _RESULTS.items()
+    for kind, of_this_kind in _RESULTS.items()
 }
 _METRIC_STEMS = {split_unit(column.name)[0] for column in ALL if column.role is Role.METRIC}
 NEUTRAL = {column.name: column.neutral for column in ALL if column.neutral is not None}

@@ -78,5 +78,5 @@ def dm_crypt_seen(shell: Shell) -> tuple[DiskCipher | None, int]:
     lines = (line.partition(":") for line in shell.lines([*_CRYPTSETUP, "status", _MAPPING]))
     said = {key.strip(): value.split()[0] for key, _, value in lines if value.strip()}
     seen = (said["cipher"], int(said["keysize"]))
-    matching = (each for each in CIPHERS.values() if (each.spelled, each.key_bits) == seen)
+    matching = (cipher for cipher in CIPHERS.values() if (cipher.spelled, cipher.key_bits) == seen)
     return next(matching, None), int(said["sector size"])

@@ -86,18 +86,18 @@ class DiskWrite(Load):
             return LoadCheck(failure=f"fio stopped with error {job['error']}")
         written_bytes = job["write"]["io_bytes"]
         own_bytes = min(written_bytes, self._own_bytes)
-        found = LoadCheck(disk_bytes=own_bytes)
+        check = LoadCheck(disk_bytes=own_bytes)
         try:
             site.shell.run(fio.command(self._job(site, "read", own_bytes)), timeout_s)
         except CommandError as error:
             if "verify" not in error.output:
                 raise
-            return dataclasses.replace(found, disk_damage="a block that fio wrote is wrong")
+            return dataclasses.replace(check, disk_damage="a block that fio wrote is wrong")
         order: Command = [site.programs / BLOCKS.name, "order", site.local_disk]
         older = site.shell.run([*order, own_bytes, WRITE_BYTES], timeout_s).split()
         if lost := set(map(int, older)) - {written_bytes % own_bytes}:
-            return dataclasses.replace(found, disk_damage=f"{len(lost)} of fio's writes are lost")
-        return found
+            return dataclasses.replace(check, disk_damage=f"{len(lost)} of fio's writes are lost")
+        return check
 
     def _job(self, site: Site, action: str, size_bytes: int) -> dict[str, object]:
         return {

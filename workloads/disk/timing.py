@@ -82,10 +82,10 @@ def _figures(report: Any, pattern: str) -> dict[str, Scalar]:
 
 
 def _cpu(site: Site, first: _Mark, last: _Mark) -> dict[str, Scalar]:
-    found: dict[str, Scalar] = {
+    columns: dict[str, Scalar] = {
         "guest_cpu_pct": 100 * (last.busy - first.busy) / (last.total - first.total)
     }
     if first.host_cpu_s is not None and last.host_cpu_s is not None:
         core_s = (last.at - first.at) * int(site.shell.run(["nproc"]))
-        found["host_cpu_pct"] = 100 * (last.host_cpu_s - first.host_cpu_s) / core_s
-    return found
+        columns["host_cpu_pct"] = 100 * (last.host_cpu_s - first.host_cpu_s) / core_s
+    return columns

@@ -38,17 +38,17 @@ def measure(site: Site, array_bytes: int, timeout_s: float) -> dict[str, float]:
     return {column: result.bytes_per_s[kernel] for kernel, column in COLUMNS.items()}
 
 
-def _require_fit(where: str, array_bytes: int, found: Room) -> None:
+def _require_fit(where: str, array_bytes: int, room: Room) -> None:
     # The smallest kernel goes over two arrays, which must be four times the caches together.
-    if array_bytes < (least_bytes := 2 * found.cache_bytes):
+    if array_bytes < (least_bytes := 2 * room.cache_bytes):
         raise UnsupportedError(
             f"too much of an array of {show_size(array_bytes)} fits in the "
-            f"{show_size(found.cache_bytes)} of cache on {where}, so STREAM would not measure "
+            f"{show_size(room.cache_bytes)} of cache on {where}, so STREAM would not measure "
             f"memory: raise `array` to {show_size(least_bytes)} or more"
         )
-    if ARRAYS * array_bytes > found.available_bytes:
+    if ARRAYS * array_bytes > room.available_bytes:
         raise UnsupportedError(
             f"three arrays of {show_size(array_bytes)} do not fit in the "
-            f"{show_size(found.available_bytes)} that is free on {where}: "
+            f"{show_size(room.available_bytes)} that is free on {where}: "
             "lower `array`, or give it more memory"
         )

@@ -117,5 +117,5 @@ class Postgres(Redis):
         )
         parts = (salt, hashlib.sha256(client).digest(), server)
         return "SCRAM-SHA-256${}:{}${}:{}".format(
-            rounds, *(b64encode(each).decode() for each in parts)
+            rounds, *(b64encode(part).decode() for part in parts)
         )

@@ -71,10 +71,12 @@ class ServiceClient:
             raise self._sender.error("left requests without an answer or a failure")
         self._sender.end()
         requests = tuple(
-            each._replace(due_at=each.due_at + self._offset_s)
-            for _, each in sorted(self._requests.items())
+            request._replace(due_at=request.due_at + self._offset_s)
+            for _, request in sorted(self._requests.items())
         )
-        acknowledged = {each.number for each in requests if each.answered and each.number % 2}
+        acknowledged = {
+            request.number for request in requests if request.answered and request.number % 2
+        }
         try:
             listing = self._client.run(self._command("list"), START_TIMEOUT_S)
         except SecmigError as error:

@@ -40,10 +40,10 @@ def check(spec: Spec) -> None:
 
 def vectors_for(spec: Spec) -> Iterator[Vector]:
     published = [Vector(**fields) for fields in json.loads(VECTORS.read_bytes())]
-    own = [vector for vector in published if vector.algorithm == spec.algorithm]
-    yield from (_in_mode(vector, spec.mode) for vector in own if vector.mode == "block")
+    matching = [vector for vector in published if vector.algorithm == spec.algorithm]
+    yield from (_in_mode(vector, spec.mode) for vector in matching if vector.mode == "block")
     # Most ciphers have no vectors for most modes. The library's mode is then checked with AES.
-    in_mode = [vector for vector in own if vector.mode == spec.mode]
+    in_mode = [vector for vector in matching if vector.mode == spec.mode]
     yield from in_mode or (v for v in published if (v.algorithm, v.mode) == ("aes", spec.mode))
 
 

@@ -57,8 +57,8 @@ class Meter:
 
     def _peak_memory_bytes(self) -> int:
         # A worker shares most of its pages with this process, and those are counted once.
-        own = (_size(f"/proc/{pid}/smaps_rollup", "Private_Dirty:") for pid in self._workers)
-        return _size("/proc/self/status", "VmHWM:") + sum(own)
+        sizes = (_size(f"/proc/{pid}/smaps_rollup", "Private_Dirty:") for pid in self._workers)
+        return _size("/proc/self/status", "VmHWM:") + sum(sizes)
 
 
 def cpu_flags() -> str:

@@ -65,10 +65,10 @@ def _implementation(spec: Spec) -> int:
         name = f"AES-{spec.key_bits}-{spec.mode}"
     else:
         name = spec.algorithm
-    found = _fetch(None, name.encode(), None)
-    if not found:
+    implementation = _fetch(None, name.encode(), None)
+    if not implementation:
         raise Unsupported(f"OpenSSL {version()} is built or configured without {name}")
-    return int(found)
+    return int(implementation)
 
 
 class OpensslCipher(Symmetric):
