@@ -72,7 +72,7 @@ class Dirtying(NamedTuple):
 
 
 def steady(bytes_per_s: float, working_set_bytes: float) -> Dirtying:
-    """Each write is to a new page, until the working set is covered."""
+    """Models a VM that writes to new pages at one rate, until it has covered its working set."""
     if not bytes_per_s:
         curve = Curve.through([(1, 0)])
     else:
@@ -82,7 +82,7 @@ def steady(bytes_per_s: float, working_set_bytes: float) -> Dirtying:
 
 
 def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
-    """Readings may be noisy, and a window may be repeated. No more than the data can be dirty."""
+    """Fits the curves to noisy or repeated readings, and caps them at the VM's data."""
     by_window: dict[float, list[DirtyReading]] = {}
     for reading in sorted(readings, key=lambda reading: reading.window_s):
         by_window.setdefault(reading.window_s, []).append(reading)

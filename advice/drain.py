@@ -64,7 +64,7 @@ class Schedule:
 
 
 def verdict(forecast: Forecast, most: float | None) -> Verdict:
-    """A figure is a go if its whole range is within the bound, and a no-go if it likely is not."""
+    """Returns go if the whole range is within `most`, and no-go if the likely value is over."""
     if most is None or (forecast.high is not None and forecast.high <= most * (1 + 1e-9)):
         return Verdict.GO
     return Verdict.NO_GO if (forecast.value or 0) > most * (1 + 1e-9) else Verdict.UNDECIDED

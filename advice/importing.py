@@ -93,7 +93,7 @@ class Import:
         ]
 
     def _read(self) -> Iterator[LoggedMigration]:
-        """Each reader starts where its format first shows, so a file may mix formats."""
+        """Yields each logged migration. A file may mix formats, so several readers may run."""
         readers = [make() for make in LOG_READERS]
         started: set[LogReader] = set()
         for path in _oldest_first(self._paths):

@@ -126,7 +126,7 @@ def read(path: Path) -> tuple[list[ListedRow], list[str], list[str], list[str]]:
 
 
 def _may_matter(column: TableColumn, inventory: bool) -> bool:
-    """In a typed list, so may any column of sizes or rates."""
+    """Tells whether an unknown column could describe a disk or dirtying."""
     if not any(column.cells):
         return False
     if inventory:
@@ -178,7 +178,7 @@ def _figures(table: Table, column: TableColumn, name: str, inventory: bool) -> l
 
 
 def _is_total(row: ListedRow, hosted: bool) -> bool:
-    """A VM may be named `total` or `mean`, but a row of totals lacks something that a VM has."""
+    """Tells a row of totals from a VM named `total`, by the host or dirtying that it lacks."""
     if (row.vm or row.host or "").lower().replace(" ", "_") not in tables.SUMMARIES or row.reason:
         return False
     return not (row.vm and row.host) if hosted else row.dirty is None and row.dirty_rate is None

@@ -35,7 +35,7 @@ class Throughput(NamedTuple):
 
 
 def throughput(fit: Fit, link_mbit_s: float) -> Throughput:
-    """Takes the slowest result among the measured links that are at least as fast."""
+    """Predicts a stream's rate as the slowest from the measured links at least this fast."""
     links = set(fit.migrations.link_mbit_s.tolist())
     usable = sorted(link for link in links if link >= link_mbit_s) or [max(links)]
     results = [_scaled(fit, measured, link_mbit_s) for measured in usable]

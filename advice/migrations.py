@@ -61,7 +61,7 @@ class Configuration:
         return tunnel_name(self.tunnel).is_command
 
     def on_channels(self, channels: int) -> "Configuration":
-        """QEMU does not apply xbzrle to pages on parallel channels."""
+        """Changes the number of channels. QEMU does not apply xbzrle on more than one."""
         lost = channels > 1 and self.compression == "xbzrle"
         return replace(self, channels=channels, compression="none" if lost else self.compression)
 
@@ -170,7 +170,7 @@ def _configurations(trials: pd.DataFrame) -> pd.Series:
 
 
 def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
-    """Returns each migration's overhead, in which no data was sent, where its timings show that."""
+    """Returns the seconds of each migration in which no data was sent, or NaN if unknown."""
     total_s, sent = numbers(trials, "total_time_s"), numbers(trials, "bytes_sent")
     # libvirt's own total includes starting the destination, so the stream's rate has to tell.
     libvirt = among(trials, "driver", "libvirt")

@@ -113,7 +113,7 @@ class DrainPlan:
 
     @cached_property
     def hosts_with_unlisted(self) -> set[str | None]:
-        """An unlisted VM may still run on its source or, if that is not listed, on any host."""
+        """Names the hosts where an unlisted, unfinished VM may run: all, if that is unknown."""
         if not self.vm_list.hardest.name:
             return set()
         listed, hosts = self.vm_list.by_host, set[str | None]()
@@ -165,7 +165,7 @@ class DrainPlan:
 def make_plan(
     sources: Sources, table: pd.DataFrame, vm_list: VmList, question: Question
 ) -> DrainPlan:
-    """A site has one set of settings, so the VMs that are hardest to migrate choose for all."""
+    """Picks one set of settings for the whole site, and plans each host's drain with it."""
     vm_list = replace(vm_list, warnings=[*vm_list.warnings, *sources.warnings])
     audits, table = table[table.audit], table[~table.audit]
     fits = fit_all(table, question.platform, vm_list.by_logged_name)

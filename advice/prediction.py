@@ -38,7 +38,7 @@ class Forecast:
 
     @classmethod
     def of(cls, figures: Iterable[float | None]) -> "Forecast":
-        """Takes a figure for each `Case`. The best case does not always give the least."""
+        """Builds the range from a figure for each `Case`, whichever of them is least."""
         likely, best, worst = figures
         known = [figure for figure in (likely, best, worst) if figure is not None]
         bounded = likely is not None and worst is not None
@@ -118,7 +118,7 @@ class Predictor:
 
     @cached_property
     def fixed_s(self) -> Range:
-        """If logs omit the fixed time, small VMs would look too fast, so the worst case adds it."""
+        """Returns the fixed time. Where logs omit it, the worst case assumes a usual one."""
         if self.fit.fixed_s or self.fit.configuration.evidence is not Evidence.MOVES:
             return self.fit.fixed_s or Range(0, 0, 0)
         return Range(0, 0, min(_LONGEST_FIXED_S, float(self.fit.migrations.total_s.min())))
@@ -203,7 +203,7 @@ class Predictor:
         return seconds if (seconds := self.rules.timeout_s_per_gib * gib) < math.inf else None
 
     def first_round_bytes(self, vm: Vm) -> float:
-        """Xen sends zero pages too, and a rate from durations alone includes them."""
+        """Returns the VM's data, or all of its memory under Xen or a rate from durations."""
         return vm.memory_bytes if self.fit.by_size or self.fit.fixed_rounds else vm.data_bytes
 
     def scan_s(self, vm: Vm, case: Case = Case.LIKELY) -> float:

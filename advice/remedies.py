@@ -56,7 +56,7 @@ def can_add_channels(predictor: Predictor) -> bool:
 
 
 def _limit_ms(vm: Vm, prediction: Prediction, predictor: Predictor) -> int | None:
-    """A longer limit never shortens a pause. It can only make it converge, or throttle less."""
+    """Returns a longer downtime limit with which the VM converges, or is throttled less."""
     limit_ms = predictor.converging_limit_ms(vm)
     if not predictor.settings.downtime_limit_ms < limit_ms <= MOST_LIMIT_MS:
         return None

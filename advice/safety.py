@@ -92,9 +92,9 @@ class TunnelRecord:
         )[~(attempts.fault_injected | attempts.altered)]
 
     def failures(self, postcopy: bool = False, channels: int = 1) -> Failures | None:
-        """Returns the tunnel's own failures, if they are enough to rule it out.
+        """Returns the tunnel's failures, if a trial failed or over a tenth of logged migrations.
 
-        A crash where GnuTLS changes its key counts only against a single channel.
+        With several channels, a crash on rekeying is not counted, since those avoid it.
         """
         attempts = self._attempts[self._attempts.postcopy == postcopy]
         failed = attempts[attempts.counts]

@@ -86,7 +86,7 @@ def of_history(history: History, typed: TypedDirtying | None, any_unnamed: bool)
 
 
 def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
-    """`typed` is the dirtying of each VM for which the list gives none."""
+    """Reads a VM list. `typed` is the dirtying of each VM for which the list gives none."""
     rows, stopped, warnings, not_understood = inventory.read(path)
     groups: dict[tuple[str | None, ...], list[ListedRow]] = {}
     unreached: dict[str | None, str] = {}

@@ -44,7 +44,7 @@ class RunningCommand:
         self.returned_at = time.monotonic()
 
     def _show_output(self) -> None:
-        """The output may hold a token, so it reaches the terminal and no log or record."""
+        """Copies the output to the terminal, and to no log, since it may hold a token."""
         assert self.process.stdout
         with self.process.stdout as output:
             for line in filter(None, map(str.rstrip, output)):
@@ -90,7 +90,7 @@ def _redacted(words: Sequence[str], plain: set[str]) -> list[str]:
 
 
 def _redacted_script(word: str, plain: set[str]) -> str:
-    """One word may hold a whole command, for ssh or `sh -c`."""
+    """Redacts a word that may hold a whole command, as for ssh or `sh -c`."""
     try:
         inner = shlex.split(word)
     except ValueError:

@@ -41,7 +41,7 @@ class PlantedFile:
 
 
 def new_markers() -> dict[str, str]:
-    """The markers share a prefix, so that one search of a packet rules out both."""
+    """Makes a marker for memory and one for disk. They share a prefix, to halve the search."""
     start = secrets.token_hex(12)
     return {place: start + secrets.token_hex(4) for place in (MEMORY, DISK)}
 

@@ -110,7 +110,7 @@ class PreparedMigration:
 
     @contextmanager
     def _warning_if_interrupted(self) -> Iterator[None]:
-        """Killing the command does not cancel a migration that the platform has taken over."""
+        """Warns on Ctrl-C that the platform may go on with the migration."""
         try:
             yield
         except (KeyboardInterrupt, SystemExit):

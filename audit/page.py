@@ -39,7 +39,7 @@ _STORAGE = {
 
 
 def badge(verdict: str) -> Badge:
-    """Takes the verdict of an audit or of a check."""
+    """Returns the badge for the verdict of an audit or of a check."""
     return Badge(verdict, _TONES.get(verdict, Tone.DOUBTFUL))
 
 

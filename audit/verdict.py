@@ -73,7 +73,7 @@ class Judgement:
 
 
 def judge(observation: AuditObservation, policy: Policy = Policy.DEFAULT) -> Judgement:
-    """Any plaintext decides the verdict, whatever else failed. A pass needs every check to pass."""
+    """Lists a migration's defects, worst first. It is encrypted only if there is none."""
     streams = attribute(observation)
     checked = (_stream_defect(stream, streams, policy) for stream in streams.judged)
     defects = list(filter(None, checked))

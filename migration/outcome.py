@@ -164,7 +164,7 @@ def of_own_vm(result: own_vm.OwnVmResult, load: Load, tunnel: str) -> Findings:
 
 
 def stranded(findings: Findings, problem: str, vm: str, last_seen: str, home: str) -> Findings:
-    """Stops the run, since another command could move the operator's VM the wrong way."""
+    """Fails the trial and stops the run, because the operator's VM may not be back on `home`."""
     reason = (
         f"{problem}. The study stops here. {vm} was last seen on {last_seen}: see that it runs "
         f"on {home} before you resume with --retry"

@@ -98,7 +98,7 @@ class Wire:
 
 
 def _with_earlier_handshakes(traffic: Traffic, guests: Sequence[GuestResult]) -> Traffic:
-    """A connection that is older than the capture showed its cipher when its tunnel opened."""
+    """Marks a connection that predates the capture as encrypted, if its handshake was seen."""
     ciphers = {guest.port: guest.cipher_seen for guest in guests}
     ciphers |= {guest.disk.port: guest.disk.cipher_seen for guest in guests if guest.disk}
     streams = (

@@ -166,7 +166,7 @@ def _with_accelerator(planned: PlannedCell, rig: Rig) -> tuple[Cell, str | None]
 
 class _TrialLog(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """A full disk is reported once, on closing, and not with a traceback for each line."""
+        """Skips the traceback for each line on a full disk, which closing reports once."""
         if not isinstance(sys.exception(), OSError):
             super().handleError(record)
 

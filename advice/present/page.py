@@ -14,7 +14,7 @@ _MOST_TIMELINES, _MOST_ROWS = 50, 2000
 
 
 def as_page(plan: DrainPlan, asked: Sequence[tuple[str, str]]) -> str:
-    """`asked` holds the inputs, each with its heading."""
+    """Renders the page. `asked` lists the command's inputs, each with its heading."""
     hosts = tables.hosts_in_order(plan)
     drawn = [host for host in hosts if host.schedule][:_MOST_TIMELINES]
     spans = [host.total_time_s(host.schedule, assisted=True) for host in drawn]

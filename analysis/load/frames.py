@@ -31,7 +31,7 @@ _DTYPES = {
 
 
 def typed(frame: pd.DataFrame, declared: Iterable[Column] = ()) -> pd.DataFrame:
-    """`declared` came with the records, and explains columns that this release does not know."""
+    """Gives each column its dtype, and keeps the stored definitions of unknown columns."""
 
     def convert(values: pd.Series) -> pd.Series:
         content = pd.api.types.infer_dtype(values.dropna().astype(object))

@@ -50,7 +50,7 @@ def find(trials: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[Column
 
 
 def _crossed(values: pd.Series, factor: pd.Series) -> bool:
-    """Each level of the factor has each of the values, and about equally often."""
+    """Tells whether each level of the factor has each of the values, about equally often."""
     factor = factor[values.notna()]
     if not 1 < factor.nunique() <= _MOST_LEVELS:
         return False

@@ -35,7 +35,7 @@ def read(
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """Returns the trials, the headings of the columns guessed to be metrics, and the warnings.
 
-    `run` names the trials of a file without that column.
+    If the file has no `run` column, its trials take the `run` given here.
     """
     if time_unit and not units.scale(time_unit, "s"):
         raise InputError(f"--time-unit {time_unit!r} is not one of us, ms, s, min or h")

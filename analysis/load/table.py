@@ -72,7 +72,7 @@ class Table:
 
     @cached_property
     def notation(self) -> units.Notation:
-        """How the file writes numbers. Columns of versions, names and addresses are ignored."""
+        """Infers the file's decimal mark from its figures, and not from versions or names."""
         figures = (
             cell
             for column in self.columns

@@ -59,7 +59,7 @@ def _failure(row: Row) -> FailureCode | None:
 
 
 def with_usable_cores(trials: pd.DataFrame, hosts: Sequence[Provenance]) -> pd.DataFrame:
-    """Format 1 recorded no cores, or all of the machine's for a host with a CPU limit."""
+    """Corrects format 1's core counts, which were missing or ignored a host's CPU limit."""
     if "route" not in trials or "source_cpu_s" not in trials:
         return trials
     usable = {

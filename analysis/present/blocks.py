@@ -49,7 +49,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Conclusion:
-    """What a run has decided about its gate or its precision."""
+    """A run's result under `--fail-over` or `--precision`, as sentences and a table."""
 
     lines: Sequence[str]
     table: TextTable

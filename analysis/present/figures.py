@@ -226,7 +226,7 @@ def of_metrics(
 
 
 def _marks(cells: Cells, metric: str, pooled: Sequence[str], palette: Palette) -> list[Mark]:
-    """A bar spans the repeats or, if a mark pools settings, the means of those settings."""
+    """Gives each cell its mean, with the range of its repeats or of its pooled settings."""
     trials, bounded = cells.trials, metric in BOUNDED
     figures = values(trials, metric, MEASURED if bounded else COMPLETED) / labels.scale(metric)
     if pooled:

@@ -105,9 +105,9 @@ def compose(sources: Sources) -> Report:
 def _findings(
     kinds: dict[Scalar, pd.DataFrame], studies: set[str]
 ) -> tuple[list[TextTable], list[TextTable]]:
-    """Returns the tables that lead the report, and those of the other papers of these kinds.
+    """Builds a table of verdicts for each published paper, for the report's top or its end.
 
-    A paper leads if its own study ran, or if the trials test most of its findings.
+    A table goes on top if the study that reproduces the paper ran, or most findings were tested.
     """
     leading, closing = [], []
     for paper in (paper for paper in PAPERS if paper.kind in kinds):

@@ -61,7 +61,7 @@ def by_condition(
 def chart(
     name: str, conditions: Sequence[Condition], swept: str, metrics: Sequence[str], palette: Palette
 ) -> Chart | None:
-    """With several metrics, each condition has a row of panels."""
+    """Draws a panel for each condition or, with several metrics, a row of panels."""
     if not (conditions and metrics):
         return None
     shown = conditions[:_MOST_PANELS]

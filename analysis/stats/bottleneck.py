@@ -51,10 +51,10 @@ def share(cells: Cells, used: str, available: str = TIME) -> Floats:
 
 
 def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottleneck]:
-    """`one_machine` is given for a migration with no guest, and tells whether its ends share one.
+    """Finds each cell's bottleneck.
 
-    If both ends saturate one machine, that is the bottleneck, however busy one thread is. The
-    load on a controller that runs neither end is ignored.
+    For a migration with no guest, `one_machine` tells whether both ends share a machine. If they
+    saturate it, that is the bottleneck, however busy one thread is.
     """
     trials = cells.trials
     # Traffic competes where it leaves the source, or enters the destination, with the stream.

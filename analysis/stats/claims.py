@@ -63,7 +63,7 @@ class Effect:
     most: float | None = None
 
     def verdict(self, value: float, low: float, high: float) -> Agreement:
-        """The interval decides the direction, and the estimate decides the size."""
+        """Judges the direction by the interval, and the size by the estimate."""
         least, most = self.least, self.least if self.most is None else self.most
         if least < 1:
             most = 1 / most if most else math.inf
@@ -134,7 +134,7 @@ class Paper:
 
 
 def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
-    """Takes the attempted trials of the paper's kind, with their proofs judged."""
+    """Judges each of a paper's claims on attempted trials whose proofs have been judged."""
     settings = paper.settings(trials)
     published = np.logical_and.reduce([np.ones(len(trials), bool), *settings.values()])
     sound = published & ~evidence.holding(trials, State.FAILED)

@@ -90,7 +90,7 @@ def proved(cells: Cells) -> list[Proved]:
 
 
 def worst(evidence: Iterable[TrialEvidence]) -> Proved:
-    """A failed trial counts only with its failed proofs, unless every trial failed."""
+    """Keeps each proof's worst result. Failed trials add only failures, unless all failed."""
     distinct = list(dict.fromkeys(evidence))
     any_measured = any(trial.measured for trial in distinct)
     counted = [

@@ -81,7 +81,7 @@ def fit(
     log: bool = False,
     confidence: float = 0.95,
 ) -> Model:
-    """Each term is named after its factors as the user typed them."""
+    """Fits the model, and names each term after its factors as the user typed them."""
     if not 0 < confidence < 1:
         raise InputError(f"--confidence is {confidence:g}; give a fraction, such as 0.95")
     if trials.empty:

@@ -115,7 +115,7 @@ def judge(
     comparisons: Sequence[Comparison],
     tolerance_pct: float,
 ) -> GateResult:
-    """A pass needs the whole interval of every cell inside the tolerance."""
+    """Judges the gate, which passes only if every cell's whole interval is in tolerance."""
     in_cells = [
         test
         for metric in contrast.metrics
@@ -159,7 +159,7 @@ def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -
 
 
 def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
-    """The comparisons are of one metric, so their cells lend each other their noise."""
+    """Builds a test for each cell of one metric, with variance pooled across the cells."""
     cells = [(comparison, cell) for comparison in comparisons for cell in comparison.ratio.cells]
     noises = iter(moderated([cell for _, cell in cells if cell.positive]))
     for comparison, cell in cells:
@@ -182,9 +182,7 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
 
 
 def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> Estimate:
-    """A cell keeps the interval that a table shows for it. Among pooled cells none is shown, and
-    the noise that they lend each other may give a narrower one than two or three pairs do.
-    """
+    """Returns a cell's own interval or, in a ratio of several cells, the pooled one if narrower."""
     unpooled = cell.estimate()
     assert unpooled
     if cell.interleaved or len(comparison.ratio.cells) == 1 or not (noise and unpooled.high):
@@ -194,7 +192,7 @@ def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> E
 
 
 def _repeats(comparison: Comparison, cell: CellRatio) -> float:
-    """Within a run that repeats until it decides, only the pairs that ran side by side count."""
+    """Counts a cell's repeats, which in an interleaved run are only the side-by-side pairs."""
     if cell.interleaved and comparison.by != "run":
         return cell.pairs.size if cell.pairs else 0
     return 2 / cell.weight

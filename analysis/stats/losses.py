@@ -198,7 +198,7 @@ def _with_fisher_test(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Itera
 
 
 def _merged_factors(pairing: Pairing) -> Iterator[Loss]:
-    """Pairing leaves out a factor that one run lacks, which can merge the baseline's cells."""
+    """Yields each factor that one run lacks, if dropping it merged the baseline's cells."""
     for name in pairing.determined:
         finer = Cells(pairing.trials, [*pairing.cells.factors, name])
         ours, theirs = (

@@ -88,7 +88,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 
 
 def _convergence(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """The paper gives no write rate. Any rate can confirm it, and only full speed refute it."""
+    """Judges 3DES's convergence. Any write rate can confirm it, and only full speed refute it."""
     trials = trials[numbers(trials, "working_set_bytes").to_numpy() >= 128 * MIB]
     pairing = pair(where(trials, tunnel=_DES), where(trials, tunnel=_AES), "tunnel")
     cells, des, both = pairing.cells, pairing.ours, pairing.trials
@@ -117,13 +117,13 @@ def _over(trials: pd.DataFrame, metric: str, constant: float) -> Estimate | None
 
 
 def _overrun(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """The paper's 0.2 to 0.6 s are those of AES and of no cipher."""
+    """Divides the downtime with AES or no cipher by its 30 ms limit."""
     trials = trials[flagged(trials, "tunnel", _AES) | first_of(trials, "tunnel", _CONTROLS)]
     return decide(Effect(200 / 30, 600 / 30), _over(trials, metric, 30))
 
 
 def _under_10_ms(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """The paper says "throughout", so every cell must agree, and the worst is shown."""
+    """Judges each cell against 10 ms and returns the worst, as the paper says "throughout"."""
     cells = Cells(where(trials, tunnel=_DES), varying(trials))
     results = [decide(Within(high=1), _over(cell, metric, 10)) for _, cell in cells]
     for verdict in (Agreement.CONTRADICTED, Agreement.UNDECIDED, Agreement.REPRODUCED):
@@ -154,7 +154,7 @@ def _direction(trials: pd.DataFrame, metric: str) -> ClaimResult:
 
 
 def _network_faults(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Having most faults means having more than the closer of the two other routes."""
+    """Compares the faults from a slow host with those of the route that has the next most."""
     rivals = (
         _estimate(where(trials, route=_FROM_SLOW), where(trials, route=route), "route", metric)
         for route in (_FAST, _TO_SLOW)
@@ -249,7 +249,7 @@ _HU = (
 
 
 def _on_hardware(trials: pd.DataFrame) -> dict[str, Flags]:
-    """A ratio of two hypervisors under emulation describes the emulator."""
+    """Excludes emulated trials, where a ratio of two hypervisors describes the emulator."""
     return {"emulated": ~flagged(trials, "emulated", True)}
 
 
@@ -274,7 +274,7 @@ def _against_native(
 
 
 def _effect(name: str, metric: str, factor: str, published: float) -> Claim:
-    """An effect is half the step in log10 time, so the ratio is 100 to its power."""
+    """Builds a claim from a ±1-coded effect on log10 time, whose ratio is 100 to its power."""
 
     def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
         trials = trials[values(trials, metric) > 0]

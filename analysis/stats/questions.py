@@ -94,7 +94,7 @@ class GoalStatus:
 
 
 def standing(trials: pd.DataFrame, goal: Goal) -> GoalStatus:
-    """`trials` are those of one run, prepared."""
+    """Finds what is decided and what is open in one run's prepared trials."""
     attempted = only(trials, ATTEMPTED)
     if attempted.empty:
         return GoalStatus()
@@ -114,7 +114,7 @@ def standing(trials: pd.DataFrame, goal: Goal) -> GoalStatus:
 
 
 def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
-    """In a paper's own study, asks for the cells of each finding that repeats could decide."""
+    """Yields a request for more repeats for each undecided finding of the study's paper."""
     for paper in (paper for paper in PAPERS if paper.study == study):
         attempted = with_derived(evidence.judged(only(trials, ATTEMPTED)))
         results, factors = claims.judge(paper, attempted), varying(attempted)
@@ -146,7 +146,7 @@ def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
 
 
 def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:
-    """Without metrics of its own, a gate judges the headline figures that the cells have."""
+    """Returns what a gate compares. Its metrics default to the kind's headline figures."""
     headline = costs.HEADLINES[trials["kind"].iloc[0]][1]
     metrics = asked.metrics or measured(trials, headline) or headline
     return comparison.ask(trials, asked.by, asked.baseline, metrics, asked.per, asked.ignore)
@@ -286,7 +286,7 @@ def _side(trials: pd.DataFrame, pairing: Pairing, cells: Flags, ours: bool) -> p
 
 
 def _at_look(test: gate.GateTest) -> bool:
-    """The test over all cells has no size of its own, so it counts from the first look on."""
+    """Tells whether a test has reached a number of repeats at which the run may stop."""
     return test.repeats in LOOKS if test.index is not None else test.repeats >= LOOKS[0]
 
 

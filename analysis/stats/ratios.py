@@ -149,11 +149,10 @@ def ratio(pairing: Pairing, metric: str) -> Ratio:
 
 
 def _paired(pairing: Pairing, completed: Floats, rounds: bool) -> tuple[Floats, Floats]:
-    """Returns the figures that count, and the log ratio of each trial to its baseline's repeat.
+    """Pairs each trial with the baseline's trial that has the same repeat number.
 
-    A cell is paired if both sides have the same repeats. A run in `rounds` repeats a baseline for
-    as long as any level needs it, so there it is enough that most trials have a partner. The
-    others ran at other times, and do not count.
+    Returns the trials' figures and each pair's log ratio. A cell is paired if all of its trials
+    have a partner or, in an interleaved run, if most do. Its unpaired trials then become NaN.
     """
     trials, cells, ours = pairing.trials, pairing.cells, pairing.ours
     keys = {"cell": cells.ids, "repeat": numbers(trials, "repeat").to_numpy()}

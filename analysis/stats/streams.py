@@ -40,7 +40,7 @@ class StreamFate(StrEnum):
 
 
 def knee(trials: pd.DataFrame) -> Knee | None:
-    """Takes the trials of one tunnel in one condition."""
+    """Finds the fewest channels that reach about the best rate, for one tunnel."""
     cells, rates = Cells(trials, ["channels"]), values(trials, RATE)
     means = np.nan_to_num(cells.mean(rates))
     if (means > 0).sum() < 2:
@@ -71,7 +71,7 @@ def long_streams(trials: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rekeys(cell: Row) -> bool:
-    """Compression packs many pages into a record, but post-copy's pages are not compressed."""
+    """Tells whether GnuTLS rekeys this stream: it uses AES-GCM, with a record for each page."""
     tunnel = tunnel_name(cell["tunnel"])
     uncompressed = cell["compression"] in (None, "none") or cell["mode"] == "postcopy"
     gcm = "gcm" in str(cell["cipher_seen"] or tunnel.cipher)

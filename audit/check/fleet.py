@@ -48,7 +48,7 @@ class CheckRequest:
 
 
 def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool]:
-    """Also returns whether every rule that is due at this stage of the rollout is met."""
+    """Checks every host. Returns the record, and whether this stage of the rollout is done."""
     now, targets = datetime.now(UTC).replace(microsecond=0), request.targets
     with ExitStack() as kept_open, ThreadPoolExecutor(HOSTS_AT_ONCE) as pool:
         read, sessions = zip(*pool.map(partial(_read, request, kept_open), targets), strict=True)
@@ -108,7 +108,7 @@ def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReade
 def _read(
     request: CheckRequest, kept_open: ExitStack, target: CheckTarget
 ) -> tuple[CheckedHost, HostReader | None]:
-    """Also returns the login, which stays open for the second round unless the fleet is large."""
+    """Reads one host. Returns its open login too, unless the fleet is too large to keep them."""
     failed = CheckedHost()
     with _unknown_on_error(failed, *Rule), ExitStack() as login:
         host = login.enter_context(_logged_in(request, target))

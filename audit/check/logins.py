@@ -89,7 +89,7 @@ def admits_key(server: SshEndpoint, login: SshLogin, key: str) -> bool:
 
 
 def _matches_account(pattern: str, names: Sequence[str], login: SshLogin) -> bool:
-    """`sshd -T` prints these patterns, and does not apply them."""
+    """Matches an AllowUsers-style pattern, which `sshd -T` prints and does not apply."""
     account, _, hosts = pattern.partition("@")
     return any(fnmatchcase(name, account) for name in names) and _matches_peer(hosts or "*", login)
 

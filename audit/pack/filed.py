@@ -54,7 +54,7 @@ def holds_records(source: Path) -> bool:
 
 
 def read(sources: Sequence[Path], page: Path | None = None) -> PackFiles:
-    """`page` is the pack's own page, which may lie among its sources."""
+    """Reads the records under `sources`, and skips the pack's own `page`."""
     by_path: dict[Path, FiledRecord | None] = {}
     for source in sources:
         if source.is_dir():

@@ -137,7 +137,7 @@ class Datagrams(Flow):
         return self.IPSEC_PORT if self.IPSEC_PORT in self.ports else min(self.ports) or None
 
     def add(self, side: int, interface: int, size: int) -> int:
-        """Return how many of the bytes are new."""
+        """Counts a datagram, and returns how many of its bytes are new."""
         self._by_interface[side, interface] += size
         new = max(0, self._by_interface[side, interface] - self.sent[side])
         self.sent[side] += new

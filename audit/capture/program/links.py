@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 
 def parse_links(listing: str) -> list[Link]:
-    """A host that has no card is itself a container, and its links to the outside are its cards."""
+    """Parses `ip`'s listing. A container has no card, so its outside links count as cards."""
     links = [_link(entry) for entry in json.loads(listing) if entry]
     if any(link.role is LinkRole.CARD for link in links):
         return links

@@ -17,12 +17,12 @@ class Locator:
         self._recent: deque[bytes] = deque(maxlen=256)
 
     def follow(self, client: str, client_port: str, vm: str, vm_port: str) -> None:
-        """Takes the four words of the VM's own `SSH_CONNECTION`."""
+        """Follows the SSH session that the VM's `SSH_CONNECTION` names."""
         self._client, self._vm = packed(client), packed(vm)
         self._ports = struct.pack("!HH", int(vm_port), int(client_port))
 
     def add_packet(self, data: bytearray, packet: Datagram, link: Link, from_guest: bool) -> None:
-        """Only a packet's first appearance counts, since a router VM may send it on again."""
+        """Notes where a packet of the VM first appears. A router VM may forward it again."""
         if packet.destination != self._client or packet.protocol != TCP:
             return
         # A pod may put its own address in place of the VM's.

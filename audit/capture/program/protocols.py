@@ -37,12 +37,12 @@ def identify(client: bytes, server: bytes) -> Identity:
 
 
 def identify_midway(*directions: bytes) -> Identity:
-    """Without its handshake, nothing shows that a connection has a cipher."""
+    """Identifies a connection whose handshake was missed, and whose cipher is thus unknown."""
     return Identity("TLS" if any(map(tls.continues, directions)) else "TCP")
 
 
 def _nbd(client: bytes, server: bytes) -> Identity:
-    """NBD greets in the clear. It is encrypted if STARTTLS comes before any request."""
+    """Identifies NBD, which is encrypted if STARTTLS comes before any request."""
     options, asked, hello = client.partition(_NBD_STARTTLS)
     _, accepted, handshake = server.partition(_NBD_STARTTLS_ACCEPTED)
     clear = options if asked and accepted else client

@@ -78,7 +78,7 @@ class Sequence:
         self._reached = max(self._reached, self._offset(number) - 1)
 
     def add(self, number: int, data: bytearray, start: int, end: int) -> int:
-        """Take a segment, and return how many of its bytes are new."""
+        """Adds a segment, and returns how many of its bytes are new."""
         at = self._offset(number)
         stop, shift, before = at + end - start, start - at, self.seen
         self._reached = max(self._reached, stop)

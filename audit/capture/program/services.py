@@ -38,7 +38,7 @@ def in_socket_tables() -> list[Service]:
 
 
 def _endpoint(text: str) -> tuple[bytes, int]:
-    """The kernel prints an address as 32-bit words in the host's byte order."""
+    """Parses an address from /proc/net, which is in 32-bit words of the host's byte order."""
     address, port = text.split(":")
     words = struct.unpack(f"!{len(address) // 8}I", bytes.fromhex(address))
     packed = struct.pack(f"={len(words)}I", *words)

@@ -82,7 +82,7 @@ class PacketSocket:
         return size, link[1], number, outgoing, seconds + microseconds / 1e6
 
     def close(self) -> int | None:
-        """Return how many packets the kernel dropped."""
+        """Ends the capture, and returns how many packets the kernel dropped."""
         with self._socket:
             counts = self._socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
         return int(struct.unpack("II", counts)[1])
@@ -141,7 +141,7 @@ class Tcpdump:
             messages += line
 
     def select(self, links: Collection[Link]) -> None:
-        """The sudo rule fixes tcpdump's arguments, so it captures on every interface."""
+        """Does nothing, since the sudo rule fixes tcpdump to capture on every interface."""
 
     def receive(self) -> Packet | None:
         if not select.select([self._pipe], [], [], IDLE_S)[0]:
@@ -159,7 +159,7 @@ class Tcpdump:
         return size, ethertype, interface, outgoing, seconds + microseconds / 1e6
 
     def close(self) -> int | None:
-        """Return how many packets the kernel dropped, if tcpdump says."""
+        """Ends tcpdump, and returns how many packets the kernel dropped, if it says."""
         # sudo belongs to root. The signal reaches tcpdump through this program's process group.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.killpg(os.getpid(), signal.SIGTERM)

@@ -68,7 +68,7 @@ def identify(client: bytes, server: bytes) -> Identity:
 
 
 def _credential_12(client: bytes, hello: Any) -> str | None:
-    """A resumed session has no key exchange, and does not show what its first one showed."""
+    """Names what a TLS 1.2 client showed. A resumed session does not reveal that."""
     messages = dict(_messages(client))
     if _CLIENT_KEY_EXCHANGE not in messages:
         return None
@@ -78,7 +78,7 @@ def _credential_12(client: bytes, hello: Any) -> str | None:
 
 
 def _credential_13(client: bytes, hello: Any) -> str | None:
-    """TLS 1.3 encrypts the client's certificate, but the sizes of its records give it away."""
+    """Infers from record sizes whether a TLS 1.3 client sent its encrypted certificate."""
     if _PRE_SHARED_KEY in dict(getattr(hello, "extensions", ())):
         offer = dict(ssl.TLSClientHello(dict(_messages(client))[_CLIENT_HELLO]).extensions)
         _, end = ssl.parse_variable_array(offer[_PRE_SHARED_KEY][2:], 2)

@@ -17,7 +17,7 @@ def judge(host: CheckedHost, settings: LibvirtSettings) -> None:
 
 
 def uses_kerberos(port: ControlPort) -> bool:
-    """Of SASL's mechanisms, only this one encrypts a plain TCP connection soundly."""
+    """Tells whether a plain TCP port allows only gssapi, SASL's one sound encryption."""
     return port.transport == "tcp" and port.mechanisms == ["gssapi"]
 
 
