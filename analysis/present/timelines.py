@@ -42,7 +42,8 @@ def remaining(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart
 
 
 def progress(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Chart | None:
-    working = trials[~flagged(trials, "workload", "idle", *_NETPERF)]
+    # kernbench counts whole builds, which give no rate from moment to moment.
+    working = trials[~flagged(trials, "workload", "idle", "kernbench", *_NETPERF)]
     return _chart("workload-progress", sources, working, palette, _has_progress, _rates)
 
 
@@ -137,6 +138,7 @@ def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     edges = np.linspace(times[0], times[-1], min(_STEPS, max(len(times) // 3, 2)) + 1)
     rates = np.diff(np.interp(edges, times, done)) / np.diff(edges) / scale
     axes.plot((edges[1:] + edges[:-1]) / 2, rates, **style)
+    axes.update_datalim([(0, 0)])
     axes.axvline(0, color=INK, linewidth=0.9)
     if series.switchover_s is not None:
         axes.axvline(series.switchover_s, color=style["color"], linestyle=":")

@@ -428,6 +428,16 @@ def test_a_papers_findings_come_first_in_the_page_and_the_markdown(tmp_path):
         assert text.index("right direction, larger") < text.index("Cost ÷ relay")
 
 
+def test_rates_over_time_start_at_zero_and_leave_out_whole_builds(tmp_path):
+    found = stored_report("hu-findings", tmp_path)
+    for name in ("workload-progress", "netperf"):
+        block(found, name).draw(figure := Figure())
+        panels = [axes for axes in figure.axes if axes.lines]
+        assert len(panels) >= 8
+        assert max(axes.get_ylim()[0] for axes in panels) <= 0
+        assert not any("builds" in axes.get_ylabel() for axes in panels)
+
+
 def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
     section = (
         (ROOT / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
