@@ -7,7 +7,7 @@ from bench.targets import Row
 
 PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
 #: The manual shows these parts, and bench/README.md the rest.
-IN_MANUAL = {"matrix", "precision", "brief", "gate", "bisect"}
+IN_MANUAL = {"matrix", "gate"}
 HEADING = "| Part | What | Target | Measured | |\n|---|---|---|---|---|\n"
 
 

@@ -304,8 +304,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_stays_short():
-    words = [word for text in WRITTEN.values() for word in text.split() if re.search(r"\w", word)]
-    assert len(words) < 16_000
+    assert sum(len(text.split()) for text in WRITTEN.values()) < 16_000
 
 
 def test_each_page_gives_a_command_before_its_first_section():
