@@ -274,7 +274,9 @@ def site():
 def test_a_run_works_on_ssh_hosts(arguments, page, site, tmp_path):
     command = ["secmig", *arguments, *ONCE, "--set", "size=16MiB", "--out", "out"]
     Workstation(site, tmp_path).types(shlex.join(command))
-    assert outcomes(tmp_path / "out") == {"completed"}
+    ended = {(row.tunnel.startswith("stunnel"), row.outcome) for row in exported(tmp_path / "out")}
+    # These stock hosts have no stunnel.
+    assert ended == {(False, "completed"), (True, "unsupported")}
 
 
 @pytest.mark.site
