@@ -93,15 +93,27 @@ static void pace(double page_s)
         usleep(fmin(due - now, LONGEST_SLEEP_S) * 1e6);
 }
 
+/* A command's process group is killed when it returns, so it waits until the daemon has left. */
+static void detach(void)
+{
+    counters->sweeper_pid = 0;
+    pid_t child = fork();
+    if (child > 0) {
+        while (!counters->sweeper_pid)
+            usleep(2000);
+        exit(0);
+    }
+    if (child < 0 || daemon(0, 0))
+        err(1, "daemon");
+    counters->sweeper_pid = getpid();
+}
+
 static _Noreturn void sweep(int writing)
 {
     uint64_t generation = 0;
     for (uint64_t sweeps = 0;; sweeps++, generation += writing) {
-        if (sweeps == WARM_UP_SWEEPS) {
-            if (daemon(0, 0))
-                err(1, "daemon");
-            counters->sweeper_pid = getpid();
-        }
+        if (sweeps == WARM_UP_SWEEPS)
+            detach();
         for (size_t index = 0; index < pages; index++) {
             if (counters->check_wanted) {
                 for (size_t each = 0; each < pages; each++)
@@ -129,8 +141,7 @@ int main(int argc, char **argv)
         return 0;
     }
     if (argc == 3 && !strcmp(argv[1], "pid")) {
-        for (counters = map(argv[2], PAGE); !counters->sweeper_pid;)
-            usleep(2000);
+        counters = map(argv[2], PAGE);
         printf("%" PRIu64 "\n", counters->sweeper_pid);
         return 0;
     }
