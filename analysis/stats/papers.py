@@ -102,8 +102,10 @@ def _convergence(trials: pd.DataFrame, metric: str) -> ClaimResult:
     full_speed = cells.count(flagged(both, WRITE_RATE, None, UNLIMITED)) > 0
     counts = int(agree.sum()), int(tried.sum())
     if agree.any():
+        confirmed = agree & (cells.count(des) > 1) & (cells.count(~des) > 1)
+        verdict = Agreement.REPRODUCED if confirmed.any() else Agreement.UNDECIDED
         rates = levels_of(both[agree[cells.ids]], WRITE_RATE)
-        return ClaimResult(Agreement.REPRODUCED, cells=counts, rates_bytes_per_s=rates)
+        return ClaimResult(verdict, cells=counts, rates_bytes_per_s=rates)
     if not (tried & full_speed).any():
         departures = [WRITE_RATE] if tried.any() else []
         gap = Gap.SETTINGS if departures else Gap.CELLS

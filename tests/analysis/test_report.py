@@ -438,6 +438,12 @@ def test_rates_over_time_start_at_zero_and_leave_out_whole_builds(tmp_path):
         assert not any("builds" in axes.get_ylabel() for axes in panels)
 
 
+def test_one_repeat_of_the_stored_study_reproduces_nothing():
+    sources = read([ROOT / "bench" / "hu-findings.tar.xz"])
+    (findings,) = compose(replace(sources, trials=sources.trials.query("repeat == 1"))).findings
+    assert {row[-1] for row in as_text(findings).rows} == {"undecided"}
+
+
 def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
     section = (
         (ROOT / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
