@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from secmig.analysis.stats import evidence
-from secmig.analysis.stats.cells import COMPLETED, Cells, Flags, ended, flagged, varying
+from secmig.analysis.stats.cells import COMPLETED, MEASURED, Cells, Flags, ended, flagged, varying
 from secmig.analysis.stats.intervals import Estimate
 from secmig.analysis.stats.ratios import Ratio
 from secmig.records import columns
@@ -31,11 +31,12 @@ class Agreement(StrEnum):
 
 
 class Gap(StrEnum):
-    """Why a claim was not tested."""
+    """What the trials lack for a verdict on a claim."""
 
     CELLS = "cells"
     SETTINGS = "settings"
     CONTROL = "control"
+    PROOFS = "proofs"
 
 
 @dataclass(frozen=True)
@@ -134,7 +135,25 @@ class Paper:
 
 
 def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
-    """Judges each of a paper's claims on attempted trials whose proofs have been judged."""
+    """Judges each of a paper's claims on attempted trials whose proofs have been judged.
+
+    A verdict must hold both with and without the trials that have an unknown proof. To drop them
+    would not be enough, since they could be the ones that speak against the claim.
+    """
+    results = _judge(paper, trials)
+    unproven = ended(trials, MEASURED) & evidence.holding(trials, State.UNKNOWN)
+    if not unproven.any():
+        return results
+    for name, proven in _judge(paper, trials[~unproven]).items():
+        result = results[name]
+        if result.verdict in (proven.verdict, Agreement.UNDECIDED, Agreement.NOT_TESTED):
+            continue
+        shown = replace(result, gap=Gap.PROOFS) if proven.gap else proven
+        results[name] = replace(shown, verdict=Agreement.UNDECIDED)
+    return results
+
+
+def _judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
     settings = paper.settings(trials)
     published = np.logical_and.reduce([np.ones(len(trials), bool), *settings.values()])
     sound = published & ~evidence.holding(trials, State.FAILED)

@@ -120,7 +120,7 @@ def open_findings(trials: pd.DataFrame, study: str) -> Iterator[CellQuestion]:
         results, factors = claims.judge(paper, attempted), varying(attempted)
         for claim in paper.claims:
             result = results[claim.name]
-            if not result.estimate:
+            if result.gap or not result.estimate:
                 continue
             # A cell that was stopped would only be stopped again.
             cells = Cells(result.trials, factors)

@@ -24,12 +24,19 @@ def flat(records, change=lambda row: {}):
     return judged(synthetic.trials(*(row | change(row) for row in rows)))
 
 
+def proofs_of(tunnel):
+    if tunnel == "none":
+        return {"plaintext_seen": True}
+    cipher = tunnel.partition(":")[2]
+    return {"plaintext_seen": False, "stranger_refused": True, "cipher_seen": cipher}
+
+
 def as_hu(change=lambda row: {}, repeats=3):
     def published(row):
         limits = {"downtime_limit_ms": 30.0, "working_set_bytes": 128 * MIB}
         settings = {name: row[name] and level for name, level in limits.items()}
         settings |= {"memory_bytes": GIB, "total_time_reported_s": row["total_time_s"]}
-        return settings | change(row)
+        return settings | proofs_of(row["tunnel"]) | change(row)
 
     return flat(synthetic.migrations(repeats=repeats), published)
 
@@ -173,6 +180,36 @@ def test_a_control_that_did_not_behave_tests_nothing(trouble):
 
 
 @pytest.mark.parametrize(
+    "column", ["plaintext_seen", "stranger_refused", "cipher_seen", "memory_verified"]
+)
+def test_an_unknown_proof_leaves_a_finding_undecided_and_shows_its_ratio(column):
+    proven, blinded = as_hu(), as_hu(lambda row: {column: None})
+    for name in ("3des-convergence", "aes-to-slow", "aes-fast-precopy"):
+        assert proven[name].verdict in ("reproduced", "contradicted")
+        assert (blinded[name].verdict, blinded[name].gap) == ("undecided", "proofs")
+        assert blinded[name].estimate == proven[name].estimate
+
+
+def test_a_control_with_an_unknown_proof_leaves_a_finding_undecided():
+    results = as_hu(lambda row: {"plaintext_seen": None} if row["tunnel"] == "none" else {})
+    assert {each.verdict for each in results.values()} == {"undecided", "not tested"}
+
+
+@pytest.mark.parametrize(("repeats", "expected"), [(2, "undecided"), (6, "reproduced")])
+def test_more_repeats_make_up_for_one_with_an_unknown_proof(repeats, expected):
+    results = as_hu(lambda row: {"plaintext_seen": None} if row["repeat"] == 1 else {}, repeats)
+    assert (results["3des-convergence"].verdict, results["aes-to-slow"].verdict) == (expected,) * 2
+
+
+def test_a_trial_against_a_finding_still_counts_with_an_unknown_proof():
+    def change(row):
+        converged = (row["tunnel"], row["repeat"]) == (DES, 1)
+        return {"outcome": "completed", "memory_verified": None} if converged else {}
+
+    assert as_hu(change)["3des-convergence"].verdict == "undecided"
+
+
+@pytest.mark.parametrize(
     ("outcomes", "rate", "expected"),
     [
         ({DES: "completed"}, None, "contradicted"),
@@ -186,7 +223,7 @@ def test_a_control_that_did_not_behave_tests_nothing(trouble):
 def test_convergence_needs_3des_to_stop_where_aes_finishes(outcomes, rate, expected):
     def change(row):
         outcome = outcomes.get(row["tunnel"], row["outcome"])
-        return {"outcome": outcome, "dirty_rate_bytes_per_s": rate}
+        return {"outcome": outcome, "dirty_rate_bytes_per_s": rate, "memory_verified": True}
 
     assert as_hu(change)["3des-convergence"].verdict == expected
 
@@ -226,6 +263,8 @@ def test_reading_stands_against_the_fastest_writes_that_converged():
 )
 def test_the_other_findings_follow_the_records(records, claim, expected):
     assert flat(records())[claim].verdict == expected
+    blinded = flat(records(), lambda row: {"verified": None})[claim]
+    assert blinded.verdict == expected.replace("reproduced", "undecided")
 
 
 def test_hypervisors_under_emulation_test_nothing():

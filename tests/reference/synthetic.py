@@ -16,6 +16,7 @@ from secmig.records.units import MIB
 REFERENCE = Path(__file__).parent
 THESIS = REFERENCE / "xen-kvm-ciphers-2014.csv"
 #: How much longer a migration takes through each tunnel.
+VERIFIED = {"verified": True}
 COSTS = {
     "none": 1.0,
     "ssh:aes128-cbc": 1.25,
@@ -167,7 +168,7 @@ def ciphers(sizes: Sequence[int] = (8, 16, 32), repeats: int = 2) -> list[Trial]
         seconds = size / speeds[algorithm, bits] * (4 if hypervisor == "tcg" else 1)
         factors = {"hypervisor": hypervisor, "host": "fast", "algorithm": algorithm}
         factors |= {"key_bits": bits, "size_bytes": size * MIB}
-        metrics = {"verified": True, "library_version": "3.20"}
+        metrics = VERIFIED | {"library_version": "3.20"}
         for way in ("encrypt", "decrypt"):
             metrics[f"{way}_time_s"] = seconds * chance.uniform(0.98, 1.02)
             metrics[f"{way}_cpu_pct"] = chance.uniform(90, 99)
@@ -199,7 +200,7 @@ def requests(repeats: int = 5) -> list[Trial]:
         metrics = {
             name: base * part * chance.lognormvariate(0, 0.1) for name, part in times.items()
         }
-        found.append(record("rpc", len(found), factors, metrics, repeat=repeat))
+        found.append(record("rpc", len(found), factors, metrics | VERIFIED, repeat=repeat))
     return found
 
 
@@ -222,7 +223,7 @@ def baselines(repeats: int = 3) -> list[Trial]:
             metrics = {
                 name: value * share * chance.uniform(0.99, 1.01)
                 for name, value in results[benchmark].items()
-            }
+            } | VERIFIED
             found.append(
                 record("platform", len(found), factors, metrics, repeat=repeat, emulated=False)
             )
