@@ -1,1 +1,1 @@
-"""Is it encrypted? The capture, the verdict, the operator's move, and the check of their hosts."""
+"""Audits whether a live migration is encrypted, and checks hosts' migration settings."""

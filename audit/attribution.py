@@ -14,7 +14,7 @@ from secmig.audit.observation import DISK, MEMORY, AuditObservation, HostRole
 CHATTER_BYTES = 4096
 #: A connection counts as routine traffic up to this many times the size of an earlier one.
 ROUTINE_GROWTH = 4
-#: A health check is smaller than this, so it needs no earlier size to compare with.
+#: A connection up to this size, such as a health check, is never too large to count as routine.
 HEALTH_CHECK_BYTES = 16 << 10
 _LIBVIRT_MIGRATION_PORTS, _LIBVIRT_TLS_PORT = range(49152, 49216), 16514
 _MEMORY_PROTOCOLS = ("QEMU", "multifd", "Xen")
@@ -23,7 +23,7 @@ _TUNNEL_PROTOCOLS = ("WireGuard", "ESP")
 
 @dataclass(frozen=True)
 class Attribution:
-    """Each list has the largest stream first. `outgoing` means from source to destination."""
+    """The migration's streams and all others, largest first. `outgoing` is from the source."""
 
     judged: list[Stream]
     other: list[Stream]
@@ -74,7 +74,7 @@ def is_native_tls(stream: Stream) -> bool:
 
 
 def is_control(stream: Stream) -> bool:
-    """Whether the stream is SSH or libvirt's TLS port, by which platforms start a migration."""
+    """Whether the stream is SSH or on libvirt's TLS port, the usual control channels."""
     return stream.protocol == "SSH" or stream.port == _LIBVIRT_TLS_PORT
 
 
@@ -105,7 +105,7 @@ def _merged(streams: list[Stream]) -> list[Stream]:
 def _indirect_paths(
     sent: list[Stream], received: list[Stream], memory_bytes: float
 ) -> Iterator[frozenset[str]]:
-    """Yields the pairs of addresses, other than the hosts' own, that link the two hosts."""
+    """Yields the address pairs that may carry the migration between pods or through a relay."""
     for out, into in product(
         _large_encrypted_pairs(sent, memory_bytes), _large_encrypted_pairs(received, memory_bytes)
     ):
@@ -115,7 +115,7 @@ def _indirect_paths(
 
 
 def _large_encrypted_pairs(streams: list[Stream], memory_bytes: float) -> list[tuple[str, str]]:
-    """Lists the senders and receivers whose encrypted streams could hold the VM's memory."""
+    """Lists (sender, receiver) pairs whose new encrypted streams total `memory_bytes` or more."""
     totals: Counter[tuple[str, str]] = Counter()
     for stream in streams:
         if stream.fresh and stream.outgoing and stream.encrypted:

@@ -1,4 +1,4 @@
-"""Logs in to the operator's machines, and audits one migration or a tour of them."""
+"""Logs in to the hosts and the VM, and audits one migration or a round trip through all hosts."""
 
 import getpass
 import os
@@ -31,7 +31,7 @@ from secmig.records.policy import Policy
 
 @dataclass(frozen=True)
 class AuditRequest:
-    #: The VM and each host are destinations for ssh. The VM starts on the first host.
+    #: `vm` and `hosts` are SSH destinations, such as ops@node1. The VM starts on the first host.
     vm: str
     hosts: Sequence[str]
     command: Sequence[str]

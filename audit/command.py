@@ -1,4 +1,4 @@
-"""Fills in and runs the operator's command, and redacts it for the record."""
+"""Runs the operator's migration command, and redacts its arguments for the audit record."""
 
 import re
 import shlex
@@ -25,7 +25,7 @@ _LIBVIRT_URI = r"(?:qemu|xen|tcp)(?:\+\w+)?://({hosts})?(?::\d+)?(?:/system|/ses
 
 
 class RunningCommand:
-    """Runs the command here. It keeps the terminal's input, so that it can ask for a password."""
+    """Runs the migration command locally. It inherits stdin, so it can ask for a password."""
 
     def __init__(self, words: Sequence[str]) -> None:
         self.started_at = time.monotonic()
@@ -65,7 +65,7 @@ def running(words: Sequence[str]) -> Iterator[RunningCommand]:
 
 
 def redacted(words: Sequence[str], names: Collection[str]) -> list[str]:
-    """Keeps the program, the options' names, and the words that are known to be no secret.
+    """Redacts a command line, keeping the program, option names, `names` and known safe words.
 
     Any argument could be a secret, so all the others are withheld.
     """

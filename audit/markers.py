@@ -1,4 +1,4 @@
-"""Plants fresh markers in files in the VM, and checks those files afterwards."""
+"""Writes files of random marker strings in the VM, and verifies them after the migration."""
 
 import base64
 import hashlib
@@ -47,7 +47,7 @@ def new_markers() -> dict[str, str]:
 
 
 def marked_content(marker: str) -> bytes:
-    """Fills the gaps between markers with random bytes, so that compression cannot hide them.
+    """Returns a file's content: repeats of `marker`, spaced by random bytes against compression.
 
     After each marker come the bytes whose hex and base64 are the marker, so the capture's one
     search also finds an encoded copy. Their offset varies, to cover each alignment of base64.

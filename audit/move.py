@@ -1,4 +1,4 @@
-"""Observes one migration of the operator's VM, by the operator's own command."""
+"""Runs the operator's migration command, while capturing traffic on the source and destination."""
 
 import logging
 import time
@@ -51,7 +51,7 @@ class MigrationJob:
 @dataclass(frozen=True)
 class CommandRun:
     started_at: float
-    #: When the command had returned, and the VM had arrived if it ever did.
+    #: When the command had returned and the VM had arrived, or when the audit stopped waiting.
     ended_at: float
     #: None if the command was still running at the deadline.
     exit_status: int | None
@@ -70,7 +70,7 @@ class ObservedMigration:
 
 @dataclass(frozen=True)
 class PreparedMigration:
-    """A migration that can start: both captures run, and the VM is marked and on the source."""
+    """A migration ready to start: both captures run, and the VM holds markers on the source."""
 
     job: MigrationJob
     vm: OwnVm
@@ -125,7 +125,7 @@ class PreparedMigration:
 
 @contextmanager
 def prepared(job: MigrationJob) -> Iterator[PreparedMigration]:
-    """Raises CaptureError if a host may not capture, and InputError if the VM is not there."""
+    """Starts both captures (or raises CaptureError), and plants markers in the VM on the source."""
     vm, markers = OwnVm(job.vm_name, job.connect), new_markers()
     if job.disk and not vm.disk_folder:
         room = show_size(DISK_ROOM_BYTES)
@@ -145,7 +145,7 @@ def observe(job: MigrationJob) -> ObservedMigration:
 
 
 def await_end(run: command.RunningCommand, poll: Callable[[], PollResult], waits: Waits) -> float:
-    """Returns the time at which the migration ended, or was given up."""
+    """Waits for the command to return and the VM to arrive, or gives up. Returns the end time."""
     arrived_at = None
     while (now := time.monotonic()) < run.started_at + waits.timeout_s:
         returned_at, seen = run.returned_at, poll()

@@ -1,4 +1,4 @@
-"""The input of the verdict. It can be stored as JSON, and contains no packet payload."""
+"""What an audit observed, from which its verdict is computed. Serializable, with no payload."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

@@ -112,7 +112,7 @@ def facts(record: AuditRecord) -> dict[str, str]:
 
 
 def write(record: AuditRecord, folder: Path) -> Path:
-    """Stores the JSON beside the page, and never replaces an earlier audit's files."""
+    """Writes an audit's JSON and HTML page, and returns the page. Never overwrites an audit."""
     started = datetime.fromisoformat(record.started)
     path = store_record(record, "audit", started, folder)
     html = pages.render(

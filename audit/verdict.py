@@ -1,4 +1,4 @@
-"""Judges one observed migration, for the audit, `command:` tunnels and the lab."""
+"""Decides whether a captured migration was encrypted, for `secmig audit` and for studies."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +73,7 @@ class Judgement:
 
 
 def judge(observation: AuditObservation, policy: Policy = Policy.DEFAULT) -> Judgement:
-    """Lists a migration's defects, worst first. It is encrypted only if there is none."""
+    """Lists a migration's defects, worst first. The verdict is `encrypted` only with none."""
     streams = attribute(observation)
     checked = (_stream_defect(stream, streams, policy) for stream in streams.judged)
     defects = list(filter(None, checked))
@@ -99,7 +99,7 @@ def _background_defects(
 ) -> list[SeenDefect]:
     """Picks the defects of background traffic, which do not count against the migration."""
     background = [defect for defect in defects if defect.stream and is_routine(defect.stream)]
-    # A VM would show markers in a plain service, but weak encryption hides them. So weak traffic
+    # An unencrypted service would expose the markers, but a weak cipher hides them. So weak traffic
     # that could hold the VM is ignored only if libvirt's native TLS carried the whole VM.
     weak = [defect for defect in background if defect.kind is Defect.WEAK]
     weak_streams = (defect.stream for defect in weak if defect.stream)
@@ -148,7 +148,7 @@ def _third_party_defects(
 
 
 def _carried_enough(streams: Sequence[Stream], least_bytes: Mapping[str, float]) -> bool:
-    """Whether these streams sent the destination at least as many bytes as were planted."""
+    """Whether these streams sent the destination at least `least_bytes` of memory and disk."""
     sent = [stream for stream in streams if stream.outgoing]
     memory_bytes = sum(stream.bytes for stream in sent if stream.protocol != "NBD")
     holds_all = sum(stream.bytes for stream in sent) >= max(1, sum(least_bytes.values()))

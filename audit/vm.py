@@ -28,7 +28,7 @@ DISK_ROOM_BYTES = 20 * MIB
 
 
 def pause_s(recent_waits_s: Sequence[float]) -> float:
-    """Spaces the requests, which would otherwise dirty a slow VM's memory too fast to migrate."""
+    """Returns the pause between pings. Faster pings would keep a slow VM from converging."""
     return min(max(ROUND_TRIPS_PER_PAUSE * min(recent_waits_s), SHORTEST_PAUSE_S), LONGEST_PAUSE_S)
 
 
@@ -91,7 +91,7 @@ class OwnVm(Shell):
         self.host.write(self.memory_folder / "pids", " ".join(map(str, process_ids)))
 
     def answers_after(self, moment: float, timeout_s: float) -> bool:
-        """Waits until a request that was sent after this moment is answered."""
+        """Waits for the VM to answer a ping sent after `moment`. Returns False on a timeout."""
         with self._answered:
             return self._answered.wait_for(
                 lambda: bool(self._requests) and self._requests[-1][0] >= moment, timeout_s
@@ -105,7 +105,7 @@ class OwnVm(Shell):
     def kept_running(
         self, command: Command, consume: Callable[[str, Process], bool]
     ) -> Iterator[Callable[[], Process]]:
-        """Restarts a command when its connection breaks, and yields a getter of its process."""
+        """Runs a command in the VM, again after each reconnect. Yields a getter of its process."""
         done, starting = threading.Event(), threading.Lock()
         attempts: list[tuple[Host, Process]] = []
 

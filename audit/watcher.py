@@ -109,7 +109,7 @@ def capturing_both(
 def capturing_on(
     peers_by_host: Mapping[Host, set[str]], markers: Mapping[str, str], interface: str | None
 ) -> Iterator[list[Capture]]:
-    """Starts the captures in parallel. The error names each host that refuses, with its fix."""
+    """Starts a capture on each host in parallel. One error names all that fail, with fixes."""
     with ExitStack() as stack:
         with ThreadPoolExecutor() as pool:
             starts = [

@@ -66,7 +66,7 @@ _REASON_AND_FIX = {
 
 
 def reason(judgement: Judgement, observation: AuditObservation) -> str:
-    """Gives the defects that decide the verdict, or says how the move was encrypted."""
+    """Explains the verdict: the defects that decide it, or how the migration was encrypted."""
     if not judgement.defects:
         ways = dict.fromkeys(map(_encryption, judgement.judged))
         indirect = [

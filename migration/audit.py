@@ -1,4 +1,4 @@
-"""Audits a path outside the timed trials: is it encrypted, and does it refuse a wrong key?
+"""Audits a migration's transport, untimed: is it encrypted, and does it refuse a wrong key?
 
 This module gathers the evidence, and `records.proofs` judges it.
 """
@@ -40,16 +40,16 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class WatchedPath:
-    """Holds the evidence from a marked migration that ran under a capture."""
+    """The evidence from migrating marker-filled memory under a packet capture."""
 
     evidence: Audit
     findings: Findings
-    #: The factors that determine what the proofs must show.
+    #: The tunnel and storage levels, which determine the streams that must be encrypted.
     claims: Mapping[str, Scalar]
 
 
 class PathAudits(ABC, Generic[T]):
-    """Audits each path once in a run. An audit that gave no answer is repeated at the next trial.
+    """Audits each transport once per run. An inconclusive audit is repeated at the next trial.
 
     `T` is the type that describes a trial.
     """
@@ -60,7 +60,7 @@ class PathAudits(ABC, Generic[T]):
 
     @abstractmethod
     def _marked(self, trial: T) -> T:
-        """Returns the small, marked migration that audits this trial's path."""
+        """Returns a small migration of marker-filled memory over this trial's transport."""
 
     @abstractmethod
     def _watched(self, marked: T) -> WatchedPath: ...
@@ -104,7 +104,7 @@ class PathAudits(ABC, Generic[T]):
 
 
 class Audits(PathAudits[Migration]):
-    """Audits the paths that guests take."""
+    """Audits the transports of trials that migrate a running guest."""
 
     def __init__(self, saved: SavedGuests) -> None:
         super().__init__()
@@ -150,9 +150,9 @@ _SIMPLEST = MoveSettings(downtime_limit_ms=30_000)
 
 
 def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Method:
-    """Returns the same path with a small guest that is full of markers and sure to finish.
+    """Returns the audit's `method`: same transport, and a small marker-filled guest that converges.
 
-    On the user's hosts it keeps the cell's CPU model, which they may need.
+    On the user's hosts (`own_hosts` false) the trial's CPU model is kept, as they may need it.
     """
     original = method.settings
     channels = max(original.channels, 2) if original.multifd else 1

@@ -18,7 +18,7 @@ class Beat(NamedTuple):
 
 @dataclass(frozen=True)
 class Window:
-    """Holds the beats from the last one before a start to the first one after an end."""
+    """The heartbeats of an interval, plus the last one before it and the first one after it."""
 
     beats: Sequence[Beat]
 

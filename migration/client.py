@@ -1,4 +1,4 @@
-"""Times the windows in which a client watches a guest: before, during and after its migration."""
+"""Picks the heartbeat measurement windows before, during and after a guest's migration."""
 
 import time
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class ClientView:
         self._time_scale = time_scale
 
     def window_before(self, loaded_at: float) -> Window:
-        """Waits until the guest, which has had its load since `loaded_at`, has settled."""
+        """Lets the workload started at `loaded_at` settle, then measures the baseline window."""
         first = self._await_boundary(max(loaded_at + SETTLE_S, time.monotonic()))
         last = self._await_boundary(time.monotonic() + self._windows.before_s)
         if self._load.unit and last.work <= first.work:
@@ -39,7 +39,7 @@ class ClientView:
         self._heartbeat.await_beat(lambda beat: beat.at >= since, timeout_s, "it to run again")
 
     def window_unfinished(self, before: Window, ending: Ending) -> Window | None:
-        """Returns the window of a migration that was given up, and that still runs."""
+        """Returns the heartbeats of an abandoned migration, or None if a build may never end."""
         if not self._load.whole_builds:
             return self.window(ending.started_at, ending.ended_at)
         # After a timeout the guest may stand still, and never end its build.
@@ -51,7 +51,7 @@ class ClientView:
         """Returns the window of a migration from `start` to `end`, and the window after it."""
         if self._load.whole_builds:
             start, end = before.beats[-1].at, self._await_boundary(end).at
-        # The pause can outlast the migration. It belongs to the migration's window alone.
+        # Downtime can outlast the migration's reported end. It counts only in the `during` window.
         self.await_running(end)
         resumed_at, after_s = self.window(start, end).beats[-1].at, self._windows.after_s
         last = self._await_boundary(max(end + after_s, resumed_at + after_s / 2))

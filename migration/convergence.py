@@ -21,14 +21,14 @@ PRECISION = 1.10
 
 @dataclass(frozen=True)
 class SearchStep:
-    """Holds one migration of the search. With no rate, the guest writes as fast as it can."""
+    """One migration of the search. `rate` is the dirty rate in bytes/s, or None for unthrottled."""
 
     rate: int | None
     findings: Findings
 
     @property
     def converged(self) -> bool | None:
-        """Returns None after a timeout, since that migration might have ended either way."""
+        """Whether pre-copy converged, or None if a timeout or a failure left that undecided."""
         if self.findings.outcome is Outcome.COMPLETED:
             return True
         return False if self.findings.metrics.get("stop_reason") == Stop.NO_PROGRESS else None
@@ -60,7 +60,7 @@ def search(migrate_at: Callable[[int | None], Findings], guests: int = 1) -> Fin
 
 
 def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int | None]:
-    """Returns the highest rate that converged, and the lowest that did not."""
+    """Returns the highest dirty rate that converged, and the lowest that did not."""
     first, *paced = steps
     if first.converged:
         # Use the dirty rate during the migration, which is lower than the rate before it.
@@ -74,7 +74,7 @@ def _bracket(steps: Sequence[SearchStep], guests: int) -> tuple[int | None, int 
 
 
 def _next_rate(steps: Sequence[SearchStep], guests: int) -> int | None:
-    """Starts at the stream's bandwidth and bisects on a log scale. Returns None when done."""
+    """Returns the next dirty rate to try, or None. Starts at the bandwidth, then log-bisects."""
     low, high = _bracket(steps, guests)
     if steps[-1].broke or not high or (low and high <= low * PRECISION):
         return None

@@ -12,7 +12,7 @@ from secmig.records.factors import Scalar
 
 
 class _Totals(NamedTuple):
-    """Holds one host's running totals. None means unknown."""
+    """One host's cumulative CPU counters. None means unknown."""
 
     hypervisor: Usage
     tunnel_s: float | None
@@ -22,12 +22,12 @@ class _Totals(NamedTuple):
 
 
 class Costs:
-    """Measures CPU time from the moment of its construction."""
+    """Measures the CPU time that both hosts spend on a migration, starting at construction."""
 
     def __init__(
         self, route: Route, paths: Sequence[StreamPath], move: Move, guests: int = 1
     ) -> None:
-        """`guests` migrate at once, and share the kernel's time."""
+        """`guests` is how many migrate at once. In-kernel tunnel time is split among them."""
         self._guests = guests
         self._hosts, self._paths, self._move = (route.source, route.destination), paths, move
         self._before = self._totals()

@@ -1,4 +1,4 @@
-"""Ends the tunnel in mid-migration for `fault = "cut"`, and recovers a post-copy."""
+"""Kills the tunnel in mid-migration for `fault = "cut"`, and runs post-copy recovery."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -87,7 +87,7 @@ class Method:
 
     @property
     def claims(self) -> dict[str, Scalar]:
-        """Returns the tunnel and storage levels, which say which streams must be encrypted."""
+        """Returns the tunnel and storage settings, which decide the streams to be encrypted."""
         claims: dict[str, Scalar] = {"tunnel": self.tunnel.name}
         if disk := self.disk:
             disk_tunnel = "same" if disk.tunnel == self.tunnel else "none"
@@ -114,7 +114,7 @@ class Migration:
 
     @property
     def settings(self) -> MoveSettings:
-        """Adds the hypervisor's bandwidth cap on hosts whose link secmig cannot shape."""
+        """Returns the migration settings, with a bandwidth cap if secmig cannot shape the link."""
         method = self.method
         if self.testbed.route.source.owned or not method.link_mbit_s:
             return method.settings

@@ -1,7 +1,7 @@
 """Counts the pages that a guest dirtied while it moved, by comparing a sample before and after.
 
 A hypervisor counts only the pages that it must send again, and in post-copy there are none.
-Comparing content works in both modes, and sets no trap in the guest. Xen has only pre-copy, and
+Comparing content works in both modes, and causes no guest faults. Xen has only pre-copy, and
 its stream names each dirtied page.
 """
 
@@ -31,7 +31,7 @@ class Dirtied:
 
 
 class PageSampler:
-    """Takes its first sample when it is constructed."""
+    """Estimates dirtied pages by checksumming a sample of guest pages, first at construction."""
 
     def __init__(self, route: Route, move: Move, memory_bytes: int) -> None:
         self._hosts, self._move = (route.source, route.destination), move

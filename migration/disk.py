@@ -20,7 +20,7 @@ STATE = PurePosixPath("/run/disk-state")
 
 
 def filled(guest: Guest, site: Site, disk: LocalDisk | None) -> Site:
-    """Fills the disk, which is blank in each trial so that a saved guest need not keep one."""
+    """Fills the guest's disk with marked blocks. Done per trial, so saved guests need no disk."""
     if disk is None:
         return site
     device = guest.disks[-1]
@@ -42,7 +42,7 @@ def marker(guest: Shell) -> str:
 
 
 def verify(site: Site, load_check: LoadCheck | None, timeout_s: float) -> DataCheck:
-    """Checks the blocks that the workload left alone, and adds its check of those that it wrote.
+    """Verifies the disk blocks that the workload did not write, and merges in `load_check`.
 
     Only the untouched blocks count as checked, since the workload keeps writing after it arrives.
     """

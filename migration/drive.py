@@ -1,4 +1,4 @@
-"""Takes one migration from the request to its end, and says what ended it."""
+"""Starts one migration, polls it until it ends or is given up, and reports why it stopped."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from secmig.migration.description import Limits
 from secmig.records.errors import SecmigError
 from secmig.records.trial import Sample
 
-#: A round makes progress if what it has to send is below this share of the smallest round so far.
+#: A pre-copy round makes progress if its remaining bytes are below this share of the best so far.
 SHRUNK = 0.95
 STALLED_ROUNDS = 3
 SHORTEST_HANG_S = 2
@@ -42,7 +42,7 @@ class Ending:
     samples: tuple[Sample, ...]
     #: The first sample of each round.
     rounds: tuple[Sample, ...]
-    #: Samples of the disk copy, until it caught up.
+    #: Samples of the disk copy, until the mirror was in sync.
     disk_samples: tuple[Sample, ...] = ()
 
     @property
@@ -55,7 +55,7 @@ class Ending:
 
     @property
     def given_up(self) -> bool:
-        """Tells whether the migration still runs, for the caller to cancel after the probes."""
+        """Whether secmig gave up on the migration. It still runs, and the caller must cancel it."""
         return self.stop in (Stop.NO_PROGRESS, Stop.TIMEOUT)
 
 
@@ -115,7 +115,7 @@ def first_of_each_round(samples: Sequence[Sample]) -> list[Sample]:
 
 
 def stalled_rounds(rounds: Sequence[Sample]) -> Sequence[Sample]:
-    """Returns the latest rounds in a row that made no progress, if there are enough to tell."""
+    """Returns the trailing pre-copy rounds with no progress, or none if under `STALLED_ROUNDS`."""
     least, first_stalled = float("inf"), len(rounds)
     for index, sample in enumerate(rounds):
         if sample.remaining_bytes is None or sample.remaining_bytes < least * SHRUNK:
@@ -124,7 +124,7 @@ def stalled_rounds(rounds: Sequence[Sample]) -> Sequence[Sample]:
 
 
 def stalled_copy(samples: Sequence[Sample]) -> Sample | None:
-    """Returns a disk copy's last progress, if it has since sent three times what was left then."""
+    """Returns a disk copy's last sample with progress, if 3x its remainder was sent since."""
     best = None
     for sample in (sample for sample in samples if sample.remaining_bytes):
         if not best or (sample.remaining_bytes or 0) < (best.remaining_bytes or 0) * SHRUNK:
@@ -170,7 +170,7 @@ def _in_last_round(status: MoveStatus, samples: Sequence[Sample]) -> bool:
 
 
 def _require_flow(samples: Sequence[Sample], elapsed_s: float, waited_s: float) -> None:
-    """Raises if no byte was sent for half of the wait, since that stream is hung and not slow."""
+    """Raises SecmigError if the stream hung: no byte sent for half of `waited_s` (2 s or more)."""
     sent = samples[-1].bytes_sent if samples else 0
     still_s = elapsed_s - next((seen.time_s for seen in samples if seen.bytes_sent == sent), 0)
     if still_s > max(waited_s / 2, SHORTEST_HANG_S):

@@ -19,7 +19,7 @@ Columns = dict[str, Scalar]
 
 
 def measured_columns(result: Result[Method]) -> Columns:
-    """Joins the guests' figures. Total time runs from the first request to the last arrival."""
+    """Merges all guests' measurements. Total time runs from first request to last arrival."""
     endings = [guest.ending for guest in result.guests]
     if not endings or any(ending.error for ending in endings):
         return {}
@@ -73,7 +73,7 @@ def checked_columns(result: Result[Method]) -> Columns:
 
 
 def joined(guests: Sequence[Columns]) -> Columns:
-    """Joins the guests' values by each column's rule. A sum or a worst value needs them all."""
+    """Merges guests' columns by sum, worst or first value. One None makes a sum or worst None."""
     combined: Columns = {}
     for name in dict.fromkeys(name for guest in guests for name in guest):
         column, values = columns.describe(name), [guest.get(name) for guest in guests]
@@ -131,7 +131,7 @@ def _before_s(method: Method) -> float:
 def stream_columns(ending: Ending, postcopy_after_rounds: int | None) -> Columns:
     status, disk, total_s = ending.status, ending.status.disk, ending.total_s
     return {
-        # A migration that was cut short on purpose has no time, nor a bound on one.
+        # A migration whose tunnel was cut on purpose has no total time, not even a lower bound.
         "total_time_s": None if ending.stop is Stop.CUT else total_s,
         "total_time_reported_s": status.total_time_s,
         "downtime_reported_ms": status.downtime_ms,

@@ -1,4 +1,4 @@
-"""Keeps saved guests on this machine between runs, beside the images."""
+"""Caches saved guest states on this machine between runs, beside the images."""
 
 import logging
 import os
@@ -30,7 +30,7 @@ def room_bytes() -> int:
 
 
 def fetch(name: str, target: Path) -> bool:
-    """Copies a cached guest to `target`. Deletes a damaged one, which would fail a migration."""
+    """Copies a cached guest to `target`, or returns False. Deletes one with a bad checksum."""
     if not room_bytes():
         return False
     for cached in folder().glob(f"{name}-*"):

@@ -68,7 +68,7 @@ class Heartbeat:
 
 @contextmanager
 def listen(guest: Guest, move: Move, testbed: Testbed, counters: Command) -> Iterator[Heartbeat]:
-    """Receives the heartbeat on the client host, or else on this machine without any requests."""
+    """Starts the guest's heartbeat. The client host receives it, or else this machine, one-way."""
     assert guest.machine.nic
     client, scale = testbed.client, testbed.route.time_scale
     heartbeat = Heartbeat(SILENCE_TIMEOUT_S * scale)

@@ -9,7 +9,7 @@ from secmig.workloads.services.requests import ClientRequest, Served
 
 
 def columns(served: Served, ending: Ending, before_s: float) -> dict[str, Scalar]:
-    """Counts as "during" each request from the migration's start until the service caught up."""
+    """Returns request latency and failure columns. "During" lasts until the backlog has cleared."""
     start, requests = ending.started_at, served.requests
     before = [request for request in requests if start - before_s <= request.ended_at < start]
     since = [request for request in requests if request.ended_at >= start]
@@ -37,6 +37,6 @@ def timeline(served: Served, ending: Ending, before_s: float) -> list[tuple[floa
 
 
 def _percentile_ms(requests: Sequence[ClientRequest], percent: float) -> float | None:
-    """Uses the nearest rank. A request that failed counts with the time that it took to fail."""
+    """Returns a nearest-rank latency percentile. A failed request counts with its time to fail."""
     latencies = sorted(request.latency_s for request in requests)
     return 1000 * latencies[math.ceil(len(latencies) * percent / 100) - 1] if latencies else None

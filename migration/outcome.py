@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Findings:
-    """Holds a trial's record without its factors. Every kind of study returns one."""
+    """A trial's outcome and measurements, without its factors. Every kind of study returns one."""
 
     outcome: Outcome
     reason: str | None = None
@@ -38,7 +38,7 @@ class Findings:
 
 
 def of_error(error: Exception, metrics: Mapping[str, Scalar] = {}) -> Findings:
-    """Records an error, and keeps what the trial had measured before it."""
+    """Turns an error into a failed or unsupported outcome. A failed one keeps `metrics`."""
     if isinstance(error, UnsupportedError):
         return Findings(Outcome.UNSUPPORTED, str(error))
     explained = isinstance(error, SecmigError | OSError)
@@ -49,9 +49,9 @@ def of_error(error: Exception, metrics: Mapping[str, Scalar] = {}) -> Findings:
 def proven(
     findings: Findings, claims: Mapping[str, Scalar] = {}, audit: Audit | None = None
 ) -> Findings:
-    """Adds the audit's evidence, and fails the trial if any proof fails.
+    """Adds the audit's columns, and fails the trial if an integrity or encryption check fails.
 
-    `claims` holds the factors that say what the proofs must show.
+    `claims` holds the tunnel and storage levels, which say what must have been encrypted.
     """
     metrics = {**findings.metrics, **(audit.columns() if audit else {})}
     failed = failed_proofs(dataclasses.replace(findings, metrics=metrics), claims)

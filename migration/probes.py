@@ -1,4 +1,4 @@
-"""Watches a migration from outside: the client's view, the hosts' CPU and the guest's dirtying."""
+"""Measures a migration from outside: guest heartbeats, host CPU time and dirtied pages."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -39,7 +39,7 @@ class Readings:
 
 
 class Probes:
-    """The base class has no probes, for migrations that are not timed, such as an audit's."""
+    """Runs a migration without measuring it, as an audit needs. `_AllProbes` adds the probes."""
 
     def measure(self, migrate: Callable[[], Ending], barrier: Barrier) -> tuple[Ending, Readings]:
         return migrate(), Readings()

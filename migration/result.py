@@ -54,7 +54,7 @@ class GuestResult:
 
 @dataclass(frozen=True)
 class Audit:
-    """Holds the evidence about one path. Each field but the last two is named as its column."""
+    """The audit results for one transport. All fields but the last two are exported as columns."""
 
     plaintext_seen: bool | None = None
     audit_bytes: int | None = None
@@ -72,9 +72,9 @@ class Audit:
     disk_plaintext_seen: bool | None = None
     disk_audit_bytes: int | None = None
     disk_audit_markers: int | None = None
-    #: Why the audit's own migration failed a proof, or None.
+    #: Why the audit's own migration failed an integrity or encryption check, or None.
     failure: str | None = None
-    #: Whether a retry would show no more, as on a host where no capture can start.
+    #: Whether repeating the audit is pointless, as on a host where no capture can start.
     final: bool = False
 
     def columns(self) -> dict[str, Scalar]:
@@ -84,7 +84,7 @@ class Audit:
 
     @classmethod
     def skipped(cls, trial: Outcome, wanted: bool) -> "Audit | None":
-        """Returns the unknown evidence of a trial that gets no audit, or None if it gets one."""
+        """Returns an `Audit` that says why the trial is not audited, or None if it should be."""
         if not wanted:
             return cls.unknown("the study sets audit = false")
         failed = trial is Outcome.FAILED

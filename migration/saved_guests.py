@@ -1,4 +1,4 @@
-"""Boots and loads each guest once, and restores it for each migration."""
+"""Boots each guest once, saves it with its workload, and restores it for each migration."""
 
 import hashlib
 import logging
@@ -44,7 +44,7 @@ class SavedGuests:
         content: Content,
         prepare: Callable[[Guest], None],
     ) -> Iterator[Guest]:
-        """Restores the guest. If none is saved yet, one boots and `prepare` gives it `content`."""
+        """Restores a saved guest. If there is none, boots one, runs `prepare` and saves it."""
         name = shape(hypervisor, host, machine, content)
         if not (saved := self._saved.pop((name, host.store), None)):
             self._make_room(machine.memory_bytes)

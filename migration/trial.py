@@ -107,7 +107,7 @@ def _open_tunnel(migration: Migration, tunnels: ExitStack) -> StreamPath:
 
 
 def _measure(ready: _ReadyGuest, alongside: Alongside, barrier: Barrier) -> GuestResult:
-    """Moves the guest under its probes, cancels a migration that was given up, and checks it."""
+    """Migrates and measures one guest, cancels the migration if given up, and verifies its data."""
     ending, readings = ready.probes.measure(partial(_drive, ready, alongside, barrier), barrier)
     cancelled, served = False, None
     try:

@@ -1,4 +1,4 @@
-"""Watches the wire between two hosts of a study, for the guest's markers and for TLS's cipher."""
+"""Captures a study's migration traffic, to find plaintext markers and the negotiated cipher."""
 
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -25,7 +25,7 @@ _BLIND = (Defect.PACKETS_LOST, Defect.TOO_LITTLE)
 def opened(
     tunnel: Tunnel, route: Route, connections: int = 1, wrong_key: bool = False
 ) -> Iterator[StreamPath]:
-    """Opens a tunnel, and reads its cipher from the wire where nothing else names it."""
+    """Opens a tunnel, and captures its handshake if only that shows the negotiated cipher."""
 
     @cache
     def first_stream() -> Stream | None:
@@ -59,7 +59,7 @@ def opened(
 
 class Wire:
     def __init__(self, route: Route, untrusted: Collection[str] = ()) -> None:
-        """`untrusted` names the streams, of memory and disk, that take a tunnel of the user's."""
+        """`untrusted` lists the streams (`memory`, `disk`) that use a user-defined tunnel."""
         self._route, self._untrusted = route, untrusted
         self._traffic: Traffic | None = None
         self._unwatched = Audit(audit_reason="the wire was not watched")
@@ -117,7 +117,7 @@ def evidence_by_stream(
     disk_bytes: int,
     untrusted: Collection[str] = (),
 ) -> Audit:
-    """Tells the streams apart by their port, as the guest's buffers hold blocks of its disk."""
+    """Judges memory and disk streams apart, by port, as guest RAM also caches disk markers."""
     ports = set(filter(None, disk_ports))
 
     def only(disks: bool) -> Traffic:
@@ -139,7 +139,7 @@ def evidence_by_stream(
 def evidence(
     traffic: Traffic, sent_bytes: int, place: str = MEMORY, untrusted: Collection[str] = ()
 ) -> Audit:
-    """Judges by one place's markers. secmig's own tunnels open before the capture begins."""
+    """Judges a capture by `place`'s markers. Old streams count too, as tunnels open before it."""
     streams = tuple(
         dataclasses.replace(
             stream,

@@ -1,1 +1,1 @@
-"""Watches a host's traffic. `watch.py` starts `program/` on the host."""
+"""Captures a host's network traffic. `watch.py` starts `program/` on the host."""

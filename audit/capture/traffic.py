@@ -1,9 +1,9 @@
-"""What a capture saw. It holds no payload."""
+"""The result of a packet capture: counts and metadata for each stream, and no payload."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-#: The usual limit of an offloaded segment.
+#: The usual maximum size of a TSO/GRO segment.
 SEGMENT_BYTES = 64 << 10
 
 
@@ -11,7 +11,7 @@ SEGMENT_BYTES = 64 << 10
 class Stream:
     #: QEMU, multifd, NBD, Xen, libvirt, TLS, SSH, ESP or WireGuard; otherwise TCP, UDP and so on.
     protocol: str
-    #: The server's port. Of a connection whose start was not seen, it is the lower port.
+    #: The server's port, or the lower port if the start of the connection was not seen.
     port: int | None
     #: Payload in both directions since the command began, without retransmissions.
     bytes: int
@@ -39,7 +39,7 @@ class Stream:
     between_hosts: bool = True
     #: The stream opened after the command began.
     fresh: bool = True
-    #: The largest earlier connection of this client to this service. It is 0 if only the host's
+    #: The size of this client's largest earlier connection to this service. 0 if only the host's
     #: socket table showed one, and None if the service was not in use before the command.
     usual_bytes: int | None = None
     #: The stream carried libvirt's migration RPCs unencrypted.
@@ -49,23 +49,23 @@ class Stream:
     aborted: bool = False
     #: Bytes that TCP's sequence numbers account for, and that the capture did not see.
     missed_bytes: int = 0
-    #: From its first large packet to its last.
+    #: The time from the stream's first large packet to its last.
     duration_s: float = 0.0
 
 
 @dataclass(frozen=True)
 class Traffic:
     streams: tuple[Stream, ...]
-    #: Packets that the kernel dropped because the capture lagged. None means that it did not say.
+    #: Packets that the kernel dropped because the capture lagged, or None if not reported.
     dropped_packets: int | None = 0
     largest_packet_bytes: int = 0
-    #: Bytes on the same cards since the command began, in none of the streams.
+    #: Bytes on the captured NICs since the command began that belong to none of the streams.
     other_bytes: int = 0
     interfaces: tuple[str, ...] = ()
 
     @property
     def lost_bytes(self) -> int | None:
-        """An upper bound on the bytes that the capture missed, or None if there is none."""
+        """An upper bound on the bytes that the capture missed, or None if drops are unknown."""
         if self.dropped_packets is None:
             return None
         missed = sum(

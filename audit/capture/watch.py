@@ -39,7 +39,7 @@ class CaptureError(SecmigError):
 
 
 class CaptureStatus(NamedTuple):
-    #: The guest's port on which the VM's packets came in since the last poll.
+    #: The interface (such as a tap) that carried the VM's packets since the last poll, or None.
     port: str | None
     #: When traffic that could be the migration last passed, by this machine's `time.monotonic()`.
     moving_at: float | None
@@ -56,12 +56,12 @@ class Capture:
         self.process.tell(f"follow {ssh_connection}")
 
     def begin(self) -> None:
-        """Marks the start of the command."""
+        """Tells the capture that the migration command starts now."""
         self.process.tell("begin")
         self.await_reply("begin")
 
     def forget(self) -> None:
-        """Discards the VM's packets so far, so that the next poll shows where it is now."""
+        """Clears the VM's recorded location, so that the next poll shows where it is now."""
         self.process.tell("forget")
         self.await_reply("forget")
 
@@ -72,7 +72,7 @@ class Capture:
         return CaptureStatus(port, None if idle_s is None else asked_at - idle_s)
 
     def finish(self) -> Traffic:
-        """Stops capturing. Every packet that has passed by now is counted."""
+        """Stops the capture and returns its traffic, including packets that were still queued."""
         self.process.tell("stop")
         return TypeAdapter(Traffic).validate_python(self.await_reply("traffic"))
 
@@ -118,7 +118,7 @@ def capturing(
     markers: Mapping[str, str],
     interface: str | None = None,
 ) -> Iterator[Capture]:
-    """Watches every card of `host.port_owner`, and `interface` too if the host has it."""
+    """Captures on every NIC of `host.port_owner`, and on `interface` if the host has it."""
     owner = host.port_owner
     listed = links(owner)
     if not any(link.role is LinkRole.CARD or link.name == interface for link in listed):
@@ -137,9 +137,9 @@ def capturing(
 
 @contextmanager
 def handshake(host: Host, port: int) -> Iterator[Callable[[], Stream | None]]:
-    """Yields a function that gives the first handshake on the host's port, if there was one.
+    """Captures on `port`, and yields a function that returns the first handshake seen, or None.
 
-    The capture exits at the ServerHello, so it costs the stream after it nothing.
+    The capture exits at the ServerHello, so it does not slow the rest of the stream.
     Call the function when the connection has been made: it ends the capture.
     """
     owner = host.port_owner

@@ -44,7 +44,7 @@ def _note_strength_and_expiry(
     until = first.not_valid_after_utc
     facts = {"path": path, "subject": first.subject.rfc4514_string(), "until": until.date()}
     if until < now:
-        # Newer releases overlook an expired authority that nothing depends on.
+        # Newer QEMU and libvirt releases ignore an expired CA that nothing depends on.
         is_overlooked = side.is_loaded and path == side.authority_path
         status = RuleStatus.WARN if is_overlooked else RuleStatus.FAIL
         host.note(_RULE, status, "expired", **facts)
@@ -76,7 +76,7 @@ def _note_identity(host: CheckedHost, role: str, side: TlsSide, identity: TlsIde
 
 
 def note_authorities(host: CheckedHost, endpoint: TlsEndpoint) -> None:
-    """Notes who else could get a certificate that the host would accept."""
+    """Flags trust in public CAs, and CA private keys that were left on the host."""
     bundles = {side.authority_path: side.authorities for side in endpoint.sides.values()}
     for path, bundle in bundles.items():
         authorities = pem.certificates(bundle)
@@ -117,7 +117,7 @@ def inventory(endpoint: TlsEndpoint) -> Iterator[CertificateRecord]:
 
 
 def _files(endpoint: TlsEndpoint) -> list[tuple[str, str, str | None]]:
-    """Lists the use, the path and the content of each file of certificates."""
+    """Lists each certificate file's role (authority, server or client), path and content."""
     sides = endpoint.sides
     files = [("authority", side.authority_path, side.authorities) for side in sides.values()]
     for role, side in sides.items():

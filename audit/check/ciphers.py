@@ -1,4 +1,4 @@
-"""Judges what a host can negotiate by the cipher policy."""
+"""Checks the protocol versions and algorithms that a host offers against the cipher policy."""
 
 from secmig.audit.check.observations import CheckedHost
 from secmig.platforms.reading.settings import HostSettings
@@ -6,7 +6,7 @@ from secmig.records.check import CipherOffer, Rule, RuleStatus
 from secmig.records.policy import Policy, Weakness
 
 _RULE = Rule.CIPHER_POLICY
-#: GnuTLS's defaults include these, and TLS 1.3 has neither.
+#: Weaknesses that GnuTLS's defaults allow, but only in a fallback from TLS 1.3.
 _FALLBACKS = {Weakness.OBSOLETE_VERSION, Weakness.NO_FORWARD_SECRECY}
 
 

@@ -1,4 +1,4 @@
-"""Judges who can read a host's keys or change whom it trusts, and what its daemons have loaded."""
+"""Checks the permissions of keys and trust files, and that daemons loaded their latest settings."""
 
 from secmig.audit.check.observations import CheckedHost
 from secmig.platforms.reading.files import EVERYONE

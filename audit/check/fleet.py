@@ -1,4 +1,4 @@
-"""Reads the hosts in parallel, asks each about the others, and judges the answers."""
+"""Runs the fleet check: reads all hosts in parallel, tests their mutual trust, and judges them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ from secmig.records.policy import Policy
 from secmig.records.rollout import RolloutStage
 
 HOSTS_AT_ONCE = 128
-#: What parsing raises when a host's answer does not have the form that was asked for.
+#: The exceptions that parsing raises on a host's malformed output.
 _GARBLED = (
     ValueError,
     LookupError,
@@ -86,7 +86,7 @@ def check(request: CheckRequest, stage: RolloutStage) -> tuple[CheckRecord, bool
 
 @contextmanager
 def _unknown_on_error(host: CheckedHost, *rules: Rule) -> Iterator[None]:
-    """Makes these rules unknown if the host is lost, or its answers make no sense."""
+    """Marks `rules` unknown if the block loses the connection or cannot parse a host's output."""
     try:
         with host.settings.reading(*rules):
             yield
@@ -108,7 +108,7 @@ def _logged_in(request: CheckRequest, target: CheckTarget) -> Iterator[HostReade
 def _read(
     request: CheckRequest, kept_open: ExitStack, target: CheckTarget
 ) -> tuple[CheckedHost, HostReader | None]:
-    """Reads one host. Returns its open login too, unless the fleet is too large to keep them."""
+    """Reads a host's settings. Also returns its open session, unless the fleet is too large."""
     failed = CheckedHost()
     with _unknown_on_error(failed, *Rule), ExitStack() as login:
         host = login.enter_context(_logged_in(request, target))

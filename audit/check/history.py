@@ -20,18 +20,18 @@ from secmig.records.evidence import CLOCK_SKEW, host_identity, open_record
 
 
 def earlier_files(path: Path) -> list[Path]:
-    """Lists the checks that `--since` names, with the newest first. A folder may have none yet."""
+    """Lists the check files at the `--since` path, newest first. A folder may have none yet."""
     if not path.exists():
         raise InputError(f"--since {path} does not exist")
     if not path.is_dir():
         return [path]
-    # A name holds the time in UTC, and then a count.
+    # A file name holds the time in UTC, and then a counter.
     files = path.glob("check-*.json")
     return sorted(files, key=lambda file: [*map(int, re.findall(r"\d+", file.stem))], reverse=True)
 
 
 def compared(record: CheckRecord, files: Sequence[Path]) -> CheckRecord:
-    """Adds the changes, and a failure for each new authority. Opens only the files it needs."""
+    """Returns `record` with the changes since the checks in `files`, and fails each new CA."""
     skipped: list[str] = []
     current = {host_identity(host.host): host for host in record.hosts}
     history: dict[str, list[HostCheck]] = defaultdict(list)
@@ -84,7 +84,7 @@ def _has_full_baseline(earlier: Sequence[HostCheck], host: HostCheck) -> bool:
 
 
 def _with_new_authorities(host: HostCheck, earlier: Sequence[HostCheck]) -> HostCheck:
-    """Compares each file with its last reading, and a new file with all of the host's files.
+    """Fails each CA missing from its file's last reading (or, for a new file, from all files).
 
     An authority stays new until it is removed, or a check without `--since` records it.
     """
@@ -130,7 +130,7 @@ def _changes(host: HostCheck, earlier: Sequence[HostCheck]) -> list[HostChange]:
 
 
 def _change(host: str, what: str, was: list[str], now: list[str]) -> HostChange:
-    """Lists only what was removed and added, unless nothing but the order has changed."""
+    """Builds a change of the removed and added items, or of all if only the order differs."""
     kept = set() if set(was) == set(now) else set(was) & set(now)
     before, after = (", ".join(item for item in side if item not in kept) for side in (was, now))
     return HostChange(host=host, what=what, before=before or None, after=after or None)

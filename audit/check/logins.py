@@ -10,7 +10,7 @@ from secmig.audit.check.observations import CheckedHost
 from secmig.platforms.reading.settings import SshEndpoint, SshLogin, SshOptions
 from secmig.records.check import Rule, RuleStatus
 
-#: The values of sshd's options with which root can run its own command after showing a key.
+#: The sshd option values that let root log in with a key and run any command.
 _NEEDED = {
     "permitrootlogin": ("yes", "without-password", "prohibit-password"),
     "pubkeyauthentication": ("yes",),
@@ -19,7 +19,7 @@ _NEEDED = {
     "chrootdirectory": ("none",),
     "refuseconnection": ("no",),
 }
-#: The values with which it can forward a socket. The limits on TCP apply to sockets too.
+#: The values that let root forward a Unix socket. The TCP forwarding limits apply to it too.
 _NEEDED_TO_FORWARD = {
     "disableforwarding": ("no",),
     "allowstreamlocalforwarding": ("yes", "local"),
@@ -37,7 +37,7 @@ def note_host_key_checking(host: CheckedHost) -> None:
 
 
 def note_passwords(host: CheckedHost, server: SshEndpoint) -> None:
-    """Judges the options for any address, and those that a `Match` block gives a peer."""
+    """Judges whether sshd accepts root passwords, globally or in a peer's `Match` block."""
     all_options = [server.options, *(login.options for login in server.logins.values())]
     with_password = [options for options in all_options if _takes_password(options)]
     if any(options["permitemptypasswords"] == ["yes"] for options in with_password):
@@ -61,7 +61,7 @@ def _takes_password(options: SshOptions) -> bool:
 
 
 def blocking_options(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
-    """Yields each of sshd's options that keeps this peer's migration out."""
+    """Yields each sshd option, with its value, that would block this peer's migration login."""
     options = login.options
     for name, values in (_NEEDED | _NEEDED_TO_FORWARD if server.forwards else _NEEDED).items():
         if options[name] and set(options[name]).isdisjoint(values):
@@ -75,7 +75,7 @@ def blocking_options(server: SshEndpoint, login: SshLogin) -> Iterator[str]:
 
 
 def admits_key(server: SshEndpoint, login: SshLogin, key: str) -> bool:
-    """Tells whether the first line of authorized_keys that applies lets a migration through."""
+    """Whether authorized_keys lets `key` log in and migrate. The first matching line decides."""
     for line in login.authorized_lines:
         before, is_listed, _ = line.partition(f" {key}")
         pairs = re.findall(r'([\w-]+)(?:="((?:\\"|[^"])*)")?', before)

@@ -12,10 +12,10 @@ from secmig.records.rollout import RolloutStage
 class Observation:
     rule: Rule
     status: RuleStatus
-    #: The entry under `findings/` that words the facts.
+    #: The key of the message template, under `findings/`, that is rendered with `facts`.
     topic: str
     facts: Mapping[str, object]
-    #: The stage of the rollout by which it must be acceptable.
+    #: The rollout stage from which an unacceptable status makes the fleet not ready.
     due: RolloutStage
 
 

@@ -1,4 +1,4 @@
-"""Asks each host about the others, and finds the pairs that would refuse each other."""
+"""Finds the pairs of hosts that would reject each other's certificates, keys or ciphers."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,7 +30,7 @@ class _Rejection:
     topic: str
     program: str
     status: RuleStatus = RuleStatus.FAIL
-    #: The program's own words, or the setting that decides.
+    #: GnuTLS's error text, the rejected subject, or the sshd option that blocks the login.
     reason: str = ""
 
 
@@ -38,7 +38,7 @@ _NOT_ASKED = _Rejection("peer.not-asked", "SSH", RuleStatus.UNKNOWN)
 
 
 def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None:
-    """Has one host's GnuTLS verify every chain, and asks its sshd about every peer."""
+    """Verifies all chains with this host's GnuTLS, and reads its sshd settings for each peer."""
     settings = fleet[name]
     for endpoint in settings.tls:
         chains = {
@@ -61,7 +61,7 @@ def ask(host: HostReader, fleet: _Fleet, name: str, address: str | None) -> None
 
 
 def note_pairs(hosts: Mapping[str, CheckedHost]) -> None:
-    """Compares every pair. Hosts that share a fault get one wording, so it is reported once."""
+    """Records whether each pair of hosts trusts each other. A shared fault is reported once."""
     fleet = {name: host.settings for name, host in hosts.items()}
     rejected_by: dict[tuple[_Rejection, str], list[str]] = defaultdict(list)
     compared: dict[str, set[str]] = {name: set() for name in fleet}
@@ -181,7 +181,7 @@ def _dialled_name(settings: HostSettings, endpoint: TlsEndpoint, address: str | 
 
 
 def note_name(host: CheckedHost, endpoint: TlsEndpoint, address: str | None) -> None:
-    """Notes a server certificate that lacks the name or address which a sender dials."""
+    """Flags a server certificate that lacks the name or address that the source connects to."""
     server, dialled = endpoint.sides["server"], _dialled_name(host.settings, endpoint, address)
     for identity in server.identities:
         verdict, chain = server.verdicts.get(identity.chain or ""), pem.certificates(identity.chain)

@@ -17,7 +17,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from secmig.records.policy import LEAST_KEY_BITS
 
-#: Where Debian, Red Hat and SUSE keep Mozilla's authorities, apart from a site's own.
+#: Where Debian, Red Hat and SUSE keep Mozilla's public CAs, separate from locally added ones.
 _PUBLIC_LISTS = ("ca-certificates/mozilla/*", "pki/ca-trust-source/*.p11-kit", "pki/trust/*.pem")
 _PURPOSES = {"server": ExtendedKeyUsageOID.SERVER_AUTH, "client": ExtendedKeyUsageOID.CLIENT_AUTH}
 _Extension = TypeVar("_Extension", bound=x509.ExtensionType)
@@ -36,7 +36,7 @@ def certificates(text: str | None) -> tuple[x509.Certificate, ...]:
 
 @cache
 def public_names() -> frozenset[x509.Name]:
-    """Names the public authorities that this workstation knows."""
+    """Returns the subject names of the public CAs installed on the machine that runs secmig."""
     files = [file for pattern in _PUBLIC_LISTS for file in Path("/usr/share").glob(pattern)]
     if not files and (usual := ssl.get_default_verify_paths().cafile):
         files = [Path(usual)]
@@ -87,7 +87,7 @@ def key_name(certificate: x509.Certificate) -> str:
 
 
 def _key(certificate: x509.Certificate) -> object:
-    """Returns None for an algorithm that is newer than the library."""
+    """Returns the public key, or None if `cryptography` cannot load it, as for a new algorithm."""
     with suppress(ValueError, UnsupportedAlgorithm):
         return certificate.public_key()
     return None

@@ -1,4 +1,4 @@
-"""Summarizes a check, for the terminal and the pack. What several hosts share is listed once."""
+"""Summarizes a check for the terminal and the evidence pack, listing shared findings once."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -82,7 +82,7 @@ def faults(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
 
 
 def passes(hosts: Iterable[HostCheck]) -> list[SharedFinding]:
-    """Lists what was seen for the rules that passed as a whole, in the order of the rules."""
+    """Lists each distinct finding of the rules that passed on a host, in the order of the rules."""
     seen = ((host, finding) for host in hosts for finding in host.findings)
     shared = _shared((host, finding) for host, finding in seen if finding.status is RuleStatus.PASS)
     return sorted(shared, key=lambda entry: list(Rule).index(Rule(entry.rules[0])))

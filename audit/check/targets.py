@@ -25,7 +25,7 @@ class CheckTarget:
 
 
 def host_name(destination: str) -> str:
-    """Takes the user, and any scheme and port, off a destination."""
+    """Returns the lower-case host name of an SSH destination, without user, scheme or port."""
     name = destination.removeprefix("ssh://").rpartition("@")[2]
     if destination.startswith("ssh://"):
         name = re.sub(r":\d+$", "", name)

@@ -28,7 +28,7 @@ def finding(seen: Observation) -> RuleFinding:
     entry = catalogue()[seen.topic]
     facts = {name: _bounded(value) for name, value in seen.facts.items()}
     if "command" in facts:
-        # A sudo rule matches only the exact words.
+        # The command is not truncated, since a sudo rule must match it exactly.
         facts["command"] = seen.facts["command"]
     return RuleFinding(
         rule=seen.rule,
@@ -39,7 +39,7 @@ def finding(seen: Observation) -> RuleFinding:
 
 
 def series(items: Sequence[str]) -> str:
-    """Joins names as a sentence does, and counts those past the first dozen."""
+    """Joins items as "a, b and c". Items past the twelfth become "N more"."""
     shown = list(items[:_LONGEST_LIST])
     if len(items) > len(shown):
         shown.append(f"{len(items) - len(shown)} more")

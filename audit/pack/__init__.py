@@ -1,4 +1,4 @@
-"""One page of evidence for an auditor, from the JSON of audits, tours and checks."""
+"""Builds the evidence pack: one HTML page for an auditor, from audit, tour and check records."""
 
 import re
 from datetime import UTC, datetime, timedelta

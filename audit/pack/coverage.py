@@ -20,7 +20,7 @@ class EvidenceGap(StrEnum):
 
 @dataclass(frozen=True)
 class EvidencePeriod:
-    """Only a record that began in this period covers a host."""
+    """The last `max_age` before `now`. Only records that began in it count as a host's evidence."""
 
     now: datetime
     max_age: timedelta
@@ -39,7 +39,7 @@ class HostCoverage:
     check: HostCheck | None = None
     checked_at: datetime | None = None
     policy: Policy | None = None
-    #: The moves in the period, with the oldest first.
+    #: The audited migrations from and to this host in the period, oldest first.
     sent: list[AuditRecord] = field(default_factory=list)
     received: list[AuditRecord] = field(default_factory=list)
     #: A check failed, and no later one that could read the host has passed.

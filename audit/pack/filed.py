@@ -1,4 +1,4 @@
-"""Finds the audits, tours and checks among a pack's sources, and accounts for every other file."""
+"""Loads the audit, tour and check records for an evidence pack, and lists the unused files."""
 
 import hashlib
 import os
@@ -39,7 +39,7 @@ class PackFiles:
 
     @property
     def moves(self) -> list[AuditRecord]:
-        """Lists each move once, since a tour's JSON repeats the audits that it filed."""
+        """Lists each audited migration once, oldest first. A tour's JSON repeats its audits."""
         moves = {move.model_dump_json(): move for record in self.records for move in record.moves}
         return sorted(moves.values(), key=began)
 
@@ -100,7 +100,7 @@ def opened(path: Path) -> FiledRecord:
 
 
 def _record_if_any(path: Path) -> FiledRecord | None:
-    """Returns None for a file that is no record, but raises if it is named like one."""
+    """Loads a record. Returns None for any other file, but raises if it is named like a record."""
     try:
         return opened(path) if path.is_file() else None
     except NotARecordError:
@@ -115,7 +115,7 @@ def _json_of(path: Path) -> Path:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
-    """Yields a linked or unreadable folder in place of its files."""
+    """Yields all files under `folder`. A symlinked or unreadable folder is yielded, not entered."""
     for path in sorted(folder.iterdir()):
         if path.is_dir() and not path.is_symlink() and os.access(path, os.R_OK | os.X_OK):
             yield from _files_under(path)

@@ -1,1 +1,1 @@
-"""Migrates a QEMU that runs no guest, to measure what a path carries and what that costs."""
+"""Migrates a QEMU that runs no guest, to measure a transport's throughput and CPU cost."""

@@ -33,7 +33,7 @@ def measured_columns(trial: GuestlessMigration, result: GuestResult) -> Columns:
 
 
 def _cipher_columns(trial: GuestlessMigration, result: GuestResult, cpu_s: float | None) -> Columns:
-    """Times the cipher alone: encrypting on the source, and decrypting on the destination."""
+    """Benchmarks the bare cipher on both hosts, and returns its speed and share of `cpu_s`."""
     tunnel, route = trial.tunnel, trial.route
     cipher = result.cipher_seen or tunnel.cipher
     if not cipher or cipher == NULL:

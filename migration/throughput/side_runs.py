@@ -17,7 +17,7 @@ AUDITED_BYTES, SCANNED_BYTES = 16 * MIB, 2 * GIB
 
 class GuestlessAudits(audit.PathAudits[GuestlessMigration]):
     def _marked(self, trial: GuestlessMigration) -> GuestlessMigration:
-        """Returns the same path with little memory and no compression."""
+        """Returns a small, uncompressed migration over this trial's transport, for the audit."""
         link_mbit_s = audit.audited_link_mbit_s(trial.link_mbit_s, trial.route.source.owned)
         timeout_s = audit.timeout_s(AUDITED_BYTES, link_mbit_s, trial.route.time_scale)
         channels = 2 if trial.settings.multifd else 1

@@ -22,7 +22,7 @@ from secmig.records.errors import SecmigError
 from secmig.records.units import PAGE_BYTES
 from secmig.tunnels.table import Tunnel
 
-#: Keeps the last round short, as QEMU's bandwidth cap does not apply to it. Nothing is dirtied.
+#: Keeps the last round short, as QEMU's bandwidth cap does not apply to it. No page is dirtied.
 DOWNTIME_LIMIT_MS = 10
 
 
@@ -74,7 +74,7 @@ def migrate_guestless(
 
 
 def _settings(trial: GuestlessMigration) -> MoveSettings:
-    """Adds QEMU's bandwidth cap on hosts whose link secmig cannot shape."""
+    """Returns the trial's settings, with QEMU's bandwidth cap if secmig cannot shape the link."""
     cap_mbit_s = None if trial.route.source.owned else trial.link_mbit_s
     return dataclasses.replace(
         trial.settings, cap_mbit_s=cap_mbit_s, downtime_limit_ms=DOWNTIME_LIMIT_MS

@@ -26,9 +26,9 @@ _Key = tuple[int, bytes, bytes, int, int]
 
 
 class FlowTable:
-    """Searches all traffic on the cards for markers, and follows flows that could be a migration.
+    """Searches all NIC traffic for the planted markers, and tracks possible migration flows.
 
-    With `port`, it follows only the connections to that port, whatever their addresses.
+    With `port`, only the connections to that port are tracked, whatever their addresses.
     """
 
     def __init__(
@@ -53,12 +53,12 @@ class FlowTable:
         self.locator = Locator()
         #: When a flow that could be the migration last carried a large packet.
         self.moving_at = 0.0
-        #: Bytes that crossed a card since the command began, in no flow that is reported.
+        #: Bytes that crossed a NIC since the command began, outside the reported flows.
         self.other_bytes = 0
         self.largest_packet = 0
 
     def begin(self) -> None:
-        """Marks the start of the command. All flows so far are older than the migration."""
+        """Marks the start of the migration command. Traffic seen so far becomes the baseline."""
         self._begun, self.other_bytes = True, 0
         for flow in (*self._flows, self._unparsed):
             flow.earlier_bytes, flow.earlier_markers = list(flow.sent), flow.markers.copy()
@@ -67,7 +67,7 @@ class FlowTable:
     def add_packet(
         self, data: bytearray, size: int, ethertype: int, link: Link, outgoing: bool, time: float
     ) -> bool:
-        """Counts a packet without its link header, and tells whether its flow is followed."""
+        """Counts a packet (link header stripped), and returns whether its flow is tracked."""
         role = link.role
         packet = datagram(data, 0, size) if ethertype in ETHERTYPES else None
         if role is not LinkRole.CARD:
@@ -92,7 +92,7 @@ class FlowTable:
         return followed
 
     def streams(self) -> list[dict[str, Any]]:
-        """Leaves out the small flows of third parties, and counts them in `other_bytes`."""
+        """Returns the flows as `Stream` fields. Small third-party flows go to `other_bytes`."""
         bulk = {frozenset(flow.addresses) for flow in self._flows if sum(flow.sent) >= BULK_BYTES}
         streams, decrypted_bytes, usual_bytes = [], 0, self._usual_bytes()
         for flow in self._flows:
@@ -113,7 +113,7 @@ class FlowTable:
         return streams
 
     def _usual_bytes(self) -> dict[Service, int]:
-        """Gives the size of the largest flow that each service had open before the command."""
+        """Returns the size of each service's largest flow opened before the migration command."""
         sizes = dict.fromkeys(self._in_use, 0)
         for flow in (flow for flow in self._flows if not flow.fresh):
             for service in services_of(flow.addresses, flow.ports):

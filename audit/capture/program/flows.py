@@ -1,4 +1,4 @@
-"""What is kept about one TCP connection, or one exchange of datagrams."""
+"""The state that the capture keeps for each TCP connection or datagram flow."""
 
 from __future__ import annotations
 
@@ -16,25 +16,25 @@ FIN, SYN, RST, ACK = 0x01, 0x02, 0x04, 0x10
 _SAMPLE_BYTES = 256 << 10
 _WIREGUARD_HANDSHAKES = {1: 148, 2: 92, 3: 64}
 _WIREGUARD_DATA = 4
-#: A whole stream ends in QEMU's description of its devices, or in xl's request to unpause the VM.
+#: A complete migration stream ends in QEMU's JSON device description, or xl's unpause request.
 _STREAM_ENDINGS = (b"}]}", b"to unpause\0")
-#: A message of libvirt's RPC has its length, this program and version, and then its procedure.
+#: The program number and version in a libvirt RPC header, between the length and the procedure.
 LIBVIRT_RPC = b"\x20\x00\x80\x86\0\0\0\x01"
-#: The phases of each version of migration, in libvirt's remote_protocol.x.
+#: The RPC procedure numbers of all migration calls, from libvirt's remote_protocol.x.
 _MIGRATION_PROCEDURES = frozenset([61, 62, 63, 108, 109, 148, *range(213, 219), *range(302, 308)])
 
 
 class Flow:
-    """Side 0 sent the first packet that was seen, and side 1 received it."""
+    """A two-way flow. Side 0 sent the first captured packet, and side 1 received it."""
 
     #: The flow opened after the command began.
     fresh = False
-    #: Its ends are the two hosts' own addresses.
+    #: The flow runs between the source's and the destination's own addresses.
     between = False
-    #: Neither of its ends is this host's own address.
+    #: Neither endpoint of the flow is an address of this host.
     forwarded = False
     is_tunnel = False
-    #: Whether it carried unencrypted libvirt RPC, and whether that included migration calls.
+    #: Whether the flow carried unencrypted libvirt RPC, and whether that included migration calls.
     is_libvirt = migration_calls = False
     #: The side that opened the flow, or None if its start was not seen.
     client: int | None = None
@@ -73,7 +73,7 @@ class Connection(Flow):
 
     @property
     def closed_early(self) -> bool:
-        """Tells whether it has closed before the end of a whole migration."""
+        """Whether the connection closed without the trailer that ends a QEMU or xl migration."""
         whole = any(side.ending.endswith(_STREAM_ENDINGS) for side in self._sides if side)
         return self._closed and not whole
 

@@ -9,14 +9,14 @@ NULL_CIPHER = "null"
 
 class Identity(NamedTuple):
     protocol: str
-    #: None where the bytes do not show it.
+    #: Whether the stream is encrypted, or None if the captured bytes do not show that.
     encrypted: bool | None = None
     version: str | None = None
     cipher: str | None = None
     key_exchange: str | None = None
-    #: The end that connected showed a `certificate`, a `psk` or `none`.
+    #: How the TLS client authenticated: `certificate`, `psk` or `none`. None if unknown.
     sender_credential: str | None = None
-    #: The suite authenticates neither end.
+    #: The TLS cipher suite is anonymous: it authenticates neither end.
     anonymous: bool = False
     #: SSH can use another cipher from the server to the client.
     return_cipher: str | None = None

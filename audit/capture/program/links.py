@@ -1,4 +1,4 @@
-"""Tells a host's network cards from its guests' ports, by what `ip` says of each interface."""
+"""Classifies a host's interfaces (NIC, tap, bridge, tunnel...) from the output of `ip address`."""
 
 from __future__ import annotations
 
@@ -14,17 +14,17 @@ _XEN_PORT = re.compile(r"vif\d+\.\d+")
 
 
 class LinkRole(Enum):
-    #: A card is the last device that a packet passes before it leaves the host.
+    #: A NIC: the last device that a packet passes before it leaves the host.
     CARD = "card"
-    #: What a VM sends comes in on its tap or vif.
+    #: A VM's tap or Xen vif. The host sees the VM's packets as incoming.
     TAP = "tap"
-    #: What a VM sends goes out on its macvtap.
+    #: A VM's macvtap. The host sees the VM's packets as outgoing.
     MACVTAP = "macvtap"
     #: A link to a container, which may hold a VM or a platform's own proxy.
     POD = "pod"
-    #: The inner end of a tunnel, whose packets cross a card in another form.
+    #: A tunnel interface. Its packets appear again on a NIC, encapsulated.
     TUNNEL = "tunnel"
-    #: A packet on a bridge or a bond shows on the device beneath it too.
+    #: A bridge, bond, VLAN or the like. Its packets also appear on the device beneath it.
     STACKED = "stacked"
     LOOPBACK = "loopback"
 
@@ -37,7 +37,7 @@ class Link(NamedTuple):
 
 
 def parse_links(listing: str) -> list[Link]:
-    """Parses `ip`'s listing. A container has no card, so its outside links count as cards."""
+    """Parses `ip -json address`. With no NIC, as in a container, pod links count as NICs."""
     links = [_link(entry) for entry in json.loads(listing) if entry]
     if any(link.role is LinkRole.CARD for link in links):
         return links

@@ -11,18 +11,18 @@ from .packets import TCP, Datagram, packed
 
 class Locator:
     def __init__(self) -> None:
-        #: The guest's port on which the session has shown since it was last cleared.
+        #: The guest interface (such as a tap) that carried the session since the last reset.
         self.port: str | None = None
         self._vm = self._client = self._ports = b""
         self._recent: deque[bytes] = deque(maxlen=256)
 
     def follow(self, client: str, client_port: str, vm: str, vm_port: str) -> None:
-        """Follows the SSH session that the VM's `SSH_CONNECTION` names."""
+        """Sets the SSH session to track, from the four fields of the VM's `SSH_CONNECTION`."""
         self._client, self._vm = packed(client), packed(vm)
         self._ports = struct.pack("!HH", int(vm_port), int(client_port))
 
     def add_packet(self, data: bytearray, packet: Datagram, link: Link, from_guest: bool) -> None:
-        """Notes where a packet of the VM first appears. A router VM may forward it again."""
+        """Records the interface where a VM's packet first appears; a router VM may repeat it."""
         if packet.destination != self._client or packet.protocol != TCP:
             return
         # A pod may put its own address in place of the VM's.

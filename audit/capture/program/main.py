@@ -1,4 +1,4 @@
-"""Captures until its input says `stop`, or ends.
+"""Captures packets until standard input says `stop` or is closed.
 
 Each line of input is a request. It is echoed at once, and handled when every packet before it
 has been counted. Each line of output is a word and a JSON value.
@@ -20,7 +20,7 @@ from .links import LIST_LINKS, Link, LinkRole, parse_links
 from .services import in_socket_tables
 from .sources import PacketSocket, Refused, Tcpdump
 
-#: A stream that has shown no cipher after this much has no handshake to wait for.
+#: A handshake capture gives up once a stream has carried this much without showing a cipher.
 HANDSHAKE_BYTES = 64 << 10
 #: A request's time and its words. There are no words once the input has ended.
 Request = tuple[float, list[str]]

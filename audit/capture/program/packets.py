@@ -26,7 +26,7 @@ class Datagram(NamedTuple):
     source: bytes
     destination: bytes
     protocol: int
-    #: Where the transport's header begins, and where its payload ends.
+    #: Buffer offsets of the start of the transport header and the end of the payload.
     start: int
     end: int
     #: A fragment after the first, which has no transport header.
@@ -34,7 +34,7 @@ class Datagram(NamedTuple):
 
 
 def datagram(data: bytearray, start: int, end: int) -> Datagram | None:
-    """The IP datagram at `start`, behind any VLAN tags.
+    """Parses the IP header at `start`, skipping any VLAN tags. Returns None if there is none.
 
     Kernels differ in which tags they strip and which type they then report, so the bytes decide.
     """

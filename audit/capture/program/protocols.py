@@ -1,4 +1,4 @@
-"""Recognize a TCP connection by what each end sent first. A port number proves nothing."""
+"""Identifies a TCP connection's protocol by each end's first bytes, never by its port."""
 
 from __future__ import annotations
 

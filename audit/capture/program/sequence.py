@@ -37,7 +37,7 @@ class Markers:
 
 
 class _Span:
-    """Contiguous bytes of a TCP stream. Its edges are kept, to find a string that spans two."""
+    """A contiguous range of a TCP stream. Keeps its edge bytes, to find markers that cross them."""
 
     __slots__ = ("end", "head", "tail")
 
@@ -46,7 +46,7 @@ class _Span:
 
 
 class Sequence:
-    """Each byte counts once, however often it is retransmitted or seen on another interface."""
+    """Tracks one direction of a TCP connection. Retransmitted or duplicate bytes count once."""
 
     def __init__(self, first: int, markers: Markers, counts: Counter[str]) -> None:
         self.first = first % _WRAP
@@ -59,12 +59,12 @@ class Sequence:
 
     @property
     def missed(self) -> int:
-        """Bytes that later segments or the receiver's acknowledgements show to have been sent."""
+        """The number of bytes that the capture missed, going by sequence numbers and ACKs."""
         return self._reached - min([0, *self._starts[:1]]) - self.seen
 
     @property
     def opening(self) -> bytes:
-        """The first bytes, as far as the first gap."""
+        """The stream's first bytes, up to the first gap or `OPENING_BYTES`."""
         index = bisect_right(self._starts, 0) - 1
         return bytes(self._opening[: max(0, self._spans[index].end)]) if index >= 0 else b""
 

@@ -1,4 +1,4 @@
-"""Finds the TCP services that were in use before the command."""
+"""Finds the TCP services that were in use before the migration command started."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 
 def services_of(addresses: tuple[bytes, bytes], ports: tuple[int, int]) -> list[Service]:
-    """Returns the service for each side as the server, since an old flow does not show which."""
+    """Returns a flow's two possible services, as either end of an old flow may be the server."""
     return [(addresses[1], addresses[0], ports[0]), (addresses[0], addresses[1], ports[1])]
 
 

@@ -24,9 +24,9 @@ Packet = tuple[int, int, int, bool, float]
 IDLE_S = 0.02
 #: With BIG TCP, one offloaded segment can be this long.
 _LONGEST = 512 << 10
-#: Only packets up to this size are read from a guest's port, which is enough to locate the VM.
+#: Only packets up to this size are read from a guest's interface: enough to locate the VM.
 _SMALL = 256
-#: A longer filter would not fit in the 20 KiB that older kernels allow a socket.
+#: The most interfaces in the BPF filter. More would exceed older kernels' 20 KiB per socket.
 _MOST_FILTERED = 400
 _ETH_P_ALL = 3
 _SO_ATTACH_FILTER, _SO_TIMESTAMP, _SO_RCVBUFFORCE = 26, 29, 33
@@ -39,11 +39,11 @@ _COOKED_HEADER = struct.Struct("!H2xI2xB9x")
 
 
 class Refused(Exception):
-    """The message is what sudo or tcpdump said."""
+    """The capture could not start or continue. The message usually quotes sudo or tcpdump."""
 
 
 def tcpdump_command(path: str, user: str) -> list[str]:
-    """The one command that sudo must allow.
+    """Returns the exact tcpdump command line that sudo must allow.
 
     With -Z, tcpdump gives up root once its socket is open, so its user can also end it.
     """
@@ -94,7 +94,7 @@ class PacketSocket:
             return 0
 
     def select(self, links: Collection[Link]) -> None:
-        """Sets a BPF filter: all packets of cards and new interfaces, and guests' small ones."""
+        """Sets a BPF filter: all packets on NICs and new interfaces, only small ones on taps."""
         load_interface, load_size = (0x20, 0, 0, 0xFFFFF008), (0x80, 0, 0, 0)
         skip_unless_equal, skip_if_greater, jump, keep_bytes = 0x15, 0x25, 0x05, 0x06
         self._numbers = {link.name: link.number for link in links}

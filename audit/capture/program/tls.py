@@ -44,7 +44,7 @@ def begins(data: bytes) -> bool:
 
 
 def continues(data: bytes) -> bool:
-    """Whether bytes from the middle of a connection hold two records in a row."""
+    """Whether mid-connection bytes look like TLS: two application-data records in a row."""
     header = b"\x17\x03\x03"
     at = data.find(header)
     while at >= 0:
@@ -68,7 +68,7 @@ def identify(client: bytes, server: bytes) -> Identity:
 
 
 def _credential_12(client: bytes, hello: Any) -> str | None:
-    """Names what a TLS 1.2 client showed. A resumed session does not reveal that."""
+    """Returns a TLS 1.2 client's credential type, or None if unseen, as in a resumed session."""
     messages = dict(_messages(client))
     if _CLIENT_KEY_EXCHANGE not in messages:
         return None
@@ -82,7 +82,7 @@ def _credential_13(client: bytes, hello: Any) -> str | None:
     if _PRE_SHARED_KEY in dict(getattr(hello, "extensions", ())):
         offer = dict(ssl.TLSClientHello(dict(_messages(client))[_CLIENT_HELLO]).extensions)
         _, end = ssl.parse_variable_array(offer[_PRE_SHARED_KEY][2:], 2)
-        # A ticket from an earlier session has an age, and an agreed key has none.
+        # A resumption ticket has a nonzero age field, and an external PSK has zero.
         return None if any(offer[_PRE_SHARED_KEY][2 + end : 6 + end]) else "psk"
     sizes = [len(body) for kind, body in _records(client) if kind == _APPLICATION_DATA][:3]
     if sizes and sizes[0] in (_EMPTY_CERTIFICATE, *_FINISHED, *_EMPTY_AND_FINISHED):

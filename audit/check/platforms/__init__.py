@@ -6,7 +6,7 @@ from typing import Any
 from secmig.audit.check.observations import CheckedHost
 from secmig.audit.check.platforms import libvirt, nova, over_ssh
 
-#: Each takes the settings that the platform's own reader returned.
+#: The judge function for each platform. It takes the settings that the platform's reader returned.
 JUDGES: dict[str, Callable[[CheckedHost, Any], None]] = {
     "libvirt": libvirt.judge,
     "nova": nova.judge,
