@@ -1,4 +1,4 @@
-"""Turns records into results, one way: `load`, then `stats`, then `present`.
+"""Turns records into results in three stages: `load`, then `stats`, then `present`.
 
 The functions here are the Python interface. Each imports what it needs when it is called, so that
 `secmig export` loads neither SciPy nor matplotlib.
@@ -26,7 +26,7 @@ def compare(
     per: Sequence[str] = (),
     ignore: Sequence[str] = (),
 ) -> "DataFrame":
-    """Returns the rows of `secmig compare --json`."""
+    """Compares each level of `by` with `baseline`, giving the rows of `secmig compare --json`."""
     import pandas as pd
 
     from secmig.analysis.present import comparisons
@@ -46,7 +46,7 @@ def effects(
     log: bool = False,
     confidence: float = 0.95,
 ) -> "DataFrame":
-    """Returns the rows of `secmig effects --json`."""
+    """Fits a full factorial model, and returns its terms as `secmig effects --json` does."""
     import pandas as pd
 
     from secmig.analysis.present import models
@@ -58,7 +58,7 @@ def effects(
 
 
 def report(*sources: Source, out: Source, time_unit: str | None = None) -> Path:
-    """Writes what `secmig report` writes, and returns the path of the page."""
+    """Writes the HTML report, its Markdown and its figures, and returns the HTML file's path."""
     from secmig.analysis.load.sources import read
     from secmig.analysis.present import files, report
 

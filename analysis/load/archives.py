@@ -14,7 +14,7 @@ from secmig.records.units import GIB, KIB, show_size
 
 MOST_BYTES, MOST_FILES = GIB, 250_000
 _SUFFIXES = (".tar", ".tar.xz", ".tar.gz", ".tar.bz2", ".tgz", ".txz", ".zip")
-#: Logs, reports and figures stay packed.
+#: Only files with these suffixes are extracted; logs, reports and figures are not.
 _RECORDS = (".json", ".jsonl", ".toml")
 _DEEPEST = 20
 
@@ -27,7 +27,7 @@ def is_archive(path: Path) -> bool:
 
 
 def unpack(path: Path, into: Path) -> Path:
-    """Returns the run folder. Only regular files are written, and only under `into`."""
+    """Extracts a run's records, as regular files under `into` only, and returns the run folder."""
     members = _zip_members(path) if path.suffix.lower() == ".zip" else _tar_members(path)
     total_bytes = 0
     try:
@@ -62,7 +62,7 @@ def _write(name: PurePosixPath, content: IO[bytes] | None, into: Path) -> None:
 
 
 class _BoundedHeader(tarfile.TarInfo):
-    """tarfile reads a long name or an extended header into memory, whatever size it claims."""
+    """Rejects a long name or extended header over 64 KiB, which tarfile would load into memory."""
 
     def _proc_member(self, archive: tarfile.TarFile) -> object:
         if self.size < 0 or (not self.isreg() and self.size > 64 * KIB):
@@ -74,7 +74,7 @@ def _tar_members(path: Path) -> Iterator[_Member]:
     with tarfile.open(path, tarinfo=_BoundedHeader) as archive:
         for member in archive:
             yield member.name, member.size, archive.extractfile(member) if member.isreg() else None
-        # tarfile stops silently at a damaged header. Only the end has a compressor's checksum.
+        # tarfile stops silently at a damaged header. Reading on also checks the gzip or xz CRC.
         if archive.fileobj and archive.fileobj.read(1024 * KIB).strip(b"\0"):
             raise tarfile.ReadError
 

@@ -1,4 +1,4 @@
-"""Reads filed audits as trials: each is one move by the operator's own command."""
+"""Reads saved audit records as trials: each is one migration by the operator's own command."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from secmig.records.trial import Outcome
 
 
 def files_at(path: Path) -> list[Path]:
-    """Returns the audits that a source names: one file, or those in a folder with no run."""
+    """Lists the audit files at `path`: a JSON file itself, or audit-*.json in a non-run folder."""
     if not path.is_dir():
         return [path] if path.suffix.lower() == ".json" else []
     return [] if (path / "run.json").exists() else sorted(path.glob("audit-*.json"))
@@ -31,7 +31,7 @@ def _record(path: Path) -> AuditRecord:
 
 
 def _row(record: AuditRecord, name: str, run: str) -> Row:
-    """Leaves out the command and the audit's own reason, since an old record's may hold secrets."""
+    """Converts an audit to a trial row, omitting its command and reason, which may hold secrets."""
     verdict, moved = record.standing, record.arrived or record.total_time_s is not None
     largest = max(record.streams, key=lambda stream: stream.bytes, default=None)
     weak = (stream.weak for stream in record.streams if stream.weak)

@@ -1,8 +1,8 @@
-"""Keeping text from becoming a formula in a spreadsheet, reversibly."""
+"""Escapes CSV text so that a spreadsheet does not run it as a formula, and unescapes it."""
 
 import re
 
-# An apostrophe is guarded too, or text that starts with one would lose it on the way back.
+# A leading apostrophe is escaped too, or `unguard` could strip one that belongs to the text.
 _RISKY = re.compile(r"[\s=+\-@']")
 
 

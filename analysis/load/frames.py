@@ -39,14 +39,14 @@ def typed(frame: pd.DataFrame, declared: Iterable[Column] = ()) -> pd.DataFrame:
         return values.astype(_DTYPES[content]) if content in _DTYPES else values  # type: ignore[call-overload]
 
     result = pd.DataFrame({name: convert(frame[name]) for name in frame.columns})
-    # As text, because pandas copies `attrs` at each step and writes them into Parquet files.
+    # Stored as JSON text, because pandas copies `attrs` at each step and writes them to Parquet.
     foreign = [column for column in declared if not columns.declared(column.name)]
     result.attrs[_DECLARED] = _AS_JSON.dump_json(foreign).decode() if foreign else ""
     return result.reset_index(drop=True)
 
 
 def note_lacking(frame: pd.DataFrame, runs: dict[str, list[Scalar]]) -> None:
-    """Records the runs whose source lacks each of these columns, where null would mean no limit."""
+    """Records which runs lack each limit column, so that their nulls are not read as unlimited."""
     frame.attrs[_LACKING] = json.dumps(runs)
 
 
@@ -64,7 +64,7 @@ def _foreign(text: str) -> dict[str, Column]:
 
 
 def factors(frame: pd.DataFrame) -> list[str]:
-    """Returns every factor but `run`, since the repeats of one cell can span runs."""
+    """Lists the frame's factor columns, except `run`: the repeats of one cell can span runs."""
     names = [name for name in columns.FACTORS if name in frame and name != "run"]
     others = [name for name in frame.columns if name not in columns.FACTORS]
     return names + [name for name in others if describe(frame, name).role is Role.FACTOR]
@@ -75,12 +75,12 @@ def column(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def numbers(frame: pd.DataFrame, name: str) -> pd.Series:
-    """Returns floats, with NaN for what was not measured."""
+    """Returns a column as floats, with NaN where a value is missing or is not a number."""
     return pd.to_numeric(column(frame, name), errors="coerce").astype(float)
 
 
 def among(frame: pd.DataFrame, name: str, *levels: Scalar) -> pd.Series:
-    """Tells which rows hold one of these levels. Null is a level like any other."""
+    """Returns a mask of the rows whose column `name` is in `levels`. None matches nulls."""
     values = column(frame, name)
     matches = values.isin([level for level in levels if level is not None]).astype(bool)
     return matches | values.isna() if None in levels else matches
@@ -94,7 +94,7 @@ def tunnel_failed(frame: pd.DataFrame) -> pd.Series:
 
 
 def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Row]:
-    """Yields plain Python values, with None for null. Names that the frame lacks are left out."""
+    """Yields each row as a dict, with None for null. Columns that the frame lacks are skipped."""
     present = [name for name in (frame.columns if names is None else names) if name in frame]
     for start in range(0, len(frame), 5000):
         part = frame.iloc[start : start + 5000][present].astype(object).to_numpy(copy=True)
@@ -104,7 +104,7 @@ def rows(frame: pd.DataFrame, names: Sequence[str] | None = None) -> Iterator[Ro
 
 
 def resolve(frame: pd.DataFrame, name: str) -> str:
-    """Returns the column that a user means, who may leave out its case and its unit."""
+    """Finds the column for a name that a user typed, in any case and with or without its unit."""
     known = {squash(columns.split_unit(heading)[0]): heading for heading in frame.columns}
     known |= {squash(heading): heading for heading in frame.columns}
     if squash(name) not in known:
@@ -115,7 +115,7 @@ def resolve(frame: pd.DataFrame, name: str) -> str:
 def resolve_metric(frame: pd.DataFrame, name: str) -> str:
     values = frame[metric := resolve(frame, name)].dropna()
     if not values.empty and (values.dtype.kind not in "iuf"):
-        # One stray word makes text of a whole column, and that word is the one to show.
+        # One non-numeric cell turns the whole column into text, so the error quotes that cell.
         stray = min(map(str, values.unique()), key=lambda text: text[:1].isdigit())
         raise InputError(f"{metric} holds {stray!r}, and only numbers can be analysed")
     return metric

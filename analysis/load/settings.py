@@ -9,13 +9,13 @@ from secmig.analysis.load import frames
 from secmig.records import columns
 from secmig.records.columns import Better, Column, Role
 
-#: A design may have holes, so only this share of its cells needs the usual number of rows.
+#: Two columns count as crossed if this share of their combinations has the modal row count.
 _BALANCED = 0.8
 _MOST_LEVELS = 100
 
 
 def find(trials: pd.DataFrame, headings: Mapping[str, str]) -> tuple[list[Column], list[str]]:
-    """Returns the columns that are factors after all, and a warning for each doubtful column.
+    """Returns the presumed metrics that are really factors, and warnings on ambiguous columns.
 
     `headings` has the heading of each column whose role was inferred.
     """

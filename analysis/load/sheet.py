@@ -1,4 +1,4 @@
-"""Reads a CSV file into the exported columns, typed as those of a run folder are."""
+"""Reads a CSV file of trials into the same column names and types as a run folder gives."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ _TRUTH |= dict.fromkeys(("false", "no", "n", "0"), False)
 #: Words that papers hyphenate and secmig does not: Hyper-V, CAST-128, pre-copy.
 _SQUASHED = ("hyperv", "cast128", "3des", "chacha20", "salsa20", "precopy", "postcopy")
 _COUNTS = ("key_bits", "clients", "requests", "digits", "pages_sent", "repeat")
-#: In a file of one kind, these columns are filled on every row or on none.
+#: If a file holds one kind of study, these columns must be filled on every row or on none.
 _ALWAYS_SET = ("run", "tunnel", "hypervisor", "mode")
 _CODES = {"outcome": Outcome, "record_source": RecordSource, "failure_code": FailureCode}
 _TIMES = ("s", "ms")
@@ -100,7 +100,7 @@ def _identify(column: TableColumn) -> tuple[str, str | None]:
 
 
 def _declared_unit(name: str) -> str:
-    """Returns "" for a count, such as `pages_sent`."""
+    """Returns the unit declared for a column, or "" for a count such as `pages_sent`."""
     return unit if (unit := describe(name).unit) in columns.UNITS else ""
 
 

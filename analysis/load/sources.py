@@ -30,7 +30,7 @@ class Run:
     hosts: list[Provenance]
     recorded: int
     planned: int
-    #: The archive that `folder` was unpacked from. That folder lasts only as long as this object.
+    #: The archive that `folder` was unpacked from. Garbage-collecting `folder` deletes the copy.
     archive: Path | None = None
 
 
@@ -42,7 +42,7 @@ class Sources:
     #: The CSV files and audits.
     sheets: list[Path]
     warnings: list[str]
-    #: The name of the run in each source that holds just one, by its resolved path.
+    #: Maps the resolved path of each source that holds exactly one run to that run's name.
     run_at: dict[Path, str]
 
     @property
@@ -63,7 +63,7 @@ class Sources:
         return next(filter(None, stored), None)
 
     def hosts(self, trials: pd.DataFrame) -> list[Provenance]:
-        """Returns the hosts on which these trials ran, where a run folder says."""
+        """Returns the provenance of the hosts that ran these trials. Only run folders record it."""
         places = trials.filter(["run", "route", "host"]).drop_duplicates()
         used = {
             (row["run"], name)
@@ -157,7 +157,7 @@ def _read_archive(path: Path) -> tuple[pd.DataFrame, Run]:
     except BaseException:
         shutil.rmtree(scratch)
         raise
-    # The time series are read on demand, so the files stay for as long as their reader does.
+    # Time series are read on demand, so the unpacked files must live as long as the RunFolder.
     weakref.finalize(run.folder, shutil.rmtree, scratch, ignore_errors=True)
     return trials, replace(run, archive=path)
 
@@ -197,7 +197,7 @@ def _latest_rows(attempts: list[Trial], run: str) -> Iterator[Row]:
         failed = {
             proof.name for row in earlier for proof in proofs(row) if proof.state is State.FAILED
         }
-        # The wire proof of a user's program passes on plaintext, which a retry must not hide.
+        # A user-supplied tunnel passes the wire proof even in plaintext; a retry must not hide it.
         users = tunnel_name(latest.get("tunnel")).is_users
         leaked = any(row.get("plaintext_seen") for row in earlier)
         if leaked and users and not latest.get("plaintext_seen"):

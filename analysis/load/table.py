@@ -1,4 +1,4 @@
-"""Reads the table in a CSV file as people save it. Every row is used, or its line is named."""
+"""Parses a hand-made or exported CSV file. Any row left out gets a warning with its line number."""
 
 import csv
 import io
@@ -45,7 +45,7 @@ def snake(text: str) -> str:
 
 @dataclass(frozen=True)
 class TableColumn:
-    #: As it is written: `Speed (MiB/s)`.
+    #: The heading as the file has it: `Speed (MiB/s)`.
     heading: str
     #: The heading without its unit, in snake case: `speed`.
     stem: str
@@ -65,7 +65,7 @@ class Table:
     #: The line of the file on which each row starts.
     lines: list[int]
     columns: list[TableColumn]
-    #: One for each line or column that was left out.
+    #: A warning for each line or column that was left out.
     warnings: list[str]
     #: The rows below the header that were left out for holding a single cell.
     lone_cells: list[str]
@@ -92,8 +92,8 @@ class Table:
     ) -> list[float | None]:
         """Returns a column's cells in `unit`, with null for a blank.
 
-        `bare` is the spelling of a number to which neither its cell nor the heading gives one.
-        `words` are the values of cells such as "unlimited".
+        `bare` is the unit assumed when neither the cell nor the heading gives one.
+        `words` maps non-numeric cells, such as "unlimited", to their values.
         """
         bare = column.spelling or bare
         known: dict[str, float | None] = {**dict.fromkeys(BLANK), **(words or {})}
@@ -138,9 +138,9 @@ class Table:
 def read(
     path: Path, known: Collection[str], noun: str = "trial", summaries: Collection[str] = SUMMARIES
 ) -> Table:
-    """Reads a file in which each row is one `noun`, unless it starts with one of `summaries`.
+    """Reads a CSV file with one `noun` per row, skipping rows labelled with one of `summaries`.
 
-    `known` holds the stems of the expected headings, by which the header is told from a title.
+    `known` lists the expected headings, without units, to tell the header row from a title.
     """
     content = _content(path)
     try:
@@ -156,13 +156,13 @@ def read(
 
 
 def split_heading(text: str) -> tuple[str, str | None]:
-    """Returns a heading's stem, and the longest unit that ends it."""
+    """Splits a heading into its snake-case name and the longest unit that ends it, or None."""
     if _CLOCK_HEADING.search(text):
         return snake(_CLOCK_HEADING.sub("", text)), None
     parts = re.findall(r"[^\W_]+|%", _SPLIT_PREFIX.sub(r"\1", text).replace("/", " per "))
     for start in range(max(1, len(parts) - 3), len(parts)):
         spelling = "/".join(parts[start:]).replace("/per/", "/").replace("per/", "/")
-        # A lone letter is a unit only in brackets: `plan_b` is no size.
+        # One letter (but s or %) is a unit only in brackets: the b of `plan_b` is not bytes.
         plain = len(spelling) > 1 or spelling in "s%" or text.endswith((")", "]"))
         if plain and units.unit_of(spelling):
             return snake(" ".join(parts[:start])), spelling
@@ -187,7 +187,7 @@ def _content(path: Path) -> bytes:
 
 
 def _records(content: bytes, separator: str) -> Iterator[Record]:
-    """Ends with a row that holds only _END, unless an open quote has swallowed that."""
+    """Yields each row with its line number, then an _END row, unless a quote is left unclosed."""
     text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig")
 
     def lines() -> Iterator[str]:

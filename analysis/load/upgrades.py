@@ -17,7 +17,7 @@ _NOT_CORRUPTION = re.compile(
     r"the build failed|the crypto load (has died|stopped: (?!a round trip))"
     r"|on .+?, `|cannot reach |the guest did not answer"
 )
-#: Before 0.4.0, `import` wrote no codes. It always wrote these columns, and these reasons.
+#: Before 0.4.0, `secmig import` wrote no failure codes, but these columns and these reasons.
 _IMPORTED_COLUMNS = {"driver", "vm", "platform_time_s", "remaining_bytes"}
 _IMPORTED_REASONS = {
     "the log does not show its end": FailureCode.END_NOT_LOGGED,

@@ -1,1 +1,1 @@
-"""Numbers and enums in; words, tables, figures and pages out."""
+"""Presents the results of `stats` as sentences, tables, figures and report pages."""

@@ -1,4 +1,4 @@
-"""Reports a run's gate result, the precision that it reached, and its QEMU builds."""
+"""Reports a run's regression gate result, the precision that it reached, and its QEMU builds."""
 
 import re
 

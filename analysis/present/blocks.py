@@ -21,7 +21,7 @@ from secmig.records.display.blocks import (
 )
 from secmig.records.display.text import NOTHING, listing
 
-#: The terminal names the open questions in one line if there are more than this.
+#: The terminal lists undecided cells in one line, not a table, if there are more than this.
 _MOST_OPEN = 12
 Exhibit = TextTable | Chart
 #: The tables and charts of each section, by its title. One with nothing to show is None or empty.
@@ -53,7 +53,7 @@ class Conclusion:
 
     lines: Sequence[str]
     table: TextTable
-    #: On a page, its table stands before the results, and not after them.
+    #: Whether the report page shows `table` before the study's results, or else after them.
     leads: bool
 
 
@@ -67,13 +67,13 @@ class Report:
     #: A line for each build of QEMU.
     builds: list[str]
     conclusions: list[Conclusion]
-    #: The findings of each paper that the trials set out to reproduce. They come first.
+    #: A table of verdicts for each paper that the trials reproduce, shown before the results.
     findings: list[TextTable]
     parts: list[Part]
     closing: Sections
     #: The commands that repeat the runs.
     commands: list[str]
-    #: The builds and any warning, for the title of every figure, which may be shown alone.
+    #: The QEMU versions and any "unfinished" warning, added to the title of every figure.
     stamp: str
 
     @property
@@ -96,7 +96,7 @@ class Report:
         return part.title if self.findings or len(self.parts) > 1 else ""
 
     def summary(self) -> Iterable[Block | None]:
-        """Yields the top of the page, which is also the Markdown."""
+        """Yields the summary blocks, which open both the HTML page and the Markdown report."""
         subtitle = " · ".join([*self.descriptions, self.tally])
         yield Title(self.title, subtitle, self.badges, self.builds)
         for conclusion in self.conclusions:
@@ -110,7 +110,7 @@ class Report:
         yield from (conclusion.table for conclusion in self.conclusions if not conclusion.leads)
 
     def terminal_summary(self) -> Iterable[Block]:
-        """Yields the conclusions last, where they stay on the screen."""
+        """Yields the summary for the terminal, with conclusions last so they stay on screen."""
         yield Title(self.title, self.tally, self.badges, self.builds)
         yield from self.findings
         for part in self.parts:

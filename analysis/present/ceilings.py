@@ -117,7 +117,7 @@ def convergence(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Par
 
 
 def _bracket_mib_s(cells: Cells) -> tuple[Floats, Floats]:
-    """Returns the widest bracket of each cell. An end is NaN unless every repeat found it."""
+    """Returns each cell's bounds on the dirty-rate limit, or NaN where any repeat found none."""
     low, high = (values(cells.trials, f"{end}_at_bytes_per_s") for end in ("converges", "diverges"))
     completed = ended(cells.trials, COMPLETED)
     return (

@@ -93,7 +93,7 @@ def by_metric(comparisons: Sequence[Comparison], trials: pd.DataFrame) -> list[T
 def warnings(
     sources: Sources, trials: pd.DataFrame, contrast: Contrast, comparisons: Sequence[Comparison]
 ) -> list[str]:
-    """Says what each ratio pools or leaves out, and what makes its trials doubtful."""
+    """Returns warnings on what each ratio pools or leaves out, and on unreliable trials."""
     facts = []
     for comparison in comparisons:
         pairing = comparison.ratio.pairing

@@ -37,7 +37,7 @@ from secmig.records.factors import Scalar
 
 INK = "#1f2933"
 WIDTH_IN = 9
-#: Okabe and Ito's colours can be told apart with colour blindness, and the markers in print.
+#: Grey, then Okabe-Ito colours, which suit colour blindness. The markers differ for print.
 _COLOURS = ("#52606d", "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = "osD^vPX*"
 _DASHES = ("-", "--", ":", "-.")
@@ -119,7 +119,7 @@ def dots(
     ratios: bool = False,
     shared: bool = False,
 ) -> Chart | None:
-    """Draws a panel for each axis label, with the same rows in all."""
+    """Builds a dot plot with one panel per entry of `panels`, whose key labels the x axis."""
     panels = {heading: marks for heading, marks in panels.items() if marks}
     everything = [
         mark for marks in sorted(panels.values(), key=len, reverse=True) for mark in marks
@@ -201,7 +201,7 @@ def _dot_scale(axes: Axes, marks: Sequence[Mark], ratios: bool) -> None:
 def of_metrics(
     name: str, trials: pd.DataFrame, metrics: Sequence[str], palette: Palette, rows: Sequence[str]
 ) -> Chart | None:
-    """Draws each metric's mean and range, split by as many factors as fit, `rows` first."""
+    """Plots each metric's mean and range, split by as many factors as fit, `rows` factors first."""
     if not (metrics := measured(trials, metrics)):
         return None
     names = [column for column in naming(trials) if column != palette.factor]
@@ -226,7 +226,7 @@ def of_metrics(
 
 
 def _marks(cells: Cells, metric: str, pooled: Sequence[str], palette: Palette) -> list[Mark]:
-    """Gives each cell its mean, with the range of its repeats or of its pooled settings."""
+    """Returns a mark per cell: its mean, and the range of its repeats or pooled settings."""
     trials, bounded = cells.trials, metric in BOUNDED
     figures = values(trials, metric, MEASURED if bounded else COMPLETED) / labels.scale(metric)
     if pooled:

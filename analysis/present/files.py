@@ -19,21 +19,21 @@ from secmig.records.display.blocks import Chart, Code
 from secmig.records.errors import InputError
 from secmig.records.files import store
 
-#: The signature near the start of every file of a report. Only signed files are replaced.
+#: A marker near the start of each report file. Side files without it are never overwritten.
 SIGNATURE = "Written by secmig report"
 _STYLE: dict[Any, Any] = {
     **{"font.size": 9, "axes.titlesize": 9, "figure.titlesize": 11, "figure.titleweight": "bold"},
     **{"axes.spines.top": False, "axes.spines.right": False, "axes.grid": True},
     **{"grid.color": "#e4e7eb", "legend.frameon": False, "lines.markersize": 5},
-    # A user's text is never a formula, and stays text in an SVG file.
+    # Never parse labels as mathtext, and keep SVG text as text rather than paths.
     **{"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "secmig"},
 }
 
 
 def write(report: Report, out: Path) -> tuple[Path, list[str]]:
-    """Returns the page, and a warning for each file beside it that was the user's and was kept.
+    """Writes the report. Returns the HTML path, and a warning per user file not overwritten.
 
-    `out` is the page, or a folder that gets a report.html.
+    `out` is the HTML file, or a folder in which to write report.html.
     """
     page = pages.page_path(out, "report.html")
     if page != out and not _replaceable(page):

@@ -40,7 +40,7 @@ _WORK = (*TIMES, *_LOADS)
 _SPEED = "encrypt_throughput_bytes_per_s"
 _CIPHER = ("algorithm", "key_bits", "cipher_mode", "library", "threads", "size_bytes")
 _MACHINE = ("execution", "recorded_in")
-#: The baseline level of each choice.
+#: The preferred baseline level of each factor in the "Other choices" section.
 _CHOICES = {"library": "pycryptodome", "cipher_mode": "cbc", "storage": "plain"}
 _CHOICES |= {"cpu_model": "host", "data_kind": "random"}
 _DOUBLED = ("size_bytes", "key_bits", "vcpus", "threads")
@@ -91,7 +91,7 @@ def crypto(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
 
 
 def _sweep(trials: pd.DataFrame, swept: str, palette: Palette) -> Exhibit | None:
-    """Gives each algorithm a row, at the setting that has most levels of the swept factor."""
+    """Plots time and CPU load against `swept`, for each algorithm at its best-covered setting."""
     conditions = []
     for _, group in Cells(trials[~np.isnan(values(trials, swept))], ["algorithm"]):
         held = [name for name in ("algorithm", *_DOUBLED) if name != swept]
@@ -114,7 +114,7 @@ def _each_algorithm(trials: pd.DataFrame, palette: Palette) -> Iterable[Exhibit]
 
 
 def _algorithms(trials: pd.DataFrame) -> TextTable:
-    """Gives the means over each algorithm's cells, and how encryption and decryption correlate."""
+    """Tabulates each algorithm's mean time and CPU load, and the encrypt/decrypt correlations."""
     cells = Cells(trials, varying(trials))
     means = trials.take(cells.firsts).filter(["algorithm", "hypervisor"])
     means = means.assign(**{metric: cells.mean(values(trials, metric)) for metric in _WORK})
@@ -183,7 +183,7 @@ def rpc(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
 
 
 def _effects(trials: pd.DataFrame, plot: str | None) -> list[Exhibit]:
-    """Fits log10 of each time, and draws the residuals of the overall time as `plot`."""
+    """Tabulates factorial effects on log10 of each RPC time. `plot` names the residuals chart."""
     factors = factorial.crossed_factors(trials, _DESIGN)
     try:
         fitted = {
@@ -216,7 +216,7 @@ def platform(sources: Sources, trials: pd.DataFrame, palette: Palette) -> Part:
         )
         table = overview.first_screen(group, layout, palette)[0]
         for heading, rows in table.groups.items():
-            # A row lacks its cost where only one hypervisor ran.
+            # A row has no cost column if only one hypervisor ran, so a blank one is inserted.
             padded = [row if len(row) == 5 else [*row[:2], NOTHING, *row[2:]] for row in rows]
             groups[listing([labels.title(metric), heading])] = padded
         metrics = [name for name in METRICS["platform"] if name.startswith(benchmark)]

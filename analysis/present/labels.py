@@ -24,7 +24,7 @@ _DEFAULT_LEVELS = (
 
 
 def figure(value: float | None, digits: int = 3) -> str:
-    """Rounds to significant digits, without an exponent and never within the whole part."""
+    """Formats a number to `digits` significant digits, but never rounds off integer digits."""
     if value is None or math.isnan(value):
         return NOTHING
     if value == 0 or isinstance(value, int) or math.isinf(value):
@@ -34,7 +34,7 @@ def figure(value: float | None, digits: int = 3) -> str:
 
 
 def footnotes(cells: Iterable[Levels]) -> list[str]:
-    """Returns the footnotes that these cells need, such as the mark of an unfit cipher."""
+    """Returns the footnotes that these cells need, such as the † for a cipher unfit for new use."""
     cells, notes = list(cells), []
     if any(map(unfit, cells)):
         notes.append(WORDING["footnotes"]["unfit"])
@@ -89,7 +89,7 @@ def unit(metric: str) -> str:
 
 
 def scale(metric: str) -> float:
-    """Returns what a metric is divided by to be in its `unit`."""
+    """Returns the divisor that converts a metric to its display unit, such as bytes to MiB."""
     return MIB if unit(metric).startswith("MiB") else 1
 
 

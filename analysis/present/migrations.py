@@ -53,7 +53,7 @@ _DOWNTIMES = (
 _PAGES = ("pages_dirtied", "dirty_pages", "pages_sent", "network_faults")
 _LOST = ("workload_slowdown_pct", "work_lost_s")
 _CPU = tuple(f"{end}_cpu_per_gib_s" for end in ENDS)
-#: The median latency, as a share of the interval between requests, at which a service is behind.
+#: A service is overloaded if its median latency exceeds this percentage of the request interval.
 _BEHIND_PCT = 300
 #: With fewer requests than this, p99 is simply the slowest request.
 _FEWEST = 100
@@ -149,7 +149,7 @@ def ratios(
 def tunnel_ratios(
     trials: pd.DataFrame, metrics: Sequence[str], apart: Sequence[str] = NEVER_POOLED
 ) -> list[Comparison]:
-    """Compares built-in tunnels with their baseline, and the operator's commands with theirs."""
+    """Compares tunnels with a plaintext baseline; `command:` tunnels get their own baseline."""
     by_command = holds(trials, ["tunnel"], lambda cell: tunnel_name(cell["tunnel"]).is_command)
     command = costs.baseline_of(trials, "tunnel", commands=True)
     of_commands = ratios(trials[by_command], "tunnel", metrics, apart, command) if command else []
@@ -175,7 +175,7 @@ def _disks(trials: pd.DataFrame) -> list[Exhibit | None]:
         return []
     usual, metrics = trials[ordinary(trials)], [TIME, "host_cpu_s", "guest_cpu_s"]
     disks = usual[with_disk(usual)]
-    # Each layer is measured without the others, where the study has such cells.
+    # Measure disk copy and tunnel costs on unencrypted storage, if the study has such cells.
     plain = where(disks, storage="plain") if flagged(disks, "storage", "plain").any() else disks
     apart = [name for name in (*NEVER_POOLED, "tunnel") if name in varying(disks)]
     per = [name for name in apart if name != "disk_bytes"]
@@ -190,7 +190,7 @@ def _disks(trials: pd.DataFrame) -> list[Exhibit | None]:
 
 
 def _total(metric: str) -> tables.Column:
-    """Sums a count over each cell. If a trial lacks the count, the sum is a lower bound."""
+    """Builds a column of each cell's total count, a lower bound if some trial lacks the count."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         counts = values(cells.trials, metric, ATTEMPTED)
@@ -232,7 +232,7 @@ def _tuning(trials: pd.DataFrame) -> list[Exhibit | None]:
         for metric in (TIME, DOWNTIME)
     }
     apart = [name for name in NEVER_POOLED if name in varying(trials)]
-    # A compressed stream is slow because it is small, which says nothing of its transport.
+    # Compression lowers the rate on the wire, which then says nothing of the transport's limit.
     free = flagged(trials, "link_mbit_s", UNLIMITED) & flagged(trials, "compression", None, "none")
     ceilings = tables.means(trials[free], [RATE]) | {"Bottleneck": tables.limits()}
     return [

@@ -37,9 +37,9 @@ from secmig.records.tunnel import tunnel_name
 
 @dataclass(frozen=True)
 class Layout:
-    """Says what a kind of study shows first. Factors that it does not name are averaged over."""
+    """Defines the summary table of one kind of study. Factors not named here are averaged over."""
 
-    #: The factors whose levels each get a heading and a baseline of their group.
+    #: The factors that split the table into groups, each with its own heading and baseline.
     apart: Sequence[str]
     #: The factors whose levels each get a row.
     named: Sequence[str]
@@ -89,7 +89,7 @@ def first_screen(
 
 
 def remarks(sources: Sources, trials: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
-    """Returns a sentence each on proofs, on failed trials, and on noise and emulation."""
+    """Returns the summary's caveats, about proofs, failed trials, and noise and emulation."""
     failed, unknown = (evidence.doubts(trials, state) for state in (State.FAILED, State.UNKNOWN))
     state, doubts = (State.FAILED, failed) if failed else (State.UNKNOWN, unknown)
     doubted = trials.loc[evidence.holding(trials, state)].filter(["tunnel"])

@@ -1,4 +1,4 @@
-"""Presents the proofs, as a badge in the summary and as tables of their evidence."""
+"""Presents the proofs (wire encryption and integrity checks) as badges and evidence tables."""
 
 from collections.abc import Iterable
 
@@ -72,7 +72,7 @@ def _doubts(trials: pd.DataFrame) -> TextTable:
 
 
 def _inspected(prefix: str) -> dict[str, tables.Column]:
-    """Gives the shortest capture of each path, and the most markers that any held."""
+    """Builds columns for each cell's smallest wire capture, and its most plaintext markers seen."""
     sizes, markers = f"{prefix}audit_bytes", f"{prefix}audit_markers"
     return {
         labels.heading(sizes): lambda cells: (

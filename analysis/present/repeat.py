@@ -1,4 +1,4 @@
-"""Gives the shell command that runs a recorded study again."""
+"""Builds the shell command that runs a recorded study again."""
 
 import filecmp
 import shlex
@@ -10,7 +10,7 @@ from secmig.records.run_folder import FILES
 
 
 def command(run: Run) -> str:
-    """Uses the original study file if it is unchanged, and otherwise the copy in the run folder."""
+    """Returns a `secmig run` line for the original study if unchanged, else for the run's copy."""
     try:
         _, _, study, *words = shlex.split(run.manifest.command)
     except ValueError:
@@ -19,7 +19,7 @@ def command(run: Run) -> str:
     shipped, original = Path(str(files("secmig.configs"))) / f"{study}.toml", Path(study)
     for path, name in ((shipped, study), (original, str(original.absolute()))):
         same = path.is_file() and stored.is_file() and filecmp.cmp(path, stored, shallow=False)
-        # The files beside a study may have changed, though its text has not.
+        # If the run stored files that the study refers to, their originals may have changed.
         if same and not (run.folder.path / FILES).is_dir():
             return f"secmig run {shlex.quote(name)} {options}"
     if run.archive is None:

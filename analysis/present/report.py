@@ -39,7 +39,7 @@ from secmig.records.run_folder import Provenance
 from secmig.records.units import show_size
 
 _Layout = Callable[[Sources, pd.DataFrame, Palette], Part]
-#: For each kind: its layout, the factor that picks colours, and the metrics for noise.
+#: For each kind of study: its layout, the factor that picks colours, and the metrics for noise.
 _KINDS: dict[Scalar, tuple[_Layout, str, Sequence[str]]] = {
     "migration": (migrations.part, "tunnel", [TIME]),
     "convergence": (ceilings.convergence, "tunnel", [ceilings.LIMIT]),

@@ -44,7 +44,7 @@ Condition = tuple[Row, pd.DataFrame]
 def by_condition(
     name: str, trials: pd.DataFrame, swept: str, metric: str, palette: Palette
 ) -> Chart | None:
-    """Draws a panel for each condition that has two or more levels of the swept factor."""
+    """Plots `metric` against `swept`, with a panel for each combination of the other factors."""
     trials = trials[~np.isnan(values(trials, swept, MEASURED))]
     held = [
         factor for factor in naming(trials) if factor not in (swept, palette.factor, "fill_bytes")
@@ -61,7 +61,7 @@ def by_condition(
 def chart(
     name: str, conditions: Sequence[Condition], swept: str, metrics: Sequence[str], palette: Palette
 ) -> Chart | None:
-    """Draws a panel for each condition or, with several metrics, a row of panels."""
+    """Plots `metrics` against `swept`: a panel per condition, or a row of them if several."""
     if not (conditions and metrics):
         return None
     shown = conditions[:_MOST_PANELS]
@@ -96,7 +96,7 @@ def chart(
 def _panel(
     axes: Axes, trials: pd.DataFrame, swept: str, metric: str, palette: Palette, digits: float
 ) -> None:
-    """Draws no point for a cell with a stopped repeat, since the mean of the rest is biased."""
+    """Plots mean and range against `swept`. A cell with a stopped repeat gets an x, not a mean."""
     trials = only(trials, MEASURED)
     levels = np.unique(values(trials, swept, MEASURED))
     places = _x_axis(axes, levels, swept, digits)
@@ -133,7 +133,7 @@ def _panel(
 
 
 def _x_axis(axes: Axes, levels: Floats, swept: str, digits: float) -> Floats:
-    """Returns each level's place on an axis that is `digits` wide.
+    """Sets up the x axis, which is `digits` characters wide, and returns each level's position.
 
     The axis is linear if the levels are close, and otherwise logarithmic, with zero and
     "unlimited" one step beyond its ends.

@@ -34,7 +34,7 @@ from secmig.records.display.blocks import Entry, Number, Rows, TextTable
 from secmig.records.display.text import NOTHING, listing
 from secmig.records.trial import Outcome
 
-#: A column gives an entry for each cell.
+#: A table column, as a function that returns an entry for each cell (group of trials).
 Column = Callable[[Cells], Iterable[Entry]]
 
 
@@ -45,7 +45,7 @@ def of_groups(
     inner: Sequence[str],
     columns: Mapping[str, Column],
 ) -> TextTable:
-    """Gives a row to each level of `inner`, under a heading for each level of `outer`."""
+    """Builds a table with a row per level of `inner`, under a heading per level of `outer`."""
     cells = Cells(trials, [*outer, *inner])
     groups: dict[str, Rows] = {}
     texts = zip(cells.levels, *(column(cells) for column in columns.values()), strict=True)
@@ -61,7 +61,7 @@ def of_groups(
 def of_cells(
     name: str, trials: pd.DataFrame, inner: Sequence[str], columns: Mapping[str, Column]
 ) -> TextTable | None:
-    """Gives a row to each cell, named by the `inner` factors, under headings of the others."""
+    """Builds a table with a row per cell, labelled by `inner` and grouped by the other factors."""
     if trials.empty or not columns:
         return None
     names = naming(trials)
@@ -83,7 +83,7 @@ def means(trials: pd.DataFrame, metrics: Sequence[str]) -> dict[str, Column]:
 
 
 def averaged(metric: str) -> Column:
-    """Gives the mean of completed repeats with its 95% interval, or else a lower bound."""
+    """Builds a column of means with 95% intervals, or lower bounds where no repeat completed."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         done = values(cells.trials, metric) / labels.scale(metric)
@@ -110,14 +110,14 @@ def averaged(metric: str) -> Column:
 
 
 def mean_of_all(metric: str) -> Column:
-    """Gives the mean over stopped migrations as well as completed ones."""
+    """Builds a column of a metric's means over both completed and stopped migrations."""
     return lambda cells: map(
         number, cells.mean(values(cells.trials, metric, MEASURED)) / labels.scale(metric)
     )
 
 
 def mean_count(metric: str) -> Column:
-    """Gives the mean of a metric such as pages sent: a lower bound if a migration was stopped."""
+    """Builds a column of mean counts, marked as lower bounds where a migration was stopped."""
 
     def texts(cells: Cells) -> Iterable[Entry]:
         stopped = cells.any(~np.isnan(values(cells.trials, metric, STOPPED)))
@@ -190,7 +190,7 @@ def verdict(ratio: Ratio) -> str:
 
 
 def reading(ratio: Ratio) -> str:
-    """Returns the verdict, and the counts of trials that the ratio leaves out."""
+    """Describes a ratio in words, such as "12.0% higher", and counts the trials it leaves out."""
     bound = f" at ≥ {figure(ratio.stopped_at_least)}×" if ratio.stopped_at_least else ""
     left_out = {
         f"stopped{bound}": ratio.count(*STOPPED),
@@ -229,7 +229,7 @@ def named_cells(trials: pd.DataFrame, names: Sequence[str]) -> str:
 
 
 def troubles(trials: pd.DataFrame) -> TextTable:
-    """Gives a row to each kind of reason: reasons that differ only in their figures are one."""
+    """Tabulates why trials failed or stopped, merging reasons that differ only in their numbers."""
     names = naming(trials)
     noted = ~ended(trials, COMPLETED) | frames.column(trials, "reason").notna().to_numpy()
     trials = trials.filter([*names, "outcome", "reason"])[noted]

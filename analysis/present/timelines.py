@@ -70,7 +70,7 @@ def _chart(
     usable: Callable[[Series], bool],
     plot: _Plot,
 ) -> Chart | None:
-    """Plots the slowest conditions, taking them from each workload and mode in turn."""
+    """Plots time series for the slowest conditions, picked round-robin by workload and mode."""
     if not sources.runs or "trial" not in trials:
         return None
     trials = only(trials, MEASURED)
@@ -134,7 +134,7 @@ def _rates(axes: Axes, row: Row, series: Series, style: dict[str, Any]) -> None:
     if unit == "MiB" and row.get("workload") in _NETPERF:
         name, unit, scale = "netperf", "Mbit", 125_000
     times, done = np.array(series.progress, float).T
-    # Reports come in bursts, so a rate between two neighbours would be mostly jitter.
+    # Progress samples come in bursts, so they are resampled to keep jitter out of the rate.
     edges = np.linspace(times[0], times[-1], min(_STEPS, max(len(times) // 3, 2)) + 1)
     rates = np.diff(np.interp(edges, times, done)) / np.diff(edges) / scale
     axes.plot((edges[1:] + edges[:-1]) / 2, rates, **style)

@@ -9,7 +9,7 @@ from secmig.records.display.text import printable
 
 
 def sentences(macro: str, **facts: object) -> list[str]:
-    """Returns each paragraph of a macro's output, on one line."""
+    """Renders a Jinja macro of sentences.txt, and returns each distinct paragraph as one line."""
     text = getattr(_TEMPLATES.get_template("templates/sentences.txt").module, macro)(**facts)
     lines = (printable(" ".join(paragraph.split())) for paragraph in text.split("\n\n"))
     return list(dict.fromkeys(re.sub(r" ([.,;])( |$)", r"\1\2", line) for line in lines if line))

@@ -1,1 +1,1 @@
-"""Computes numbers and enums from a DataFrame of trials. Nothing here words a result."""
+"""Computes statistics and verdicts from a DataFrame of trials. `present` puts them in words."""

@@ -35,12 +35,12 @@ class Bottleneck:
     resource: Resource
     #: The end that ran out of CPU, or else the busier end.
     end: str | None = None
-    #: What used most of that end's CPU.
+    #: The largest CPU consumer at that end: "tunnel", "migration" or "vcpu".
     user: str | None = None
 
 
 def page_channels(trials: pd.DataFrame) -> Floats:
-    """Counts the channels that carry pages. In post-copy, QEMU sends them on the main one alone."""
+    """Counts each trial's channels that carry pages: in post-copy, only QEMU's main channel."""
     channels = numbers(trials, "channels").fillna(1)
     return np.where(flagged(trials, "mode", "postcopy"), 1, channels.to_numpy(float))
 
@@ -57,7 +57,7 @@ def bottlenecks(cells: Cells, one_machine: bool | None = None) -> list[Bottlenec
     saturate it, that is the bottleneck, however busy one thread is.
     """
     trials = cells.trials
-    # Traffic competes where it leaves the source, or enters the destination, with the stream.
+    # Guest traffic shares the link with the stream if outbound in pre-copy, inbound in post-copy.
     competes = flagged(trials, "mode", "precopy") & flagged(trials, "workload", "netperf-out")
     competes |= flagged(trials, "mode", "postcopy") & flagged(trials, "workload", "netperf-in")
     guests = np.nan_to_num(values(trials, "concurrent", MEASURED), nan=1)

@@ -1,4 +1,4 @@
-"""Selects trials, and groups them into cells in which null is a level like any other."""
+"""Filters trials, and groups them into cells: one per combination of factor levels, null too."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property
@@ -36,7 +36,7 @@ _FOR_PAIRING = ("outcome", "run", "repeat", "resume", "interleaved", "emulated")
 class Cells:
     """Trials grouped by some factors, in the order of their levels.
 
-    Each method takes a value for each trial, and returns one for each cell.
+    The aggregating methods take one value per trial, and return one result per cell.
     """
 
     def __init__(self, trials: pd.DataFrame, factors: Sequence[str]) -> None:
@@ -95,7 +95,7 @@ class Cells:
 
 
 def prepared(trials: pd.DataFrame) -> pd.DataFrame:
-    """Names each unlimited level, and sorts the rows so that their order changes no result."""
+    """Fills in default and UNLIMITED levels, and sorts the trials so input order has no effect."""
     trials = trials.assign(outcome=column(trials, "outcome").astype(object).fillna("completed"))
     for name, level in NEUTRAL.items():
         if column(trials, name).notna().any():
@@ -139,12 +139,12 @@ def where(trials: pd.DataFrame, **levels: Scalar) -> pd.DataFrame:
 
 
 def values(trials: pd.DataFrame, metric: str, outcomes: Collection[Outcome] = COMPLETED) -> Floats:
-    """Returns a metric of each trial, with NaN where the trial had another outcome."""
+    """Returns each trial's value of `metric`, or NaN if its outcome is not in `outcomes`."""
     return np.where(ended(trials, outcomes), numbers(trials, metric), np.nan)
 
 
 def measured(trials: pd.DataFrame, metrics: Sequence[str]) -> list[str]:
-    """Returns the metrics that some trial which did not fail has."""
+    """Returns those of `metrics` that at least one completed or stopped trial has a value for."""
     present = (name for name in metrics if name in trials)
     return [name for name in present if not np.isnan(values(trials, name, MEASURED)).all()]
 
@@ -154,7 +154,7 @@ def levels_of(trials: pd.DataFrame, name: str) -> list[Scalar]:
 
 
 def holds(trials: pd.DataFrame, names: Sequence[str], test: Callable[[Row], object]) -> Flags:
-    """Tells which trials pass a test of their levels, which runs once for each combination."""
+    """Returns a mask of trials whose levels of `names` pass `test`, called once per combination."""
     cells = Cells(trials, names)
     return np.array([bool(test(levels)) for levels in cells.levels], bool)[cells.ids]
 
@@ -164,7 +164,7 @@ def varying(trials: pd.DataFrame) -> list[str]:
 
 
 def naming(trials: pd.DataFrame) -> list[str]:
-    """Returns the varying factors that a cell's name needs.
+    """Returns the varying factors that are needed to label each cell.
 
     A factor that earlier ones imply is left out if it is derived or has a single level. Tuning,
     concurrency, faults and disks stay, or their cell would pass for an ordinary one.
@@ -184,7 +184,7 @@ def naming(trials: pd.DataFrame) -> list[str]:
 
 
 def splitting(trials: pd.DataFrame, factors: Sequence[str], others: Sequence[str]) -> list[str]:
-    """Returns those of `others` that split the cells of `factors`, each beyond the ones before."""
+    """Returns the factors in `others` that, added in turn, further split the cells of `factors`."""
     names = list(factors)
     for name in others:
         if len(Cells(trials, [*names, name])) > len(Cells(trials, names)):
@@ -193,13 +193,13 @@ def splitting(trials: pd.DataFrame, factors: Sequence[str], others: Sequence[str
 
 
 def narrowed(trials: pd.DataFrame, names: Sequence[str]) -> pd.DataFrame:
-    """Keeps only what pairing needs beside `names`, since pandas is slow to cut a wide frame."""
+    """Keeps only `names` and the columns needed for pairing: pandas filters wide frames slowly."""
     kept = dict.fromkeys([*varying(trials), *names, *_FOR_PAIRING])
     return trials[[name for name in kept if name in trials]]
 
 
 def interleaved(trials: pd.DataFrame) -> bool:
-    """Tells whether a run chose how often to repeat these trials by looking at their results."""
+    """Tells whether any trial is from an interleaved run, which repeats cells until decided."""
     return bool(flagged(trials, "interleaved", True).any())
 
 
@@ -216,13 +216,13 @@ def faulted(trials: pd.DataFrame) -> Flags:
 
 
 def with_disk(trials: pd.DataFrame) -> Flags:
-    """Tells which trials moved a disk. Any disk column shows it, as a CSV file may have one."""
+    """Tells which trials migrated a disk. Any disk column counts, as a CSV may have only one."""
     signs = trials.filter(["disk_bytes", "disk_tunnel", "disk_bytes_sent", "disk_plaintext_seen"])
     return signs.notna().any(axis=1).to_numpy(bool) & ~flagged(trials, "tunnel", None)
 
 
 def ordinary(trials: pd.DataFrame) -> Flags:
-    """Tells which trials moved one guest, untuned and undisturbed, with any disk in the tunnel."""
+    """Tells which trials migrated one guest with no tuning, injected fault or untunnelled disk."""
     outside = flagged(trials, "disk_tunnel", "none") & ~flagged(trials, "tunnel", "none")
     return ~(tuned(trials) | several_guests(trials) | faulted(trials) | outside)
 

@@ -43,7 +43,7 @@ class Gap(StrEnum):
 class ClaimResult:
     verdict: Agreement
     estimate: Estimate | None = None
-    #: The same ratio on the clock that the paper did not use. It never affects the verdict.
+    #: The same ratio from `Claim.other_clock`, shown for reference. It never affects the verdict.
     other_clock: Estimate | None = None
     #: For a claim that is judged by counting: the cells that agree, and the cells tried.
     cells: tuple[int, int] | None = None
@@ -52,19 +52,19 @@ class ClaimResult:
     gap: Gap | None = None
     #: The columns in which the trials differ from the paper's settings.
     departures: Sequence[str] = ()
-    #: The trials that it was judged on.
+    #: The trials that the claim was judged on.
     trials: pd.DataFrame = field(default_factory=pd.DataFrame, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
 class Effect:
-    """A published ratio other than 1, or a range of them from `least` to `most` effect."""
+    """A published effect: a ratio other than 1, or a range from weakest (`least`) to strongest."""
 
     least: float
     most: float | None = None
 
     def verdict(self, value: float, low: float, high: float) -> Agreement:
-        """Judges the direction by the interval, and the size by the estimate."""
+        """Compares a measured ratio with this effect: direction by its interval, size by value."""
         least, most = self.least, self.least if self.most is None else self.most
         if least < 1:
             most = 1 / most if most else math.inf
@@ -111,14 +111,14 @@ def decide(published: Effect | Within, estimate: Estimate | None) -> ClaimResult
 @dataclass(frozen=True)
 class Claim:
     name: str
-    #: Measures a metric, in trials that have the paper's settings and a sound control.
+    #: Judges the claim from a metric, given trials with the paper's settings and a valid control.
     measure: Callable[[pd.DataFrame, str], ClaimResult]
     metric: str
     #: The levels of each factor that the claim is about. No other trial counts.
     about: Mapping[str, Sequence[Scalar]] = field(default_factory=dict)
-    #: The same quantity on the clock that the paper did not use.
+    #: The same quantity as secmig observes it, where the paper used the hypervisor's own figure.
     other_clock: str | None = None
-    #: A workload is measured in full even if its pre-copy never converges.
+    #: If False, non-converged pre-copy trials count as completed, as for a workload's metrics.
     needs_convergence: bool = True
 
 
@@ -128,7 +128,7 @@ class Paper:
     study: str
     kind: str
     claims: Sequence[Claim]
-    #: Flags the trials that have the paper's level, for each column that the claims depend on.
+    #: Returns, for each setting that matters, a mask of the trials that match the paper.
     settings: Callable[[pd.DataFrame], dict[str, Flags]]
     #: The control's factor, and its levels in order of preference.
     control: tuple[str, Sequence[Scalar]] | None = None
@@ -137,8 +137,8 @@ class Paper:
 def judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
     """Judges each of a paper's claims on attempted trials whose proofs have been judged.
 
-    A verdict must hold both with and without the trials that have an unknown proof. To drop them
-    would not be enough, since they could be the ones that speak against the claim.
+    A verdict must hold both with and without the trials that have an unknown proof. Just dropping
+    those trials could drop the evidence against the claim.
     """
     results = _judge(paper, trials)
     unproven = ended(trials, MEASURED) & evidence.holding(trials, State.UNKNOWN)
@@ -183,7 +183,7 @@ def _judge(paper: Paper, trials: pd.DataFrame) -> dict[str, ClaimResult]:
 
 
 def first_of(trials: pd.DataFrame, factor: str, levels: Sequence[Scalar]) -> Flags:
-    """Tells which trials have the first of these levels that any trial has."""
+    """Picks the first of `levels` that occurs in `factor`, and returns a mask of its trials."""
     having = [flagged(trials, factor, level) for level in levels]
     return next((flags for flags in having if flags.any()), having[0])
 

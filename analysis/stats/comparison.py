@@ -75,7 +75,7 @@ def ask(
         raise InputError(f"{by} is given to --by, so it cannot be in --per or --metric too")
     ignore = [*(frames.resolve(trials, name) for name in ignore), *metrics]
     base = _find_level(trials, by, baseline)
-    # Pre-copy and post-copy are never pooled, and neither are details that the baseline lacks.
+    # Never pool pre-copy with post-copy, or the levels of a sub-option that the baseline lacks.
     plain = where(trials, **{by: base})
     apart = ["mode", *(name for name in describe(by).details if levels_of(plain, name) == [None])]
     per += [
@@ -111,7 +111,7 @@ def compare(trials: pd.DataFrame, contrast: Contrast) -> list[Comparison]:
 def require_pairs(
     trials: pd.DataFrame, contrast: Contrast, comparisons: Sequence[Comparison]
 ) -> None:
-    """Refuses a contrast with no pairs, unless cells match and did not complete."""
+    """Raises InputError if nothing pairs, unless cells matched but their trials did not finish."""
     for comparison in comparisons:
         pairing = comparison.ratio.pairing
         troubled = pairing.cells.count(~ended(pairing.trials, COMPLETED)) > 0

@@ -1,4 +1,4 @@
-"""Gives each group of trials its typical value, and its cost against a baseline."""
+"""Computes each group of trials' geometric mean, and its cost as a ratio to a baseline."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ NEVER_POOLED = (
     *("link_mbit_s", "disk_bytes", "concurrent", "fault", "qemu"),
     *("qemu_settings", "latency_ms", "loss_pct"),
 )
-#: For each kind: the factor that is compared, and the metrics, of which a cell has one.
+#: For each kind of study: the factor compared, and the headline metrics (a cell has just one).
 HEADLINES: dict[Scalar, tuple[str, tuple[str, ...]]] = {
     "migration": ("tunnel", ("total_time_s",)),
     "convergence": ("tunnel", ("dirty_limit_bytes_per_s",)),
@@ -75,9 +75,9 @@ def typical(groups: Cells, metric: str) -> tuple[Floats, Flags]:
 
 
 def baseline_of(trials: pd.DataFrame, by: str, commands: bool = False) -> Scalar:
-    """Returns the baseline level, or null if none completed.
+    """Returns the level of `by` to use as the baseline, or None if no suitable level completed.
 
-    The operator's commands are compared with the first that showed plaintext every time.
+    With `commands`, it is the first `command:` tunnel whose completed trials all showed plaintext.
     """
     completed = only(trials.filter([by, "outcome", "plaintext_seen"]), COMPLETED)
     levels = [level for level in levels_of(completed, by) if level is not None]

@@ -1,4 +1,4 @@
-"""Adds the metrics that follow from a trial's own figures."""
+"""Adds metrics that are computed from a trial's other columns, such as CPU seconds per GiB."""
 
 import pandas as pd
 
@@ -26,7 +26,7 @@ def with_derived(trials: pd.DataFrame) -> pd.DataFrame:
         "other_cpu_per_gib_s": of("cpu_per_gib_s") - cipher_s,
         "pace_pct": 100 - of("workload_slowdown_pct"),
         "bandwidth_reported_mbit_s": over(sent_mbit, of("total_time_reported_s")),
-        # A service is behind when this is well over 100.
+        # Median latency as a percentage of the request interval. Well over 100 means overload.
         "latency_to_interval_pct": of("request_p50_before_ms") * of("request_rate_per_s") / 10,
     }
     derived |= {f"{end}_cpu_per_gib_s": over(of(f"{end}_cpu_s"), sent_gib) for end in ENDS}

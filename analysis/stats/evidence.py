@@ -22,7 +22,7 @@ _WORST_FIRST = (State.FAILED, State.UNKNOWN, State.PASSED)
 
 
 class Exposure(StrEnum):
-    """What the audit saw of a stream on the wire, whatever its tunnel is called."""
+    """What the wire capture showed of a stream, regardless of what the tunnel claims to do."""
 
     PLAINTEXT = "plaintext"
     UNKNOWN = "unknown"
@@ -73,7 +73,7 @@ class Coverage:
 
 
 def judged(trials: pd.DataFrame) -> pd.DataFrame:
-    """Judges each trial's proofs once, for the other functions here."""
+    """Adds a column with each trial's proof results, which the other functions here require."""
     distinct: dict[TrialEvidence, TrialEvidence] = {}
     by_trial = [
         distinct.setdefault(evidence, evidence) for evidence in map(_evidence, frames.rows(trials))
@@ -90,7 +90,7 @@ def proved(cells: Cells) -> list[Proved]:
 
 
 def worst(evidence: Iterable[TrialEvidence]) -> Proved:
-    """Keeps each proof's worst result. Failed trials add only failures, unless all failed."""
+    """Returns each proof's worst result. Failed trials add only failures, unless all failed."""
     distinct = list(dict.fromkeys(evidence))
     any_measured = any(trial.measured for trial in distinct)
     counted = [
@@ -117,7 +117,7 @@ def worst(evidence: Iterable[TrialEvidence]) -> Proved:
 
 
 def doubts(trials: pd.DataFrame, state: State) -> list[UnprovenTrials]:
-    """Returns each different proof in this state, with the commonest first."""
+    """Groups the trials that have a proof in `state` by proof and reason, largest group first."""
     codes, distinct = pd.factorize(trials[_EVIDENCE])
     holders: dict[Proof, list[int]] = {}
     for code, evidence in enumerate(distinct):
@@ -129,14 +129,14 @@ def doubts(trials: pd.DataFrame, state: State) -> list[UnprovenTrials]:
 
 
 def holding(trials: pd.DataFrame, state: State, name: str | None = None) -> Flags:
-    """Tells which trials have this proof, or else any proof, in this state."""
+    """Tells which trials have the proof `name` in `state`, or any proof if `name` is None."""
     codes, distinct = pd.factorize(trials[_EVIDENCE])
     has = [any(p.state is state and name in (None, p.name) for p in e.proofs) for e in distinct]
     return np.array(has, bool)[codes]
 
 
 def coverage(trials: pd.DataFrame, name: str) -> Coverage:
-    """Tells how much of the memory, or of the disk, the checks after each move covered."""
+    """Counts passed and failed memory or disk integrity checks, and the bytes that they covered."""
     states = {state: int(holding(trials, state, name).sum()) for state in State}
     guestless = name == MEMORY and flagged(trials, "kind", "throughput").any()
     guests = np.nan_to_num(values(trials, "concurrent", MEASURED), nan=1)
@@ -155,7 +155,7 @@ def _evidence(row: Row) -> TrialEvidence:
 
 
 def seen_weakness(row: Row, policy: Policy) -> Weakness | None:
-    """Judges the handshake that a trial or an audit saw on the wire."""
+    """Returns the first weakness under `policy` in the handshake seen on the wire, or None."""
     version, cipher, exchange = (
         str(row.get(f"{part}_seen") or "") for part in ("protocol", "cipher", "key_exchange")
     )

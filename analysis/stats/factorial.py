@@ -81,7 +81,7 @@ def fit(
     log: bool = False,
     confidence: float = 0.95,
 ) -> Model:
-    """Fits the model, and names each term after its factors as the user typed them."""
+    """Fits a full factorial model of `response` (log10 if `log`) to the completed trials."""
     if not 0 < confidence < 1:
         raise InputError(f"--confidence is {confidence:g}; give a fraction, such as 0.95")
     if trials.empty:
@@ -93,7 +93,7 @@ def fit(
     usable = ~np.isnan(values(trials, response))
     if not usable.any():
         raise InputError(f"no completed trial measured {response}")
-    # A level whose every trial was stopped is a hole in the design, and not a smaller design.
+    # Keep a level whose trials all stopped or failed, so the design is reported as incomplete.
     troubled = ended(trials, ATTEMPTED) & ~ended(trials, COMPLETED)
     designed = trials[usable | (troubled & trials[names].notna().all(axis=1).to_numpy())]
     levels = {name: _ordered(designed, name) for name in names}
@@ -149,13 +149,13 @@ def fit(
 
 
 def crossed_factors(trials: pd.DataFrame, candidates: Sequence[str]) -> list[str]:
-    """Leaves out a factor that some trials lack, such as a key size that only RSA has."""
+    """Returns the candidates that every trial has and that vary beyond the earlier candidates."""
     complete = [name for name in candidates if None not in levels_of(trials, name)]
     return splitting(trials, [], complete)
 
 
 def _contrast(levels: dict[str, list[Scalar]], term: Sequence[str]) -> Floats:
-    """Centres the cell means on each factor of the term, and averages them over the others."""
+    """Returns the contrast matrix that maps the cell means to the effects of `term`."""
     parts = (
         np.eye(size) - 1 / size if name in term else np.full((1, size), 1 / size)
         for name, size in zip(levels, map(len, levels.values()), strict=True)

@@ -21,7 +21,7 @@ from secmig.records.columns import Better
 #: The false-alarm rate of one gate. It is below 5% to leave room for noise
 #: that is skewed, or unlike from cell to cell.
 _FALSE_ALARMS = 0.03
-#: An interleaved run is judged again at each look, so each gets only this chance.
+#: The false-alarm rate per interim analysis (look), since an interleaved run is tested at each.
 _FALSE_ALARMS_AT_A_LOOK = 0.002
 #: The repeats to ask for while the noise is unknown.
 FIRST_REPEATS = 3
@@ -115,7 +115,7 @@ def judge(
     comparisons: Sequence[Comparison],
     tolerance_pct: float,
 ) -> GateResult:
-    """Judges the gate, which passes only if every cell's whole interval is in tolerance."""
+    """Runs the regression gate, which passes only if each cell's whole interval is in tolerance."""
     in_cells = [
         test
         for metric in contrast.metrics
@@ -124,7 +124,7 @@ def judge(
         )
     ]
     overall = [test for comparison in comparisons if (test := _overall(comparison))]
-    # Bonferroni: the two families share the chance equally, and so do the tests within each.
+    # Bonferroni: split alpha equally between per-cell and overall tests, then within each family.
     families = [family for family in (in_cells, overall) if family]
     false_alarms = _FALSE_ALARMS_AT_A_LOOK if interleaved(trials) else _FALSE_ALARMS
     fewest = LOOKS[0] if interleaved(trials) and contrast.by != "run" else 0
@@ -132,7 +132,7 @@ def judge(
     for family in families:
         tail = false_alarms / len(families) / len(family)
         for test in family:
-            # Identical repeats leave no margin, and rounding alone must not cross it.
+            # Identical repeats give a zero margin, so a floor keeps rounding error from failing it.
             margin = max(test.noise.margin(tail), 1e-12) if test.noise else math.inf
             early = test.repeats < fewest
             if test.worse_pct > tolerance_pct and abs(test.log_ratio) > margin and not early:
@@ -182,7 +182,7 @@ def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
 
 
 def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> Estimate:
-    """Returns a cell's own interval or, in a ratio of several cells, the pooled one if narrower."""
+    """Returns a cell's ratio with its own interval, or the pooled-variance one if narrower."""
     unpooled = cell.estimate()
     assert unpooled
     if cell.interleaved or len(comparison.ratio.cells) == 1 or not (noise and unpooled.high):
@@ -205,7 +205,7 @@ def _direction(cell: CellRatio) -> float:
 
 
 def _overall(comparison: Comparison) -> GateTest | None:
-    """Catches a change that is common to the cells and too small to show in any one."""
+    """Builds a test of the mean log ratio of all cells, to catch a small change common to them."""
     cells = [cell for cell in comparison.ratio.cells if cell.positive]
     if len(cells) < 2:
         return None

@@ -1,4 +1,4 @@
-"""Gives means and ratios their Student's t intervals."""
+"""Computes Student's t confidence intervals for means and ratios."""
 
 import math
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ from scipy.special import stdtrit
 
 CONFIDENCE = 0.95
 TAIL = (1 - CONFIDENCE) / 2
-#: A run that repeats its cells until they are decided may stop a cell only at these sizes.
+#: The repeat counts of the interim analyses (looks), at which a sequential run may stop a cell.
 LOOKS = (4, 6, 9, 13, 20, 30, 45, 68, 100, 150, 225, 340, 500)
-#: Each look gets the same, stricter tail, as in Pocock's rule, so that 95% still holds at the stop.
+#: The one-sided alpha at every look (a Pocock boundary), so that coverage is 95% at the stop.
 LOOK_TAIL = 0.01
-#: A cost needs no more precision once its whole interval is above this, at any size.
+#: A cost ratio needs no more repeats once its whole interval is above this, even between looks.
 LARGE = 3
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    #: One sample has no bounds.
+    #: The confidence bounds, or None if there is no interval, as with a single sample.
     low: float | None = None
     high: float | None = None
 
@@ -32,7 +32,7 @@ class Estimate:
         return not self.low - margin <= value <= self.high + margin
 
     def exponential(self, base: float = math.e) -> "Estimate":
-        """Turns the estimate of a logarithm into that of the quantity itself."""
+        """Back-transforms the value and its bounds from the log scale."""
         ends = (end for end in (self.value, self.low, self.high) if end is not None)
         # With very few degrees of freedom, a bound can be past what a float holds.
         return Estimate(*(math.exp(min(end * math.log(base), 700)) for end in ends))
@@ -44,7 +44,7 @@ def critical(freedom: float, tail: float = TAIL) -> float:
 
 
 def tail_after(size: int, interleaved: bool, cost: float = 1) -> float:
-    """Returns the tail that gives a 95% interval, which is less once a run could stop."""
+    """Returns the one-sided alpha of a 95% interval, smaller once a sequential run could stop."""
     return LOOK_TAIL if interleaved and (size >= LOOKS[0] or cost > LARGE) else TAIL
 
 
@@ -73,7 +73,7 @@ def deviation(samples: ArrayLike) -> float | None:
 
 
 def pearson(left: ArrayLike, right: ArrayLike) -> float | None:
-    """Returns null below three pairs, since any two lie on a line, and for a constant side."""
+    """Returns Pearson's r without NaN pairs, or None for under three pairs or a constant input."""
     pairs = np.array([left, right], float)
     pairs = pairs[:, ~np.isnan(pairs).any(axis=0)]
     if pairs.shape[1] < 3 or not np.ptp(pairs, axis=1).all():

@@ -1,4 +1,4 @@
-"""Tells what the levels of one cell mean. A plan uses this too, so it imports no pandas."""
+"""Interprets a cell's factor levels. `secmig plan` uses this too, so it imports no pandas."""
 
 import math
 from collections.abc import Mapping
@@ -29,7 +29,7 @@ _BASELINES = (*PLAIN, "native", "kvm", "tcg", "precopy", "setup", "plain")
 
 
 def rank(level: Scalar) -> tuple[int, float, str]:
-    """Sorts null first, then numbers, then baselines, then other words, and 3DES tunnels last."""
+    """Returns a level's sort key: null, numbers, baselines, other names, then 3DES tunnels."""
     if level is None:
         return 0, 0, ""
     if not isinstance(level, str):
@@ -57,7 +57,7 @@ def with_limits(cell: Levels) -> dict[str, Scalar]:
 
 
 def tuning(cell: Levels) -> list[str]:
-    """Returns the settings that were turned on. libvirt always preempts, so that is no choice."""
+    """Lists the tuning options turned on, except post-copy preemption where libvirt forces it."""
     forced = "postcopy_preempt" if cell.get("driver") == "libvirt" else None
     return [
         name

@@ -1,4 +1,4 @@
-"""Finds the cells, figures and proofs that the baseline had and a level has lost."""
+"""Finds what a level lacks that its baseline has: completed cells, metrics and passed proofs."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ from secmig.records.proofs import WIRE, State, proofs
 from secmig.records.trial import Outcome
 from secmig.records.tunnel import tunnel_name
 
-#: A cell fails if the share of its trials that complete falls below this part of the baseline's.
+#: A cell fails if its completion rate is below this fraction of the baseline's.
 _LEAST_COMPLETED_SHARE = 0.6
 #: An interleaved run repeats a cell until Fisher's test of its failures gives a p-value below this.
 _SIGNIFICANCE = 0.02
@@ -64,7 +64,7 @@ class Loss:
     reason: str | None = None
     #: Whether the loss fails the gate. If not, it only limits what a pass covers.
     fails: bool = True
-    #: The level may not be at fault, so it neither fails the gate nor lets it pass.
+    #: True if the compared level may not be to blame, which leaves the gate undecided.
     suspected: bool = False
 
 
@@ -74,7 +74,7 @@ Losses = dict[tuple[Scalar, Loss], list[Row]]
 
 @dataclass(frozen=True)
 class _Side:
-    """The attempted trials of one cell on one side."""
+    """The attempted trials of one cell, for either the compared level or the baseline."""
 
     outcomes: Counter[str]
     reasons: dict[str, str]
@@ -175,9 +175,9 @@ def _outcomes(ours: _Side, theirs: _Side, refused: Sequence[Row], by: str) -> It
 
 
 def _with_fisher_test(lost: Iterator[Loss], ours: _Side, theirs: _Side) -> Iterator[Loss]:
-    """Blames a level for completing less often only once Fisher's exact test shows it.
+    """Marks a lower completion rate as only suspected, unless Fisher's exact test is significant.
 
-    It is never blamed for a proof that its baseline failed.
+    A proof that the baseline failed is also only suspected, and never fails the gate.
     """
     # Importing this takes longer than all the rest of `compare`.
     from scipy.stats import hypergeom
@@ -228,7 +228,7 @@ def _proofs(ours: _Side, theirs: _Side, cell: Row, by: str) -> Iterator[Loss]:
         yield Loss(Lost.NEVER_PROVED, ", ".join(never), fails=False)
     if by == "tunnel" or before.memory is Exposure.PLAINTEXT:
         return
-    # The wire proof of a user's program passes on plaintext too, so its finding is compared here.
+    # A user-supplied tunnel passes the wire proof even in plaintext, so compare what was captured.
     if now.memory is Exposure.PLAINTEXT and tunnel_name(cell.get("tunnel")).is_users:
         yield Loss(Lost.ENCRYPTION, WIRE)
     elif (before.memory, now.memory) == (Exposure.ENCRYPTED, Exposure.WEAK):

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from secmig.analysis.stats.intervals import Estimate, critical, of_summary, tail_after
 
-#: A cell takes at most this many degrees of freedom from the others. With none, fifty cells of
+#: A cell borrows at most this many degrees of freedom from others. With none, fifty cells of
 #: three repeats hide one that triples. With many, one noisy cell raises false alarms.
 _BORROWED = 4
-#: A cell takes at most this many times its own variance, so that noisy cells hide no quiet one.
+#: Borrowed variance is capped at this multiple of a cell's own, so noisy cells mask no quiet one.
 _MOST_TIMES_OWN = 25
 MOST_REPEATS = 1000
 
@@ -29,7 +29,7 @@ class Noise:
         return Estimate(centre, centre - margin, centre + margin).exponential()
 
     def repeats_for(self, margin: float, repeats: float, tail: float) -> int:
-        """Returns how many repeats would give this margin, if `repeats` gave this noise."""
+        """Estimates the repeats needed to get under `margin`, given this noise at `repeats`."""
 
         def enough(more: int) -> bool:
             freedom = self.freedom * (more - 1) / max(repeats - 1, 1)
@@ -42,7 +42,7 @@ class Noise:
 
 @dataclass(frozen=True)
 class Repeats:
-    """Sums up the completed repeats of one cell on one side."""
+    """The count, mean and standard deviation of a cell's completed repeats, or of their pairs."""
 
     size: int
     mean: float
@@ -57,7 +57,7 @@ class CellRatio:
     baseline: Repeats
     #: The log ratios of the repeats that have the same number on both sides.
     pairs: Repeats | None = None
-    #: The pairs ran side by side, so they also serve where cells are pooled, and cancel drift.
+    #: True if each pair ran in the same round. Pairs then cancel drift, even across pooled cells.
     interleaved: bool = False
 
     @property
@@ -75,7 +75,7 @@ class CellRatio:
         return tail_after(self.level.size, self.interleaved, self.value if self.positive else 1)
 
     def estimate(self) -> Estimate | None:
-        """Gives this cell's own interval: Student's over its pairs, or else Welch's."""
+        """Returns the cell's ratio with a paired t interval, or with Welch's if unpaired."""
         if pairs := self.pairs:
             logs = of_summary(pairs.mean, pairs.deviation, pairs.size, self.tail)
             return logs and logs.exponential()
@@ -86,7 +86,7 @@ class CellRatio:
 
     @property
     def parts(self) -> list[tuple[Noise, float]]:
-        """Lists each measured part of the log ratio's noise, with its share of `weight`."""
+        """Lists the log ratio's measured variance components, each with its part of `weight`."""
         if (pairs := self.pairs) and self.interleaved:
             noise = Noise(pairs.deviation**2 / pairs.size, pairs.size - 1)
             return [(noise, self.weight)] if pairs.size > 1 else []
@@ -98,14 +98,14 @@ class CellRatio:
 
     @property
     def weight(self) -> float:
-        """Gives the variance of the log ratio, if that of one trial's logarithm were 1."""
+        """Returns 1/n1 + 1/n2: the log ratio's variance in units of one trial's log variance."""
         return 1 / self.level.size + 1 / self.baseline.size
 
 
 def noise_of(cells: Sequence[CellRatio]) -> Noise | None:
-    """Returns the noise of the cells' mean log ratio, by Welch and Satterthwaite.
+    """Returns the variance of the cells' mean log ratio, with Welch-Satterthwaite df.
 
-    It is unknown unless half the cells are repeated. A side with one trial takes the average
+    Returns None unless half the cells are repeated. A side with one trial takes the average
     variance of the others.
     """
     repeated = sum(max(cell.level.size, cell.baseline.size) > 1 for cell in cells)
@@ -120,7 +120,7 @@ def noise_of(cells: Sequence[CellRatio]) -> Noise | None:
 
 
 def moderated(cells: Sequence[CellRatio]) -> list[Noise | None]:
-    """Returns each cell's noise, shrunk toward the others', but never below its own."""
+    """Returns each cell's variance, shrunk toward that of the other cells but never lowered."""
     owns = [noise_of([cell]) for cell in cells]
     squares = [
         own.freedom * own.variance / cell.weight if own else 0

@@ -60,7 +60,7 @@ def pair(
 def obstacles(
     level: pd.DataFrame, baseline: pd.DataFrame, by: str, ignore: Collection[str]
 ) -> list[str]:
-    """Returns the factors to blame when nothing pairs."""
+    """Returns the factors that prevent any trial of `level` from matching one of `baseline`."""
     matched = pair(level, baseline, by, ignore).cells.factors
     disjoint = [
         name for name in matched if not {*levels_of(level, name)} & {*levels_of(baseline, name)}
@@ -93,5 +93,5 @@ def _determined(factor: str, by: str, ours: set[Scalar], theirs: set[Scalar]) ->
         return by == "disk_bytes" and {None} in (ours, theirs)
     if factor in describe(by).determines or {None} in (ours, theirs):
         return True
-    # For the user's own columns, only the data can show it.
+    # Nothing is declared for a user's own columns, so infer it if each side has a single level.
     return len(ours) == len(theirs) == 1 and not (factor in FACTORS and by in FACTORS)

@@ -50,7 +50,7 @@ _About = dict[str, Sequence[Scalar]]
 _CONTROLS = ("relay", "stunnel:null", "none")
 _AES, _DES = "ssh:aes128-cbc", "ssh:3des-cbc"
 _FAST, _TO_SLOW, _FROM_SLOW = "fast->fast", "fast->slow", "slow->fast"
-#: A finding that is published only as a plot is taken for an effect of 10% or more.
+#: A finding that is published only as a plot is assumed to be an effect of 10% or more.
 _PLOTTED_HIGHER, _PLOTTED_LOWER = Effect(1.1, math.inf), Effect(1 / 1.1, 0)
 
 
@@ -88,7 +88,7 @@ def _hu_settings(trials: pd.DataFrame) -> dict[str, Flags]:
 
 
 def _convergence(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Judges 3DES's convergence. Any write rate can confirm it, and only full speed refute it."""
+    """Tests that pre-copy converges with AES but not 3DES. Only unthrottled writes refute it."""
     trials = trials[numbers(trials, "working_set_bytes").to_numpy() >= 128 * MIB]
     pairing = pair(where(trials, tunnel=_DES), where(trials, tunnel=_AES), "tunnel")
     cells, des, both = pairing.cells, pairing.ours, pairing.trials
@@ -119,13 +119,13 @@ def _over(trials: pd.DataFrame, metric: str, constant: float) -> Estimate | None
 
 
 def _overrun(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Divides the downtime with AES or no cipher by its 30 ms limit."""
+    """Tests that downtime with AES or no cipher overruns its 30 ms limit, reaching 200-600 ms."""
     trials = trials[flagged(trials, "tunnel", _AES) | first_of(trials, "tunnel", _CONTROLS)]
     return decide(Effect(200 / 30, 600 / 30), _over(trials, metric, 30))
 
 
 def _under_10_ms(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Judges each cell against 10 ms and returns the worst, as the paper says "throughout"."""
+    """Tests that 3DES downtime is under 10 ms in every cell, and returns the worst result."""
     cells = Cells(where(trials, tunnel=_DES), varying(trials))
     results = [decide(Within(high=1), _over(cell, metric, 10)) for _, cell in cells]
     for verdict in (Agreement.CONTRADICTED, Agreement.UNDECIDED, Agreement.REPRODUCED):
@@ -135,7 +135,7 @@ def _under_10_ms(trials: pd.DataFrame, metric: str) -> ClaimResult:
 
 
 def _direction(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Divides the share of bandwidth that AES keeps one way by the share the other way."""
+    """Tests that AES costs more bandwidth when migrating to the slow host than from it."""
     routes = [where(trials, route=route) for route in (_TO_SLOW, _FROM_SLOW)]
     sizes = set.intersection(*({*levels_of(route, "working_set_bytes")} for route in routes))
     kept = _ratio(Within(), "tunnel", _AES, *_CONTROLS)
@@ -156,7 +156,7 @@ def _direction(trials: pd.DataFrame, metric: str) -> ClaimResult:
 
 
 def _network_faults(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Compares the faults from a slow host with those of the route that has the next most."""
+    """Tests that post-copy has more network page faults from the slow host than on other routes."""
     rivals = (
         _estimate(where(trials, route=_FROM_SLOW), where(trials, route=route), "route", metric)
         for route in (_FAST, _TO_SLOW)
@@ -167,7 +167,7 @@ def _network_faults(trials: pd.DataFrame, metric: str) -> ClaimResult:
 
 
 def _reading(trials: pd.DataFrame, metric: str) -> ClaimResult:
-    """Compares reads with the fastest writes that converged."""
+    """Tests that a reading guest migrates faster than the fastest-writing one that converged."""
     reads, writes = (where(trials, workload=f"memory-{way}") for way in ("read", "write"))
     estimates = (
         _estimate(reads, where(writes, **{WRITE_RATE: rate}), "workload", metric)
@@ -192,7 +192,7 @@ def _both_modes(*workloads: str) -> _About:
     return {"mode": ["precopy", "postcopy"], "route": [_FAST], "workload": workloads}
 
 
-# The paper's clock is the hypervisor's: a client would see post-copy's page faults, and not
+# The paper uses the hypervisor's own timings: a client would see post-copy's page faults, not
 # "under 10 ms".
 _STOP, _BANDWIDTH = "downtime_reported_ms", "bandwidth_reported_mbit_s"
 _AES_FREE, _AES_SLOW = _tunnel(Within(low=0.95), _AES), _tunnel(Effect(0.873, 0.851), _AES)
@@ -276,7 +276,7 @@ def _against_native(
 
 
 def _effect(name: str, metric: str, factor: str, published: float) -> Claim:
-    """Builds a claim from a ±1-coded effect on log10 time, whose ratio is 100 to its power."""
+    """Builds a claim from a ±1-coded effect on log10 time, which is a time ratio of 100**effect."""
 
     def measure(trials: pd.DataFrame, metric: str) -> ClaimResult:
         trials = trials[values(trials, metric) > 0]

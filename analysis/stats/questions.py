@@ -1,6 +1,6 @@
 """Finds which ratios of a run are decided, and what it would take to decide the others.
 
-The runner asks this after each round, and the report asks it of the stored trials.
+The runner calls this module after each round, and the report calls it on the stored trials.
 """
 
 import math
@@ -37,11 +37,11 @@ from secmig.analysis.stats.papers import PAPERS
 from secmig.records.errors import InputError
 from secmig.records.run_folder import Gate, Goal
 
-#: A gate with no budget gives up after this many, since a ratio at the tolerance never decides.
+#: A gate with no time budget stops at this many repeats: a ratio at the tolerance never decides.
 MOST_GATE_REPEATS = 100
 #: A cell that has not completed this many times is not tried again.
 TRIES = 2
-#: A repeat takes about this long beside its migration, until the run has shown its own figure.
+#: The assumed overhead of a repeat beyond its migration time, until the run has measured it.
 _HARNESS_S = 2.0
 
 
@@ -49,15 +49,15 @@ class Answer(StrEnum):
     OPEN = "open"
     DECIDED = "decided"
     LARGE = "large"
-    #: Too many of its trials were stopped or failed for an interval to mean anything.
+    #: Too many of the cell's trials were stopped or failed for an interval to mean anything.
     INCOMPLETE = "incomplete"
-    #: It is still open after the most repeats that a run gives it.
+    #: Still undecided at the maximum number of repeats.
     GIVEN_UP = "given up"
 
 
 @dataclass(frozen=True)
 class CellQuestion:
-    """One figure to decide for one cell: its ratio to its baseline, or else its own mean."""
+    """One estimate that a run must settle: a cell's ratio to its baseline, or else its own mean."""
 
     cell: Row
     metric: str
@@ -77,7 +77,7 @@ class CellQuestion:
 
 @dataclass(frozen=True)
 class GoalStatus:
-    """A run's questions, and the state of its gate."""
+    """A run's progress toward its precision target, and the state of its regression gate."""
 
     costs: Sequence[CellQuestion] = ()
     gated: Sequence[CellQuestion] = ()
@@ -94,7 +94,7 @@ class GoalStatus:
 
 
 def standing(trials: pd.DataFrame, goal: Goal) -> GoalStatus:
-    """Finds what is decided and what is open in one run's prepared trials."""
+    """Finds which of a run's estimates meet `goal` and which need more repeats."""
     attempted = only(trials, ATTEMPTED)
     if attempted.empty:
         return GoalStatus()
@@ -153,7 +153,7 @@ def contrast_of(trials: pd.DataFrame, asked: Gate) -> Contrast:
 
 
 def repeat_times_s(trials: pd.DataFrame) -> "pd.Series[float]":
-    """Returns, beside each trial, how long one more repeat of its cell should take.
+    """Estimates, for each trial, how many seconds one more repeat of its cell would take.
 
     A cell's first trial also pays for boots and audits, so later repeats are the better guide.
     """
@@ -167,7 +167,7 @@ def repeat_times_s(trials: pd.DataFrame) -> "pd.Series[float]":
 
 
 def more_time_s(questions: Sequence[CellQuestion], trials: pd.DataFrame) -> float:
-    """Estimates the time that would decide these questions. They share their baselines' trials."""
+    """Estimates the seconds of repeats needed to decide `questions`, counting baselines once."""
     times_s, repeats = repeat_times_s(trials), dict[int, int]()
     for question in questions:
         for side in (question.trials, question.baseline):
@@ -232,7 +232,7 @@ def _incomplete(trials: pd.DataFrame, metric: str) -> tuple[Answer, int] | None:
 def stopping_rule(
     noise: Noise | None, repeats: int, precision_pct: float, cost: float = 1
 ) -> tuple[Answer, int]:
-    """Says whether a figure needs more repeats, and about how many."""
+    """Decides whether an estimate has reached `precision_pct`, and how many more repeats to run."""
     if noise is None or repeats < 2:
         return Answer.OPEN, LOOKS[0] - repeats
     wanted, margin = math.log1p(precision_pct / 100), noise.margin(LOOK_TAIL)

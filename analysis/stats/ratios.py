@@ -28,7 +28,7 @@ class Ratio:
     metric: str
     #: The cells that completed on both sides.
     cells: list[CellRatio]
-    #: Each side's cell means or, if there is only one cell, its repeats.
+    #: The level's (`ours`) and baseline's (`theirs`) cell means, or repeats if there is one cell.
     ours: Floats
     theirs: Floats
     #: False if there is one cell, and its two sides do not have the same repeat numbers.
@@ -46,7 +46,7 @@ class Ratio:
 
     @property
     def zeros(self) -> int:
-        """Counts the level-and-baseline pairs that the ratio leaves out because a value is zero."""
+        """Counts the pairs that the ratio leaves out because a value is zero or negative."""
         if self.paired:
             return int((np.minimum(self.ours, self.theirs) <= 0).sum())
         return sum(not cell.positive for cell in self.cells)

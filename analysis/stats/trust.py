@@ -27,14 +27,14 @@ Machines = tuple[tuple[str, int], ...]
 @dataclass(frozen=True)
 class DataQuality:
     measured: int
-    #: The median standard deviation of a cell's repeats, or None if no cell is repeated.
+    #: The median coefficient of variation of the cells' repeats, or None if no cell is repeated.
     noise_pct: float | None
     emulated: int
     #: Some emulated trial ran on a nested host, where even a ratio describes the emulator.
     nested: bool
     saturated: int
     shared: int
-    #: The flags of `cpu_model` that the guest's CPU did not follow.
+    #: The CPU flags that `cpu_model` set or cleared, but that the guest's CPU did not reflect.
     missing_flags: list[Scalar]
     machines: list[Machines]
 
@@ -74,7 +74,7 @@ def machines(sources: Sources, trials: pd.DataFrame) -> list[Machines]:
 
 
 def kept_apart(sources: Sources, trials: pd.DataFrame) -> pd.DataFrame:
-    """Adds factors that keep emulated from real trials, and unlike machines, out of one mean."""
+    """Adds factors so that no mean mixes emulated with real trials, or different hardware."""
     emulated, ran = flagged(trials, "emulated", True), ended(trials, ATTEMPTED)
     cells = Cells(trials, ["hypervisor"])
     if (cells.any(emulated & ran) & cells.any(~emulated & ran)).any():
