@@ -1,1 +1,1 @@
-"""Measured migrations and a list of VMs in, and a drain plan with its settings out."""
+"""Plans host drains and recommends settings, from measured migrations and a list of VMs."""

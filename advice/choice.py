@@ -20,7 +20,7 @@ from secmig.platforms.switchover import MigrationSettings
 from secmig.platforms.table import PLATFORMS
 from secmig.records.tunnel import tunnel_name
 
-#: If the pause less the switchover is below this, no downtime limit can meet the pause.
+#: A downtime limit (allowed pause minus switchover time) below this is too short to be used.
 _LEAST_USEFUL_LIMIT_MS = 10
 
 
@@ -48,7 +48,7 @@ class Candidate:
     safety: Safety
     #: Whether a VM may send enough on a single channel to hit the crash on rekeying.
     may_rekey: bool
-    #: The platforms that can be set to use it.
+    #: The names of the platforms that have settings for this configuration.
     platforms: Sequence[str]
 
     @property
@@ -116,7 +116,7 @@ def candidate(fit: Fit, record: TunnelRecord, vm_list: VmList, question: Questio
 
 
 def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """Returns each safe tunnel on its slowest route, preferring routes that all of them took."""
+    """Returns each safe configuration on its slowest route, preferring routes common to all."""
     by_choice: dict[object, list[Candidate]] = {}
     for option in candidates:
         if not option.safety.exclusion:
@@ -133,7 +133,7 @@ def allowed(candidates: Sequence[Candidate]) -> list[Candidate]:
 
 
 def preferred(candidates: Sequence[Candidate]) -> Candidate:
-    """Picks the fewest drawbacks, and then the simplest of those about as quick as the best."""
+    """Picks the candidate with the mildest drawbacks, then the simplest within 5% of the best."""
     fewest = min(list(option.drawbacks.values()) for option in candidates)
     candidates = [option for option in candidates if list(option.drawbacks.values()) == fewest]
     quickest = min(option.cost for option in candidates)
@@ -156,13 +156,13 @@ def deciding_drawback(chosen: Candidate, rival: Candidate) -> Drawback:
 
 
 def tunings(chosen: Candidate, vms: Sequence[Vm], question: Question) -> list[Predictor]:
-    """Returns the settings to print, and then the same with auto-converge, if they lack it."""
+    """Returns predictors to try: the recommended settings, then those plus auto-converge."""
     predictor, settings = chosen.predictor, chosen.predictor.settings
     if not predictor.platform or settings.as_today:
         return [predictor]
     one_channel = settings.rekeys and not settings.multifd
     if one_channel and (chosen.may_rekey or any(map(predictor.may_rekey, vms))):
-        # Nothing measured the second channel, so no gain is counted on.
+        # The second channel was not measured, so assume that it adds no throughput.
         fit = chosen.fit.slowed(1 / chosen.fit.compression_ratio)
         compression = fit.configuration.on_channels(2).compression
         predictor = replace(predictor, fit=fit, throughput=throughput(fit, question.link_mbit_s))
@@ -175,7 +175,7 @@ def tunings(chosen: Candidate, vms: Sequence[Vm], question: Question) -> list[Pr
 
 
 def _limit_ms(fit: Fit, question: Question, platform: Platform | None, as_today: bool) -> int:
-    """Returns the downtime limit: the pause less the longest switchover, or else the default."""
+    """Returns the downtime limit: the allowed pause minus the worst switchover, or a default."""
     usual_ms = platform.abilities.default_limit_ms if platform and as_today else QEMU_LIMIT_MS
     if question.pause_ms is None:
         used_ms = fit.migrations.limit_ms.median()

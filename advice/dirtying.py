@@ -12,7 +12,7 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-#: The curve is drawn from QEMU's least downtime limit to about a day.
+#: The curve spans from QEMU's smallest downtime limit to about a day.
 _SHORTEST_S, _LONGEST_S = 0.001, 1e5
 #: At an unlimited dirty rate, the whole working set is dirty again after this long.
 _INSTANT_S = 1e-9
@@ -22,7 +22,7 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class Curve:
-    """The curve runs straight between its points, from the origin, and is level after the last."""
+    """Bytes dirtied against time: piecewise linear from the origin, flat after the last point."""
 
     times_s: Sequence[float]
     sizes_bytes: Sequence[float]
@@ -41,13 +41,13 @@ class Curve:
         return sizes[after - 1] + share * (sizes[after] - sizes[after - 1])
 
     def at_least(self, size_bytes: float) -> "Curve":
-        """Returns the curve of a VM that also rewrites this much at once."""
+        """Returns this curve with a floor: `size_bytes` are dirty after any interval."""
         points = zip(self.times_s, self.sizes_bytes, strict=True)
         above = [(at, size) for at, size in points if size > size_bytes and at > _INSTANT_S]
         return Curve.through([(_INSTANT_S, size_bytes), *above])
 
     def settles_at_s(self, bytes_per_s: float) -> float:
-        """Returns the longest round in which the VM dirties as much as the round sends."""
+        """Returns the round time at which pre-copy at this rate stops making progress."""
         times = self.times_s
         gains = [size - bytes_per_s * at for at, size in zip(times, self.sizes_bytes, strict=True)]
         last = max(index for index, gain in enumerate(gains) if gain >= 0)
@@ -61,7 +61,7 @@ class Curve:
 class DirtyReading:
     window_s: float
     dirty_bytes: float
-    #: The true value may be this much higher or lower.
+    #: The resolution: the true `dirty_bytes` may be this much higher or lower.
     step_bytes: float = 0
 
 
@@ -82,7 +82,7 @@ def steady(bytes_per_s: float, working_set_bytes: float) -> Dirtying:
 
 
 def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
-    """Fits the curves to noisy or repeated readings, and caps them at the VM's data."""
+    """Fits the likely dirtying curve and its bounds to readings, capped at `data_bytes`."""
     by_window: dict[float, list[DirtyReading]] = {}
     for reading in sorted(readings, key=lambda reading: reading.window_s):
         by_window.setdefault(reading.window_s, []).append(reading)
@@ -102,7 +102,7 @@ def measured(readings: Sequence[DirtyReading], data_bytes: float) -> Dirtying:
     after = [last_s * factor for factor in _doublings(_LONGEST_S / last_s)]
     lower = [(at, least[0][1] * at / first_s) for at in before] + least
     lower += [(at, least[-1][1]) for at in after]
-    # Before the first window, the curve rises at least as steeply as it surely does after it.
+    # Before the first window, the slope is at least the steepest that later readings prove.
     slope = max([0, *((low - most[0][1]) / (at - first_s) for at, low in least[1:])])
     upper = [(at, most[0][1] - slope * (first_s - at)) for at in before] + most
     upper += [(at, most[-1][1] * at / last_s) for at in after]
@@ -120,7 +120,7 @@ def _capped(points: Sequence[Point], most_bytes: float) -> Curve:
 
 
 def _made_consistent(windows: Sequence[float], sizes: Sequence[float]) -> list[Point]:
-    """Raises readings until no longer window has fewer bytes, and no shorter one a lower rate."""
+    """Adjusts sizes upward so that, as windows lengthen, bytes never fall and rates never rise."""
     rates = [size / at for at, size in zip(windows, accumulate(sizes, max), strict=True)]
     rates = list(accumulate(reversed(rates), max))[::-1]
     return [(at, rate * at) for at, rate in zip(windows, rates, strict=True)]

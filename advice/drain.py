@@ -13,9 +13,9 @@ from secmig.advice.prediction import Forecast, Prediction, Predictor, Simulation
 from secmig.advice.question import Question
 from secmig.advice.vm import Vm
 
-#: Times this close are a tie, which goes to the simpler plan.
+#: Times within this ratio count as a tie, and the simpler plan wins.
 TIE = 1.05
-#: No trial measures the load of more concurrent migrations than this.
+#: The most concurrent migrations to plan, since no trial measures the load of more.
 _MOST_AT_ONCE = 8
 
 
@@ -45,7 +45,7 @@ class Slot(NamedTuple):
 @dataclass(frozen=True)
 class Schedule:
     concurrent: int
-    #: The VMs in the order in which they start, each predicted beside the others.
+    #: The VMs in start order, each predicted while sharing bandwidth with the others.
     queue: Sequence[QueuedVm]
     #: The likely timeline, in the same order.
     slots: Sequence[Slot]
@@ -64,21 +64,21 @@ class Schedule:
 
 
 def verdict(forecast: Forecast, most: float | None) -> Verdict:
-    """Returns go if the whole range is within `most`, and no-go if the likely value is over."""
+    """Returns go if all of the range is within `most`, no-go if the likely value exceeds it."""
     if most is None or (forecast.high is not None and forecast.high <= most * (1 + 1e-9)):
         return Verdict.GO
     return Verdict.NO_GO if (forecast.value or 0) > most * (1 + 1e-9) else Verdict.UNDECIDED
 
 
 class Scheduler:
-    """Streams that run together share the link and the hosts' cores equally."""
+    """Schedules a host's drain, assuming that concurrent streams share link and CPU equally."""
 
     def __init__(self, predictor: Predictor) -> None:
         fit, (rate, self._bottleneck, wire, _) = predictor.fit, predictor.throughput
         cpu = float(fit.migrations.cpu_bytes_per_s.median()) * fit.compression_ratio
         self._ceiling = LimitedBy.CPU if cpu < PAYLOAD * wire else LimitedBy.LINK
         together = cpu if self._ceiling is LimitedBy.CPU else PAYLOAD * wire
-        # The worst case gains from a second stream only if the cores were measured.
+        # In the worst case, a second stream adds throughput only if CPU use was measured.
         rates = Range(
             rate.likely if self._bottleneck in (LimitedBy.LINK, LimitedBy.UNKNOWN) else together,
             min(together * (1 + MARGIN), wire),
@@ -88,10 +88,10 @@ class Scheduler:
         self._streams = Range(*(max(rates[case] / rate[case], 1) for case in Case))
 
     def schedule(self, queue: Sequence[QueuedVm], question: Question) -> Schedule:
-        """Starts the longest first, at the lowest concurrency that is about as quick as the best.
+        """Schedules VMs longest first, at the lowest concurrency within 5% of the fastest.
 
-        Before speed it prefers the better verdict, and then a worst case that is no worse than
-        that of one at a time.
+        Two things outrank speed: a better verdict, and then a worst case that is no worse than
+        migrating one VM at a time.
         """
         queue = sorted(queue, key=lambda queued: -(queued.prediction.total_time_s.value or 0))
         likely_s = dict(self._likely_times_s(queue))
@@ -107,7 +107,7 @@ class Scheduler:
         return min(tried, key=lambda pair: pair[0])[1]
 
     def at_once(self, queue: Sequence[QueuedVm], count: int) -> Schedule:
-        """Predicts a drain in this order. In the worst case, a VM shares the link throughout."""
+        """Predicts a drain of `count` VMs at a time. The worst case shares the link throughout."""
         shared = [self._shared(queue, case, count) for case in Case]
         timelines = [self._timeline(queue, shared[case], case, count) for case in Case]
         total_s = Forecast.of(_end_s(slots) for slots in timelines)
@@ -121,7 +121,7 @@ class Scheduler:
         return Schedule(count, planned, slots, total_s, self._limited_by(queue, count, slots))
 
     def _likely_times_s(self, queue: Sequence[QueuedVm]) -> Iterator[tuple[int, float]]:
-        """Yields each concurrency's likely time, until sharing throttles a VM or stops helping."""
+        """Yields (concurrency, likely drain time) until more would throttle a VM or not help."""
         previous_s = math.inf
         for count in range(1, min(len(queue), _MOST_AT_ONCE) + 1):
             shared, slowed = self._shared(queue, Case.LIKELY, count), count > self._streams.likely
@@ -140,10 +140,10 @@ class Scheduler:
     def _timeline(
         self, queue: Sequence[QueuedVm], shared: Sequence[Simulation | None], case: Case, count: int
     ) -> list[Slot]:
-        """Returns no slots if a migration would not end.
+        """Simulates when each migration starts and ends. Returns [] if one would never end.
 
-        A migration first takes its fixed time, in which it leaves its share to the others. Its
-        pace is then between its own and that among `count`, by how many are streaming.
+        A migration uses no bandwidth during its fixed time. Its speed is then interpolated between
+        running alone and running among `count`, by how many are streaming.
         """
         alone = [simulation for queued in queue if (simulation := queued.prediction.cases[case])]
         crowded = list(filter(None, shared))
@@ -179,7 +179,7 @@ class Scheduler:
     def _limited_by(
         self, queue: Sequence[QueuedVm], count: int, slots: Sequence[Slot]
     ) -> LimitedBy:
-        """Returns what takes over half of the time, or else what limits the streams."""
+        """Returns the bottleneck: fixed time or resends if half the total, else the rate limit."""
         total_s = fixed_s = resent_s = 0.0
         for vm, predictor, prediction in queue:
             if likely := prediction.cases[Case.LIKELY]:
@@ -190,7 +190,7 @@ class Scheduler:
             return LimitedBy.FIXED_TIME
         if resent_s >= total_s / 2:
             return LimitedBy.DIRTYING
-        # If the longest migration takes the whole drain, nothing that they share is the limit.
+        # If the longest migration spans the whole drain, no shared resource is the bottleneck.
         shared = count == 1 or TIE * slots[0].end_s < (_end_s(slots) or 0)
         full = count >= (1 - MARGIN) * self._streams.likely
         if not shared or self._bottleneck in (LimitedBy.LINK, LimitedBy.UNKNOWN):
@@ -201,7 +201,7 @@ class Scheduler:
 
 
 def _is_riskier(schedule: Schedule, serial: Schedule) -> bool:
-    """Tells whether the worst case takes longer than one at a time, or fewer VMs converge in it."""
+    """Tells whether `schedule`'s worst case is slower than `serial`'s, or converges fewer VMs."""
     converging, serially = (
         sum(queued.prediction.converges_in(Case.WORST) for queued in plan.queue)
         for plan in (schedule, serial)

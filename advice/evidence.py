@@ -1,4 +1,4 @@
-"""Fits every configuration, and lets stronger evidence replace or correct the weaker."""
+"""Fits every configuration, preferring the operator's real migrations to lab trials."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +14,7 @@ from secmig.records.errors import InputError
 
 
 def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm]) -> list[Fit]:
-    """Returns a fit for each configuration that no stronger evidence replaces."""
+    """Fits the timing model to each configuration, keeping only its best class of evidence."""
     sizes = {name: vm.memory_bytes for name, vm in vms.items()}
     listed = table.vm.map(lambda name: sizes.get(name.lower()), na_action="ignore").astype(float)
     table = table.assign(memory_bytes=table.memory_bytes.fillna(listed))
@@ -48,7 +48,7 @@ def fit_all(table: pd.DataFrame, platform: Platform | None, vms: Mapping[str, Vm
 
 
 def with_audited_pauses(fitted: Fit, audits: pd.DataFrame) -> Fit:
-    """Adds the pauses of the operator's audits, which were timed from outside.
+    """Updates a fit's switchover time with the pauses that audits timed from outside the guest.
 
     An audit does not show its last round, so its whole pause counts as the switchover.
     """
@@ -62,7 +62,7 @@ def with_audited_pauses(fitted: Fit, audits: pd.DataFrame) -> Fit:
 def _filled_in(
     fitted: Fit, by_name: Mapping[tuple[str, bool], Sequence[Fit]], scan: Range | None
 ) -> Fit:
-    """Takes what a fit lacks from the other fits of its tunnel."""
+    """Fills a fit's missing fixed time, scan rate, switchover and disk rate from related fits."""
     configuration, fixed_s = fitted.configuration, fitted.fixed_s
     others = [
         other for other in by_name[configuration.name, fitted.fixed_rounds] if other is not fitted

@@ -1,4 +1,4 @@
-"""Fits a configuration: a migration takes a fixed time + data ÷ a rate + zero pages ÷ a scan.
+"""Fits the timing model: total time = fixed time + data ÷ rate + zero pages ÷ scan rate.
 
 A fit depends on the measurements alone, and never on the operator's link or dirtying.
 """
@@ -23,7 +23,7 @@ _LEAST_COPY_S = 10
 
 
 class Case(IntEnum):
-    """The three simulations behind each prediction. It indexes a `Range` and a `Dirtying`."""
+    """The three scenarios simulated for each prediction. Indexes a `Range` and a `Dirtying`."""
 
     LIKELY = 0
     BEST = 1
@@ -48,23 +48,23 @@ class Range(NamedTuple):
         return cls(middle, high, low)
 
 
-#: An idle 192 GiB guest on a Xeon Gold 6430 scanned at 25 GB/s, and another host at 3.7 GB/s.
+#: Zero-page scan rate: 25 GB/s for an idle 192 GiB guest on a Xeon Gold 6430, 3.7 GB/s elsewhere.
 ASSUMED_SCAN = Range(25e9, 27.5e9, 2.5e9)
-#: The pauses of that guest exceeded their limit by up to 50 ms.
+#: The pauses of that 192 GiB guest exceeded the downtime limit by up to 50 ms.
 ASSUMED_SWITCHOVER_S = Range(0.05, 0, 0.05)
 
 
 @dataclass(frozen=True)
 class Fit:
-    """Rates are of guest data before any compression, in bytes a second."""
+    """One configuration's fitted timing model. Rates are bytes/s of uncompressed guest data."""
 
     configuration: Configuration
     #: The rows of `migrations.migrations` that the fit rests on, each with its `rate`.
     migrations: pd.DataFrame
-    #: A disk has one connection and no compression, whatever memory has.
+    #: The disk copy's rate. A disk uses one uncompressed connection, whatever memory uses.
     disk_rate: float
     compression_ratio: float
-    #: Each of these three is None if nothing measured it.
+    #: The fixed time, zero-page scan rate and switchover time. Each is None if not measured.
     fixed_s: Range | None
     scan: Range | None
     switchover_s: Range | None
@@ -121,7 +121,7 @@ def fit(configuration: Configuration, group: pd.DataFrame) -> Fit | None:
 
 
 def switchover_s(rows: pd.DataFrame) -> tuple[Range | None, bool]:
-    """Returns the part of the pauses that the last round does not explain, and `Fit.pause_seen`.
+    """Estimates switchover time (pause minus last round), and says if it was timed from outside.
 
     If the last round was not recorded, it likely used the whole limit. The worst case then
     counts all of an observed pause as switchover.
@@ -143,7 +143,7 @@ def switchover_s(rows: pd.DataFrame) -> tuple[Range | None, bool]:
 
 
 def _without_timed_disks(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataFrame, float]:
-    """Takes the disks' copies out of logged migrations, and returns the longest copy's rate too.
+    """Subtracts disk copy time from logged migrations. Also returns the longest copy's rate.
 
     A copy's rate differs from the stream's: higher for a thin disk, lower for slow storage.
     """
@@ -157,7 +157,7 @@ def _without_timed_disks(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.Da
 
 
 def _most_informative(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataFrame, bool]:
-    """Prefers rows that count their bytes, then those without a disk, then those in pre-copy."""
+    """Returns the best rows to fit (byte counts, no disk, pre-copy), and `Fit.by_size`."""
     counted = ((group.sent_bytes > 0) & (group.total_s > 0)) | (group.stated_bytes_per_s > 0)
     sized = group.completed & (group.memory_bytes > 0) & (group.total_s > 0)
     disk = group.disk_bytes > 0
@@ -168,7 +168,7 @@ def _most_informative(group: pd.DataFrame, evidence: Evidence) -> tuple[pd.DataF
 
 
 def _regression(rows: pd.DataFrame) -> tuple[float | None, Range | None]:
-    """Returns the fixed time, if no record gives it, and the scan, where the rows show them."""
+    """Estimates an unrecorded fixed time and the zero-page scan rate. Either may be None."""
     rows = rows[(rows.data_bytes > 0) & (rows.total_s > 0)]
     data, zeros = rows.data_bytes, rows.zero_bytes / rows.data_bytes
     terms = {"data": data / data.median()}

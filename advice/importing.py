@@ -1,4 +1,4 @@
-"""Turns the platforms' logs into exported rows, with each migration once and the oldest first."""
+"""Converts platforms' migration logs to CSV rows, without duplicates and oldest first."""
 
 import csv
 import gzip
@@ -48,7 +48,7 @@ def tunnel_option(typed: str | None) -> str:
 
 
 class Import:
-    """Reads the logs on entry. The rows wait in a temporary database, so any number of them fit."""
+    """Context manager that parses migration logs into CSV rows, held in a temporary database."""
 
     def __init__(self, paths: Sequence[Path], typed_tunnel: str) -> None:
         self._paths = list({path.resolve(): path for path in paths}.values())

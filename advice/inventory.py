@@ -15,7 +15,7 @@ from secmig.records.factors import nearest, squash
 from secmig.records.units import MIB, PAGE_BYTES, spelling_in, unit_of
 from secmig.records.vm_list import VmReading
 
-#: The headings of each column, without their units. Of two that name a VM, the first counts.
+#: Each column's accepted headings, without units. If two name the VM, the first listed here wins.
 _HEADINGS = {
     "vm": ("vm", "vmname", "name"),
     "id": ("id", "vmid", "uuid"),
@@ -39,10 +39,10 @@ _HEADINGS = {
 _NAMES = {heading: name for name, headings in _HEADINGS.items() for heading in headings}
 _USUAL = [*(field.name for field in fields(VmReading)), "dirty_rate", "working_set"]
 _SIZES = ("memory", "used", "process", "local_disk", "dirty", "dirty_step", "working_set")
-#: These words, in any column of state, mean that a VM has no memory to move.
+#: These power states or statuses mean that a VM is not running, and has no memory to migrate.
 _OFF = {"poweredoff", "suspended", "shutoff", "shutdown", "stopped", "off"}
 _OFF |= {"shelved", "shelvedoffloaded", "deleted", "softdeleted"}
-#: An inventory counts whole MiB, so a mark in such a number can only separate thousands.
+#: An inventory gives whole MiB, so a comma or dot in a size can only be a thousands separator.
 _THOUSANDS = re.compile(r"[.,](?=\d{3}(?:[.,]\d{3})*$)")
 #: A column with such a heading may describe a disk, dirtying, or how many VMs a row stands for.
 _MAY_MATTER = re.compile(r"di?s[ck]|stor|volume|ssd|hdd|nvme|local|ephem|dirt|writ|^(count|qty)$")
@@ -52,7 +52,7 @@ _FLAVOR_RAM = re.compile(r"""\bram['"]?\s*[:=]\s*['"]?(\d{1,9})""")
 
 
 class ListedRow(NamedTuple):
-    """Sizes are in bytes, and times in seconds. None is a cell that is empty."""
+    """One row of a VM list. Sizes are in bytes, times in seconds, and an empty cell is None."""
 
     line: int
     vm: str | None
@@ -72,7 +72,7 @@ class ListedRow(NamedTuple):
 
 
 def read(path: Path) -> tuple[list[ListedRow], list[str], list[str], list[str]]:
-    """Returns the running VMs' rows, and `VmList`'s `stopped`, `warnings` and `not_understood`."""
+    """Returns the running VMs' rows, stopped VMs' names, warnings, and text not understood."""
     table = tables.read(path, _NAMES, "VM", summaries=())
     columns, unknown = _columns(table)
     blank = [None] * len(table.lines)
@@ -178,7 +178,7 @@ def _figures(table: Table, column: TableColumn, name: str, inventory: bool) -> l
 
 
 def _is_total(row: ListedRow, hosted: bool) -> bool:
-    """Tells a row of totals from a VM named `total`, by the host or dirtying that it lacks."""
+    """Tells whether a row is a total: it is named like one, and lacks a host or dirtying."""
     if (row.vm or row.host or "").lower().replace(" ", "_") not in tables.SUMMARIES or row.reason:
         return False
     return not (row.vm and row.host) if hosted else row.dirty is None and row.dirty_rate is None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from secmig.advice.fit import Fit, Range
 from secmig.advice.migrations import BYTES_PER_MBIT
 
-#: TCP's payload in a full Ethernet frame.
+#: The share of a full Ethernet frame that is TCP payload.
 PAYLOAD = 1448 / 1514
 #: A stream that uses this share of its link is limited by the link.
 _FULL = 0.8
@@ -26,7 +26,7 @@ class LimitedBy(StrEnum):
 
 
 class Throughput(NamedTuple):
-    """One stream on the operator's link. No rate exceeds the link, as data may not compress."""
+    """One stream's predicted rate and bottleneck. Capped at the link: data may not compress."""
 
     rate: Range
     bottleneck: LimitedBy
@@ -35,7 +35,7 @@ class Throughput(NamedTuple):
 
 
 def throughput(fit: Fit, link_mbit_s: float) -> Throughput:
-    """Predicts a stream's rate as the slowest from the measured links at least this fast."""
+    """Predicts a stream's rate on this link: the lowest from measured links at least as fast."""
     links = set(fit.migrations.link_mbit_s.tolist())
     usable = sorted(link for link in links if link >= link_mbit_s) or [max(links)]
     results = [_scaled(fit, measured, link_mbit_s) for measured in usable]

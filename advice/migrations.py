@@ -1,4 +1,4 @@
-"""Picks the migrations out of the loaded trials, with the figures that the advice needs of each."""
+"""Extracts the migrations from the loaded trials, with the figures that `advise` needs."""
 
 import math
 from dataclasses import dataclass, fields, replace
@@ -18,14 +18,14 @@ from secmig.records.tunnel import tunnel_name
 from secmig.records.units import PAGE_BYTES
 
 BYTES_PER_MBIT = 1e6 / 8
-#: Trials that share these, and their transport, have the same stream whatever drove them.
+#: Trials with the same transport and these columns have the same stream under any driver.
 _ALIKE = ("cipher_seen", "channels", "compression", "hypervisor", "route", "link_mbit_s", "mode")
 #: A larger difference in time between two such trials is not just start-up time.
 _LONGEST_START_S = 10
 
 
 class Evidence(StrEnum):
-    """What a prediction rests on, with the strongest first."""
+    """A prediction's source, best first: real migrations, trials, guestless or emulated trials."""
 
     MOVES = "moves"
     TRIALS = "trials"
@@ -51,7 +51,7 @@ class Configuration:
 
     @cached_property
     def name(self) -> str:
-        """Spells the tunnel and its tuning, which is all that an operator chooses."""
+        """Returns the tunnel with its channels and compression: all that an operator chooses."""
         channels = [f"{self.channels} channels"] if self.channels > 1 else []
         compression = [self.compression] if self.compression != "none" else []
         return ", ".join([self.tunnel, *channels, *compression])
@@ -67,7 +67,7 @@ class Configuration:
 
 
 def migrations(sources: Sources) -> pd.DataFrame:
-    """Returns a row for each migration that was tried, under the index of its trial."""
+    """Returns a row for each attempted migration, indexed like `sources.trials`."""
     trials = sources.trials
     kinds = among(trials, "kind", "migration", "throughput", "convergence", None)
     skipped = among(trials, "outcome", Outcome.UNSUPPORTED) & column(trials, "vm").isna()
@@ -124,7 +124,7 @@ def migrations(sources: Sources) -> pd.DataFrame:
 
 
 def history(table: pd.DataFrame) -> dict[str, list[PastMigration]]:
-    """Returns the migrations of each named VM with the oldest first, by its name in lower case."""
+    """Returns each VM's past migrations, oldest first, keyed by its name in lower case."""
     named = table[table.vm.notna() & ~table.fault_injected]
     named = named.sort_values("started", kind="stable", na_position="first")
     names = [configuration.name for configuration in named.configuration]
@@ -145,7 +145,7 @@ def any_unnamed(table: pd.DataFrame) -> bool:
 def _configurations(trials: pd.DataFrame) -> pd.Series:
     tunnel = column(trials, "tunnel").astype(object).fillna(UNKNOWN_TUNNEL).astype(str)
     logged = among(trials, "record_source", RecordSource.LOG) | (tunnel == UNKNOWN_TUNNEL)
-    # A typed file gives no source. It holds real migrations if it names VMs, or counts no bytes.
+    # A user's own table has no source. It holds real migrations if it names VMs or counts no bytes.
     typed = trials.filter(["record_source", "trial", "hypervisor"]).isna().all(axis=1)
     counted = trials.filter(["bytes_sent", "bandwidth_mbit_s"]).notna().any(axis=1)
     named = trials.filter(["vm", "platform_time_s"]).notna().any(axis=1)
@@ -172,7 +172,7 @@ def _configurations(trials: pd.DataFrame) -> pd.Series:
 def _fixed_s(trials: pd.DataFrame, sources: Sources) -> pd.Series:
     """Returns the seconds of each migration in which no data was sent, or NaN if unknown."""
     total_s, sent = numbers(trials, "total_time_s"), numbers(trials, "bytes_sent")
-    # libvirt's own total includes starting the destination, so the stream's rate has to tell.
+    # libvirt's total includes starting the destination, so derive stream time from the rate.
     libvirt = among(trials, "driver", "libvirt")
     reported_s = numbers(trials, "total_time_reported_s")
     stream_s = reported_s.where(~libvirt & (reported_s > 0))
@@ -203,7 +203,7 @@ def _sampled_bytes_per_s(series: Series | None, sent_bytes: float) -> float:
 
 
 def _cpu_bytes_per_s(trials: pd.DataFrame) -> pd.Series:
-    """Returns what the busier host would carry with all of its cores."""
+    """Estimates the migration rate at which the busier host would use all of its cores."""
     ends = [
         numbers(trials, f"{end}_cores") / numbers(trials, f"{end}_cpu_s")
         for end in ("source", "destination")

@@ -1,4 +1,4 @@
-"""Puts the advice together: the choice of settings, each host's drain, and the verdict."""
+"""Builds the drain plan: the choice of settings, each host's schedule, and the verdict."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ _RISKS = (Drawback.CBC, Drawback.REKEYS)
 @dataclass(frozen=True)
 class HostPlan:
     host: str | None
-    #: Each VM's prediction for the drain as planned, in the order in which they start. It is None
+    #: Each VM's prediction for the planned drain, in start order. A prediction is None
     #: if the VM was not measured, or if no tunnel can be used.
     vms: Mapping[Vm, Prediction | None]
     #: Whether every VM of the host was measured, and every disk that it must copy.
@@ -70,8 +70,8 @@ class DrainPlan:
     audit_failed: bool
     #: The last migration of each logged VM that is not in the list, if it did not finish.
     unlisted: Sequence[PastMigration]
-    #: What the drain is planned with, under the settings that are printed. It is the operator's
-    #: own tunnel, as it is today, if nothing can be recommended.
+    #: The configuration that the drain is planned with, under the printed settings. The operator's
+    #: current tunnel and settings if nothing can be recommended.
     chosen: Candidate | None = None
     #: The quickest of the other candidates that are allowed, and why it lost.
     rival: tuple[Candidate, Drawback] | None = None
@@ -88,7 +88,7 @@ class DrainPlan:
 
     @cached_property
     def wider(self) -> list[Predictor]:
-        """Returns the measurements of the chosen tunnel that have more channels."""
+        """Returns predictors for the chosen tunnel as measured with more channels."""
         chosen = self.chosen and self.chosen.fit.configuration
         return [
             candidate.predictor
@@ -100,7 +100,7 @@ class DrainPlan:
 
     @cached_property
     def is_supported(self) -> bool:
-        """Tells whether the sources and the list can support a go on any host."""
+        """Tells whether a go is possible: safe tunnel, list understood, no unexplained failure."""
         if not self.chosen or self.chosen.safety.exclusion or self.vm_list.not_understood:
             return False
         configuration = self.chosen.fit.configuration
@@ -113,7 +113,7 @@ class DrainPlan:
 
     @cached_property
     def hosts_with_unlisted(self) -> set[str | None]:
-        """Names the hosts where an unlisted, unfinished VM may run: all, if that is unknown."""
+        """Returns the hosts that may run an unlisted VM whose last migration did not finish."""
         if not self.vm_list.hardest.name:
             return set()
         listed, hosts = self.vm_list.by_host, set[str | None]()
@@ -140,7 +140,7 @@ class DrainPlan:
 
     @property
     def shown_candidates(self) -> list[Candidate]:
-        """Returns each as it was measured, and then the choice if its settings add to it."""
+        """Returns the measured candidates, then the chosen one if its settings differ."""
         measured = [candidate.predictor.settings for candidate in self.candidates]
         if not self.chosen or self.chosen.predictor.settings in measured:
             return list(self.candidates)
@@ -210,9 +210,9 @@ def make_plan(
 def _best_drain(
     candidates: Sequence[Candidate], vm_list: VmList, question: Question
 ) -> tuple[Candidate, Predictor, list[HostPlan]]:
-    """Takes the preferred candidate, unless auto-converge or another one gets a better verdict.
+    """Plans with the preferred candidate, unless auto-converge or another has a better verdict.
 
-    Which one is preferred depends on the dirtying. Trying them all, even a slower one with a
+    The preference depends on dirtying. Trying every candidate, even a slower one with a
     shorter switchover, keeps VMs that dirty less from getting a worse verdict.
     """
     first = choice.preferred(candidates)
@@ -259,7 +259,7 @@ def _host_plans(
         schedule = scheduler.schedule(queue, question) if queue else None
         scheduled = schedule.queue if schedule else ()
         predictions = {vm: unscheduled.pop(vm) or prediction for vm, _, prediction in scheduled}
-        # A rate from durations alone includes zero pages, and so says too little of a disk.
+        # A rate fitted from durations alone includes zero pages, so it cannot time a disk copy.
         untimed_disk = predictor.fit.by_size and any(vm.local_disk_bytes for vm in vms)
         unknown = any(vm.unsized_disks or not vm.dirtying for vm in vms) or untimed_disk
         complete = not unknown and host not in vm_list.unreached
@@ -271,7 +271,7 @@ def _short(host: str) -> str:
 
 
 def _unencrypted(predictor: Predictor, candidates: Sequence[Candidate]) -> Predictor | None:
-    """Returns the same route without a cipher, with the closest tuning that was measured."""
+    """Returns a predictor for the unencrypted baseline: same route, closest measured tuning."""
     chosen = predictor.fit.configuration
     plain = [
         candidate

@@ -1,4 +1,4 @@
-"""Predicts a VM's migration from one fit and one value of the settings."""
+"""Predicts a VM's migration from a fitted timing model and a set of migration settings."""
 
 import math
 from collections.abc import Iterable
@@ -38,7 +38,7 @@ class Forecast:
 
     @classmethod
     def of(cls, figures: Iterable[float | None]) -> "Forecast":
-        """Builds the range from a figure for each `Case`, whichever of them is least."""
+        """Builds a forecast from the likely, best and worst figures. Its range spans all three."""
         likely, best, worst = figures
         known = [figure for figure in (likely, best, worst) if figure is not None]
         bounded = likely is not None and worst is not None
@@ -60,7 +60,7 @@ class Simulation(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    #: One for each `Case`, or None where the migration never ends.
+    #: One simulation for each `Case`, or None where the migration never ends.
     cases: tuple[Simulation | None, ...]
     #: Whether `converges` is the same at both bounds of the VM's dirtying.
     decided: bool
@@ -95,7 +95,7 @@ class Prediction:
 
     @property
     def downtime_ms(self) -> Forecast:
-        """Has no upper bound unless a pause was seen from outside, since QEMU counts too little."""
+        """Predicts downtime. Only a pause timed from outside bounds it, as QEMU under-reports."""
         pause_ms = Forecast.of(1000 * case.pause_s if case else None for case in self.cases)
         return pause_ms if self.pause_seen else Forecast(pause_ms.value, pause_ms.low)
 
@@ -118,7 +118,7 @@ class Predictor:
 
     @cached_property
     def fixed_s(self) -> Range:
-        """Returns the fixed time. Where logs omit it, the worst case assumes a usual one."""
+        """Returns the non-streaming time. If logs omit it, the worst case assumes up to 9 s."""
         if self.fit.fixed_s or self.fit.configuration.evidence is not Evidence.MOVES:
             return self.fit.fixed_s or Range(0, 0, 0)
         return Range(0, 0, min(_LONGEST_FIXED_S, float(self.fit.migrations.total_s.min())))
@@ -203,7 +203,7 @@ class Predictor:
         return seconds if (seconds := self.rules.timeout_s_per_gib * gib) < math.inf else None
 
     def first_round_bytes(self, vm: Vm) -> float:
-        """Returns the VM's data, or all of its memory under Xen or a rate from durations."""
+        """Returns round 1's size: non-zero pages, or all memory for Xen or duration-only fits."""
         return vm.memory_bytes if self.fit.by_size or self.fit.fixed_rounds else vm.data_bytes
 
     def scan_s(self, vm: Vm, case: Case = Case.LIKELY) -> float:
@@ -218,7 +218,7 @@ class Predictor:
     def _past_stream_s(self, vm: Vm, case: Case) -> float:
         """Returns a lower bound on the stream's time, from the VM's completed migrations.
 
-        Each shows how much data the VM held, and one through this tunnel how long that took.
+        Each migration shows how much data the VM held and, if through this tunnel, the time too.
         """
         times_s = []
         for past in vm.completed_migrations:

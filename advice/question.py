@@ -18,9 +18,9 @@ MOST_LIMIT_MS = 2_000_000
 
 @dataclass(frozen=True)
 class Question:
-    #: Infinite for no limit.
+    #: The migration link's speed, or infinity if unlimited.
     link_mbit_s: float
-    #: The whole pause that the VMs can bear. None keeps the usual downtime limit.
+    #: The longest guest pause allowed, switchover included. None keeps the usual downtime limit.
     pause_ms: float | None = None
     platform: Platform | None = None
     policy: Policy = Policy.DEFAULT
@@ -30,7 +30,7 @@ class Question:
 @dataclass(frozen=True)
 class TypedDirtying:
     bytes_per_s: float
-    #: Infinite where it is all of memory, which is the worst case.
+    #: Infinity means that the working set is all of memory, which is the worst case.
     working_set_bytes: float = math.inf
 
 

@@ -10,27 +10,27 @@ from secmig.advice.question import MOST_LIMIT_MS
 from secmig.advice.vm import Vm
 from secmig.records.qemu_limits import MOST_CHANNELS
 
-#: The share of its own speed that a channel keeps among others. Two to eight TLS channels on a
+#: The share of single-channel speed that each multifd channel keeps. Two to eight TLS channels on a
 #: Xeon Gold 6430 kept 79% to 85%.
 _CHANNEL_SHARE = 0.8
 
 
 @dataclass(frozen=True, slots=True)
 class Remedies:
-    """A remedy is None if it would not work, gains nothing, or cannot be set."""
+    """Ways to make a VM's migration finish. Each is None if useless or not available."""
 
     channels: int | None
     converging_limit_ms: int | None
     auto_converge: Simulation | None
     postcopy: Simulation | None
-    #: Post-copy uses one channel, and would send enough on it for the crash on rekeying.
+    #: Whether post-copy would send enough on its one channel to hit QEMU's TLS rekeying crash.
     postcopy_rekeys: bool
 
 
 def find_remedies(
     vm: Vm, prediction: Prediction, predictor: Predictor, wider: Sequence[Predictor]
 ) -> Remedies | None:
-    """Returns None if none is needed. `wider` are this tunnel's fits with more channels."""
+    """Finds fixes if a VM may not converge unthrottled. `wider` has fits with more channels."""
     if prediction.converges and not (prediction.marginal or prediction.throttle_pct):
         return None
     settings, platform, fit = predictor.settings, predictor.platform, predictor.fit
@@ -49,7 +49,7 @@ def find_remedies(
 
 
 def can_add_channels(predictor: Predictor) -> bool:
-    """Tells whether a channel's thread is the limit, on a platform that can run more of them."""
+    """Tells whether one channel's thread is the bottleneck, and the platform supports multifd."""
     platform, limited = predictor.platform, predictor.throughput.bottleneck is LimitedBy.TUNNEL
     parallel = predictor.settings.transport != "libvirt" and not predictor.fit.fixed_rounds
     return limited and parallel and (not platform or platform.abilities.multifd)
@@ -71,7 +71,7 @@ def _limit_ms(vm: Vm, prediction: Prediction, predictor: Predictor) -> int | Non
 def _channels(
     vm: Vm, prediction: Prediction, predictor: Predictor, wider: Sequence[Predictor]
 ) -> int | None:
-    """Estimates the channels that outrun a VM's dirtying, or else that fill the link."""
+    """Estimates how many channels would outrun the VM's dirty rate, or else fill the link."""
     if not (vm.dirtying and can_add_channels(predictor)):
         return None
     limit_s, fit = predictor.settings.downtime_limit_ms / 1000, predictor.fit

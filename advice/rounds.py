@@ -14,12 +14,12 @@ _THROTTLES_PCT = (0, 20, 30, 40, 50, 60, 70, 80, 90, 99)
 _SYNC_S = 5
 #: Proxmox polls every 0.1 s, and at most every other poll sees the remaining memory rise.
 _RISE_S = 0.2
-#: Rounds that gain little are taken together, until they have gained this share of what is left.
+#: Rounds with little progress are simulated in one step, until this share of the rest is gone.
 _STRIDE = 0.1
 
 
 class Rounds(NamedTuple):
-    """The memory's part of a migration."""
+    """The result of simulating a migration's memory transfer."""
 
     seconds: float
     sent_bytes: float
@@ -40,12 +40,12 @@ class Conditions(NamedTuple):
     scan_s: float = 0
     #: The time for which the platform's clock has already run, while disks were copied.
     disk_s: float = 0
-    #: Every write must be sent again, and QEMU throttles only between rounds, as before 9.2.
+    #: Worst case: every write is resent, and QEMU throttles only between rounds, as before 9.2.
     pessimistic: bool = False
 
 
 def simulate(given: Conditions, rules: SwitchoverRules) -> Rounds | None:
-    """Returns None if the migration never ends, or if the platform gives up on it.
+    """Simulates pre-copy round by round. Returns None if it never ends or the platform aborts.
 
     Each round sends what was dirtied during the one before. A guest that is throttled by half
     dirties in two seconds what it did in one, but never less than QEMU's trigger, so a busier
@@ -90,7 +90,7 @@ def simulate(given: Conditions, rules: SwitchoverRules) -> Rounds | None:
             (int(throttlings + 1e-9) + 1 - throttlings) * throttling_s,
         )
         if gain_per_s := max(1 - dirtied / left - 1e-9, 0) * rate:
-            # QEMU looks again as soon as the rest fits, so the last of these rounds is cut short.
+            # QEMU syncs the dirty bitmap as soon as the rest fits, cutting the last round short.
             fits_s = (left - allowed) / gain_per_s
             skip_s = min(skip_s, fits_s, max(round_s, _STRIDE * left / gain_per_s))
             left = allowed if skip_s == fits_s else left - gain_per_s * skip_s

@@ -18,7 +18,7 @@ from secmig.records.proofs import State
 from secmig.records.qemu_limits import REKEY_BYTES
 from secmig.records.tunnel import tunnel_name
 
-#: Real networks break now and then, so an operator's migrations may fail this often.
+#: The share of an operator's migrations that may fail, since real networks break now and then.
 _TOLERATED_SHARE = 0.1
 #: A fault that a trial injects can fail these proofs, and that says nothing of the tunnel.
 _DATA_PROOFS = (proofs.MEMORY, proofs.DISK, proofs.WRITES)
@@ -52,7 +52,7 @@ class Safety:
     #: The cipher that the tunnel names or, for `default` and a command, the worst that was seen.
     cipher: str | None
     exclusion: Exclusion | None
-    #: Whether an audit captured its traffic and found no plaintext.
+    #: Whether an audit captured the tunnel's traffic and found no plaintext.
     audited: bool
     #: Why each proof is unknown, if no trial of this configuration passed or failed it.
     unknown_proofs: Mapping[str, str]
@@ -92,9 +92,9 @@ class TunnelRecord:
         )[~(attempts.fault_injected | attempts.altered)]
 
     def failures(self, postcopy: bool = False, channels: int = 1) -> Failures | None:
-        """Returns the tunnel's failures, if a trial failed or over a tenth of logged migrations.
+        """Returns the tunnel's failures if any trial, or over 10% of logged migrations, failed.
 
-        With several channels, a crash on rekeying is not counted, since those avoid it.
+        With several channels, TLS rekeying crashes are not counted, since multifd avoids them.
         """
         attempts = self._attempts[self._attempts.postcopy == postcopy]
         failed = attempts[attempts.counts]
@@ -104,7 +104,7 @@ class TunnelRecord:
         return _too_many(0 if failed.in_study.any() else _TOLERATED_SHARE, failed, attempts)
 
     def unexplained_failures(self) -> Failures | None:
-        """Returns the logged failures of unknown cause, if they are too many to overlook."""
+        """Returns the logged failures of unknown cause, if they exceed 10% of the attempts."""
         failed = self._attempts[self._attempts.unexplained]
         return _too_many(_TOLERATED_SHARE, failed, self._attempts)
 

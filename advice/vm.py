@@ -19,10 +19,10 @@ _IN_PAGES = re.compile(r"(?i)(.+?)\s*pages\s*(?:/|per)\s*s(?:ec(?:ond)?)?")
 class PastMigration(NamedTuple):
     """One logged migration of a named VM. A figure that its record lacks is zero."""
 
-    #: Its index among all the logged migrations, oldest first.
+    #: This migration's index among all the logged ones, oldest first.
     order: int
     vm: str
-    #: The host that it was to leave, or "" if the record names none.
+    #: The source host, or "" if the record names none.
     source: str
     #: The tunnel with its tuning, as `Configuration.name` spells it.
     name: str
@@ -37,7 +37,7 @@ class PastMigration(NamedTuple):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Vm:
-    """VMs compare by identity, since two different VMs can have the same figures."""
+    """A VM to migrate. Compares by identity, since two VMs can have the same figures."""
 
     name: str | None
     host: str | None = None
@@ -45,9 +45,9 @@ class Vm:
     #: The part of its memory that is not zero pages.
     data_bytes: float = 0
     local_disk_bytes: float = 0
-    #: None if it was not measured, and then `reason` says why.
+    #: The VM's dirtying curves, or None if not measured, in which case `reason` says why.
     dirtying: Dirtying | None = None
-    #: For a surveyed VM, these are its rate in the shortest window and its bytes in the longest.
+    #: For a surveyed VM: the dirty rate in the shortest window, and dirty bytes in the longest.
     dirty_rate_bytes_per_s: float = 0
     working_set_bytes: float = 0
     reason: str | None = None
@@ -117,9 +117,9 @@ def inferred_from_past(vm: Vm, used_bytes: float | None) -> Vm:
 
 
 def raised_to_past(vm: Vm) -> Vm:
-    """Raises a VM's disk to what it last copied, and its dirtying to what once failed to converge.
+    """Increases a VM's disk size and dirtying to at least what its past migrations showed.
 
-    If a later migration completed, only the upper bound of the dirtying is raised.
+    Dirtying comes from unconverged migrations. All but the latest raise only its upper bound.
     """
     if not (vm.past and vm.dirtying):
         return vm

@@ -22,7 +22,7 @@ History = Mapping[str, Sequence[PastMigration]]
 _SAMPLING = 1.1
 #: A smaller figure for memory, or for the part in use, must be in the wrong unit.
 _LEAST_BYTES = 2 * MIB
-#: A figure above zero and below this is possible, but more likely to be in the wrong unit.
+#: A non-zero figure below its threshold here gets a warning: it is probably in the wrong unit.
 _DOUBTFUL = {"memory": 64 * MIB, "working_set": 64 * KIB, "local_disk": MIB, "dirty_rate": 4 * KIB}
 
 
@@ -54,7 +54,7 @@ class VmList:
 
     @cached_property
     def hardest(self) -> Vm:
-        """Returns the VM that dirties most within QEMU's usual downtime limit."""
+        """Returns the VM that dirties the most memory within QEMU's default downtime limit."""
         return max(
             self.vms,
             key=lambda vm: (vm.dirtying.likely(0.3) if vm.dirtying else -1, vm.data_bytes),
@@ -154,7 +154,7 @@ def _vm(
         raise InputError("its memory is missing, or zero: give it in a column `memory` or `RAM`")
     if memory:
         _check_sizes(memory, used, working_set, rate, readings)
-    # Whatever a VM dirties holds data, even if it did not when its use was read.
+    # Dirtied pages count as data, even if they were zero when memory use was read.
     dirtied = [reading.dirty_bytes - reading.step_bytes for reading in readings]
     data = min(max(used or most("process") or memory, working_set or 0, *dirtied), memory)
     if rate is None and typed:

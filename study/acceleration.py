@@ -20,7 +20,7 @@ from secmig.study.images import GUEST
 log = logging.getLogger(__name__)
 
 BOOT_TIMEOUT_S, NESTED_BOOT_TIMEOUT_S = 10, 45
-#: How long this machine's result is cached, unless it reboots or /dev/kvm changes.
+#: How long this machine's KVM test result is cached, unless it reboots or /dev/kvm changes.
 REMEMBERED_S = 24 * 3600
 
 
@@ -84,7 +84,7 @@ def boot_guest(nested: Host, virtualization: Virtualization) -> None:
 
 def _boot_problem(host: Host) -> str | None:
     log.info("Trying KVM on %s", host.name)
-    # Copying the image is no part of the boot, and a failure to do so is not KVM's.
+    # Copy the image first, so that a slow or failed copy is not blamed on KVM.
     host.stage(GUEST)
     machine = Machine(GUEST, 256 * MIB, 1)
     try:

@@ -12,7 +12,7 @@ from secmig.study.rig import Rig
 
 
 def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
-    """Yields each CPU mismatch, which could crash a guest long after it has arrived."""
+    """Describes each route whose ends' CPUs differ, which can crash a guest after migration."""
     routes = {
         (cell.hosts, cell.levels["hypervisor"], cell.needs.hypervisor): None
         for cell in plan.runnable
@@ -38,7 +38,7 @@ def unlike_cpus(plan: Plan, rig: Rig) -> Iterator[str]:
 def cpu_mismatch(
     names: Sequence[str], source: CpuOffer, destination: CpuOffer, hypervisor: Hypervisor
 ) -> str | None:
-    """Describes the mismatch, if any. An emulated CPU may gain features in a later QEMU."""
+    """Describes how two hosts' CPU features differ, or None. Under TCG, gaining some is fine."""
     lost, gained = source.features - destination.features, destination.features - source.features
     if not lost and (hypervisor.emulates or not gained):
         return None

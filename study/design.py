@@ -15,7 +15,7 @@ from secmig.records.run_folder import Design
 from secmig.records.tunnel import tunnel_name
 from secmig.study.study import Study
 
-#: The keys that may change without making it another study.
+#: The study keys that may change between a run and its resumption.
 _FREE = ("description", "repeats", "precision_pct", "budget_s", "host_wait_s", "packages")
 _MOST_NAMED = 3
 
@@ -43,7 +43,7 @@ def design_of(study: Study, cells: Sequence[Cell], host_names: Collection[str]) 
 
 
 def departures(earlier: Design, now: Design, study: Study) -> list[str]:
-    """Lists what `study`, whose design is `now`, has changed or removed, but not additions."""
+    """Lists the changes and removals from design `earlier` to `now`. Additions are ignored."""
     diffs = list(_changed(earlier.settings, now.settings, study.settings))
     if earlier.settings.get("kind") != now.settings["kind"]:
         return diffs
@@ -77,7 +77,7 @@ def _values(settings: Any) -> dict[str, JsonValue]:
 def _changed(
     before: Mapping[str, JsonValue], after: Mapping[str, JsonValue], settings: Any
 ) -> Iterator[str]:
-    """Yields each changed setting. One that an earlier secmig lacked counts as its default."""
+    """Describes each changed setting. A setting missing from `before` counts as its default."""
     for field in (field for field in dataclasses.fields(settings) if field.name in after):
         factory = field.default_factory
         default = field.default if factory is dataclasses.MISSING else factory()
@@ -95,7 +95,7 @@ def _shown(value: JsonValue, unit: str = "") -> str:
 
 
 def _named(lost: Sequence[Mapping[str, Scalar]], kept: Sequence[Mapping[str, Scalar]]) -> str:
-    """Names the lost cells by the levels that are gone, or else by those that vary."""
+    """Describes removed cells by the factor levels that are gone, or else by those that vary."""
     columns = dict.fromkeys(column for cell in (*lost, *kept) for column in cell)
     levels = {column: {cell.get(column) for cell in kept} for column in columns}
 

@@ -49,7 +49,7 @@ _COMPILER = {"cc": "gcc libc6-dev"}
 
 
 def examine(plan: Plan) -> Iterator[Diagnosis]:
-    """Runs every check. Some must wait for the first run, as only damaged images are built."""
+    """Checks this machine and the study's hosts. Skips checks that need unbuilt images."""
     local = [*_images(plan), *_this_machine(plan)]
     yield from local
     missing = _missing_images(plan)
@@ -179,14 +179,14 @@ def _host(plan: Plan, rig: Rig, name: str, can_boot: bool) -> Iterator[Diagnosis
 
 
 def examine_capture(target: str, config: Path | None) -> Diagnosis:
-    """Checks that a host allows a capture, for `secmig audit`, which needs no study."""
+    """Checks that an SSH host allows packet capture, for `secmig audit`, which has no study."""
     host = SshHost(target, None, SshProfile(target, config))
     with scratch_folder() as scratch, host.connected(scratch):
         return capture_check(host)
 
 
 def _proofs(host: Host, cells: list[PlannedCell]) -> Iterator[Diagnosis]:
-    """Checks the capture that the wire proof and the proof of QEMU's cipher need."""
+    """Checks that the host allows packet capture, if the plaintext or TLS cipher check needs it."""
     lost = []
     if any(host.name in cell.needs.captures_on for cell in cells):
         lost.append("the wire proof (`plaintext_seen`)")

@@ -67,7 +67,7 @@ def _with_levels(study: Study, change: str) -> Study:
 
 
 def read_earlier_text(path: Path, study: Study) -> Study:
-    """Reads a run folder's copy of `study` for comparison only. Its `ssh_config` may be gone."""
+    """Reads the study file saved in a run folder, for comparison only: `ssh_config` may be gone."""
     with located(str(path)):
         return _study(path, study.folder, to_run=False)
 

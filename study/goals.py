@@ -1,4 +1,4 @@
-"""Applies the command line's precision, budget and gate to a study."""
+"""Applies the command line's precision target, time budget and regression gate to a study."""
 
 import dataclasses
 from pathlib import Path
@@ -17,8 +17,8 @@ from secmig.study.study import Study
 def with_goal(
     study: Study, repeats: int | None, precision: str | None, budget: str | None, gate: Gate | None
 ) -> Study:
-    """Overrides when the study stops. `--repeats` alone gives exactly that many, and
-    `--fail-over` replaces the study's own target for precision.
+    """Applies the command line's stopping rules to a study. `--repeats` alone gives exactly that
+    many repeats, and `--fail-over` replaces the study's own target for precision.
     """
     settings = study.settings
     if not (precision or budget or gate):
@@ -41,7 +41,7 @@ def with_goal(
 
 
 def with_checked_gate(plan: Plan) -> Plan:
-    """Normalizes the gate's names, and refuses a gate that this plan could never decide."""
+    """Normalizes the `--fail-over` gate's names, and raises if this plan could never decide it."""
     # Imported here because pandas is slow to load, and only a gate needs it.
     import pandas as pd
 
@@ -50,7 +50,7 @@ def with_checked_gate(plan: Plan) -> Plan:
 
     gate, kind = plan.study.gate, plan.study.settings.kind
     assert gate
-    # These rows only show which cells there are to pair.
+    # Dummy results, only to find out which cells can be paired.
     figures = dict.fromkeys(columns.METRICS[kind], 1)
     rows = [
         {"kind": kind, **planned.levels, **figures, "reason": planned.unsupported}
@@ -77,7 +77,7 @@ def with_checked_gate(plan: Plan) -> Plan:
 
 
 def _root(plan: Plan, baseline: str) -> Path:
-    """Returns where a baseline's path starts: the study's folder if it matches, or else cwd."""
+    """Returns the base for a relative --baseline: the study's folder if a build matches, or cwd."""
     levels = {planned.cell.get("qemu") for planned in plan.cells}
     return (
         plan.study.folder if builds.anchored(baseline, plan.study.folder) in levels else Path.cwd()

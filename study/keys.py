@@ -14,7 +14,7 @@ def as_table(value: object) -> dict[str, object]:
 
 
 def read_table(table: object, parsers: Mapping[str, Callable[[Any], Any]]) -> dict[str, Any]:
-    """Returns each parsed value under its key's canonical spelling."""
+    """Parses a TOML table with each key's parser. Normalizes keys, and rejects unknown ones."""
     names = {squash(name): name for name in parsers}
     parsed: dict[str, Any] = {}
     for key, value in as_table(table).items():

@@ -1,4 +1,4 @@
-"""The parts that a study brings: its `[workloads]`, `[tunnels]` and `[qemu_settings]`."""
+"""Reads a study file's custom `[workloads]`, `[tunnels]` and `[qemu_settings]` tables."""
 
 import dataclasses
 import json
@@ -33,7 +33,7 @@ _SET_BY = {
     "auto_converge": ("auto-converge",),
     "downtime_limit": ("downtime-limit",),
 }
-#: With any other value, the migration would not move all memory or would not report its end.
+#: Required QEMU settings. Otherwise a migration would not move all memory or report its end.
 _NEEDED = {"events": True, "return-path": True, "mode": "normal"} | dict.fromkeys(
     ("pause-before-switchover", "background-snapshot", "mapped-ram", "x-colo", "x-ignore-shared"),
     False,
@@ -44,7 +44,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Parts:
-    """Each table holds its parts by their level, such as `custom:mine`."""
+    """A study's custom workloads, tunnels and QEMU settings, keyed as in `custom:mine`."""
 
     workloads: Mapping[str, CustomLoad] = field(default_factory=dict)
     tunnels: Mapping[str, CustomTunnel] = field(default_factory=dict)
@@ -62,7 +62,7 @@ class Parts:
         return tuple(sorted({name for tunnel in self.tunnels.values() for name in tunnel.packages}))
 
     def design(self, cells: Sequence[Cell]) -> dict[str, Any]:
-        """Describes the parts that these cells use, with a digest for each file."""
+        """Returns the custom definitions that these cells use, with a digest for each file."""
         used = {(table, cell.get(factor)) for table, factor in FACTORS.items() for cell in cells}
         return {
             _key(table, level): json.loads(json.dumps(_fields(part), default=_digests))
@@ -71,7 +71,7 @@ class Parts:
         }
 
     def files(self) -> dict[str, bytes]:
-        """Returns each file by the path at which a run folder keeps it."""
+        """Returns the custom files' contents, keyed by their paths in a run folder."""
         return {
             f"{_key(table, level)}/{name}": content
             for table, level, part in self._all()
@@ -87,7 +87,7 @@ class Parts:
 
 
 def level(others: Callable[[object], str]) -> Callable[[object], str]:
-    """Extends a factor's parser to `custom:NAME`."""
+    """Wraps a factor's parser so that it also accepts `custom:NAME`."""
 
     def parse(value: object) -> str:
         kind, colon, name = str(value).lower().partition(":")
@@ -97,7 +97,7 @@ def level(others: Callable[[object], str]) -> Callable[[object], str]:
 
 
 def readers(folder: Path) -> dict[str, Callable[[object], object]]:
-    """Returns the reader of each table. A run's own copy of its study takes the run's files."""
+    """Returns a parser for each custom table. In a run folder, they read its saved files."""
 
     def files(table: str, name: str) -> Callable[[object], CustomFiles]:
         kept = folder / FILES / _key(table, name)
@@ -120,7 +120,7 @@ def readers(folder: Path) -> dict[str, Callable[[object], object]]:
 
 
 def named(tables: object, read: Callable[[str, object], T]) -> dict[str, T]:
-    """Reads each entry of a table under its name, in lower case."""
+    """Parses each entry of a TOML table with `read`, keyed by its name in lower case."""
     entries: dict[str, T] = {}
     for name, entry in as_table(tables).items():
         with located(name):
@@ -165,7 +165,7 @@ def _packages(value: object) -> tuple[str, ...]:
 
 
 def _files(value: object, folder: Path, kept: Path | None) -> CustomFiles:
-    """Reads the files. One inside the study's folder keeps its path, and any other its name."""
+    """Reads a `files` list, naming each by its path in the study's folder, or else its basename."""
     paths: dict[str, Path] = {}
     for written in dict.fromkeys(map(PurePosixPath, _texts(value))):
         outside = written.is_absolute() or ".." in written.parts or str(written).startswith("~")

@@ -39,7 +39,7 @@ class PlannedTrial:
     planned: PlannedCell
     repeat: int
     attempt: int = 1
-    #: Whether the trial only narrows an interval, and may skip what other figures need.
+    #: Whether this extra repeat only narrows a confidence interval, and may skip slow probes.
     brief: bool = False
 
     @property
@@ -58,7 +58,7 @@ class Plan:
     cells: list[PlannedCell]
     trials: list[PlannedTrial]
     shard: tuple[int, int]
-    #: The study's exclusions that drop nothing, counted from 1.
+    #: The numbers, from 1, of the `[[exclude]]` tables that match no cell.
     idle_excludes: list[int]
     #: How the cells are divided among shards, or None if the study is not sharded.
     split: Split | None
@@ -98,7 +98,7 @@ class Plan:
 
 
 def make_plan(study: Study, shard: tuple[int, int] = (1, 1), split: Split | None = None) -> Plan:
-    """Plans a study. Pass `split` to keep the division of a sharded run that has begun."""
+    """Expands a study into ordered trials. Pass `split` to keep a begun run's shard assignment."""
     kind, repeats = KINDS[study.settings.kind], study.settings.repeats
     with located(study.name):
         size = repeats * sum(math.prod(map(len, matrix.values())) for matrix in study.matrices)
@@ -162,7 +162,7 @@ def _cells(study: Study, kind: Kind) -> tuple[list[Cell], list[int]]:
 
 
 def _matches(rule: Levels, written: Cell, settled: Cell) -> bool:
-    """Tells whether a rule matches. It never matches on a factor that the cell does not use."""
+    """Tells whether an exclude rule matches a cell. Factors that the cell ignores never match."""
     return all(
         settled[column] in levels or (settled[column] is not None and written[column] in levels)
         for column, levels in rule.items()

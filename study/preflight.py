@@ -135,7 +135,7 @@ def _lab_disk_problem(plan: Plan) -> str | None:
 
 
 def check_room(plan: Plan, host: Host) -> str:
-    """Raises if a trial's guests do not fit, so that the user's VMs never run short."""
+    """Raises unless a trial fits the host's free memory and disk, to protect the user's VMs."""
     wanted, room = guest_bytes(plan, [host.name]), host.room_bytes()
     if wanted > room:
         raise MachineError(

@@ -15,7 +15,7 @@ from secmig.study.study import Study
 
 
 class Shortfall(StrEnum):
-    """Why a recorded trial does not satisfy `--strict`. Each value follows a count of trials."""
+    """Why a recorded trial fails `--strict`. Each value is printed after a count of trials."""
 
     FAILED = "failed"
     UNSUPPORTED = "unsupported at run time"
@@ -25,7 +25,7 @@ class Shortfall(StrEnum):
 
 
 def continued(plan: Plan, folder: RunFolder) -> Plan:
-    """Returns the plan with this run's sharding. Refuses a study that differs from the run's."""
+    """Returns the plan for resuming a run, with its sharding. Raises if the study has changed."""
     manifest = folder.manifest()
     earlier = folder.design() or _design_from_text(plan, folder)
     if changes := _changes(plan, earlier, folder):
@@ -84,7 +84,7 @@ def _lost_trials(plan: Plan, folder: RunFolder) -> list[str]:
 
 
 def shortfalls(plan: Plan, trials: Sequence[Trial]) -> dict[str, Shortfall]:
-    """Returns the shortfall of each trial that has one, by the trial's name."""
+    """Returns why each trial fails `--strict`, by trial name. Omits the trials that pass."""
     refused = {digest(planned.cell) for planned in plan.cells if planned.unsupported}
 
     def shortfall(trial: Trial) -> Shortfall | None:
@@ -112,7 +112,7 @@ def pending(plan: Plan, recorded: Sequence[Trial], retry: bool = False) -> list[
         retryable = short.get(trial.name) not in (None, Shortfall.UNAUDITED)
         return retryable and not trial.planned.unsupported
 
-    # A goal adds repeats that the plan does not list.
+    # A precision target, budget or gate adds repeats that the plan does not list.
     cells, listed = {digest(cell.cell): cell for cell in plan.cells}, {t.name for t in plan.trials}
     added = [
         PlannedTrial(cells[cell_of(trial.trial)], trial.repeat)
@@ -126,5 +126,5 @@ def pending(plan: Plan, recorded: Sequence[Trial], retry: bool = False) -> list[
 
 
 def cell_of(trial: str) -> str:
-    """Returns the digest of its cell, with which a trial's name starts."""
+    """Returns the cell's digest from a trial's name, which is DIGEST-REPEAT."""
     return trial.rpartition("-")[0]

@@ -42,7 +42,7 @@ class Rig:
         self.standing_guests = StandingGuests()
 
     def revive_lab(self) -> None:
-        """Restarts the whole lab between trials if a host has died, as its hosts are linked."""
+        """If a lab host has died, stops them all, as they are linked. Trials then restart them."""
         if dead := self.fleet.dead_in_lab():
             log.info("The lab starts again, because a host has died: %s", ", ".join(dead))
             self.standing_guests.close()

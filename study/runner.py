@@ -1,4 +1,4 @@
-"""Runs a plan's trials into a run folder, one at a time, skipping those that it holds."""
+"""Runs a plan's trials one at a time into a run folder, skipping those already recorded."""
 
 import logging
 import secrets
@@ -166,7 +166,7 @@ def _with_accelerator(planned: PlannedCell, rig: Rig) -> tuple[Cell, str | None]
 
 class _TrialLog(logging.FileHandler):
     def handleError(self, record: logging.LogRecord) -> None:
-        """Skips the traceback for each line on a full disk, which closing reports once."""
+        """Ignores write errors such as a full disk, which closing the log reports once."""
         if not isinstance(sys.exception(), OSError):
             super().handleError(record)
 

@@ -24,7 +24,7 @@ from secmig.study.plan import Plan, PlannedTrial
 
 #: The weight of the plan's own estimate against the measured pace, in seconds of trials.
 _PRIOR_S = 10
-#: A round skips a question that has had over this many times the time of any other.
+#: A round of repeats skips a comparison that has had over this many times another's trial time.
 _FAIR_SHARE = 2
 _NEED_WINDOWS = {column.name for column in (*migration.CLIENT, *services.FELT)} | {"pace_pct"}
 
@@ -38,7 +38,7 @@ class Block:
 
 
 class TrialSchedule:
-    """Yields the plan's own trials and then, under a goal, rounds for whatever is still open.
+    """Yields the planned trials, then extra repeats until the goal is met or the budget is spent.
 
     The caller stores each trial, and calls `ended`, before it asks for the next.
     """
@@ -56,7 +56,7 @@ class TrialSchedule:
         #: For each cell that has run, how long it took as a multiple of its estimate.
         self._paces: dict[Cell, float] = {}
         self._took_s = self._estimated_s = float(_PRIOR_S)
-        #: The time that the repeats after the plan's own should take.
+        #: The expected time of the extra repeats that follow the planned trials.
         self._later_s = 0.0
         if self._goal:
             round_s = math.fsum(planned.trial_s for planned in plan.runnable)
@@ -97,7 +97,7 @@ class TrialSchedule:
             self._took_s, self._estimated_s = self._took_s + took_s, self._estimated_s + cost_s
 
     def _round(self, goal: Goal) -> list[Block]:
-        """Gives one more repeat to the open questions that fit the budget, the cheapest first."""
+        """Plans a repeat of each undecided comparison within budget, least measured first."""
         trials = prepared(read([self._folder.path]).trials)
         findings = [] if goal.gate else [*questions.open_findings(trials, self._plan.study.name)]
         still_open = [*findings, *questions.standing(trials, goal).open]
@@ -151,7 +151,7 @@ class TrialSchedule:
 
 
 def _time_spent(question: CellQuestion) -> float:
-    """Measures the time that a question has had, in trials of its baseline."""
+    """Returns the trial time spent on a comparison, in units of one baseline trial."""
     return len(question.trials) * question.slowness
 
 

@@ -33,7 +33,7 @@ def shuffled(cells: Sequence[T], seed: int, repeat: int) -> list[T]:
 
 
 def new_split(cells: Sequence[Cell], count: int) -> Split:
-    """Assigns the groups, largest first, each to the shard with the fewest cells so far."""
+    """Assigns groups of compared cells, largest first, each to the shard with the fewest cells."""
     sizes = Counter(map(group, cells))
     cell_counts, groups = dict.fromkeys(range(1, min(count, len(sizes)) + 1), 0), {}
     for name in sorted(sizes, key=lambda name: (-sizes[name], name)):
@@ -45,8 +45,8 @@ def new_split(cells: Sequence[Cell], count: int) -> Split:
 def assignment(split: Split, count: int, seed: int, repeats: int) -> Callable[[Cell, int], int]:
     """Returns a function that gives the shard of a cell's repeat.
 
-    A group that the study has gained since the split goes by its digest alone, so that shards
-    agree on it in whatever steps the study grew.
+    A group added to the study after the split is assigned by its digest alone, so that all
+    shards agree on it, in whatever order the additions were made.
     """
     dealt = [
         (name, repeat)

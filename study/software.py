@@ -83,7 +83,7 @@ def columns(hosts: Sequence[Host], rig: Rig) -> dict[str, Scalar]:
 
 
 def require_unchanged(hosts: Sequence[Host], rig: Rig) -> None:
-    """Stops a run whose QEMU was rebuilt or upgraded under it."""
+    """Raises if QEMU was rebuilt or upgraded on one of these hosts during the run."""
     for name, host in {_name(host.name, host.build): host for host in hosts}.items():
         if name in rig.builds and host.alive and touched(host, rig.builds[name]):
             earlier = rig.builds.pop(name)
@@ -92,7 +92,7 @@ def require_unchanged(hosts: Sequence[Host], rig: Rig) -> None:
 
 
 def _build_on(host: Host, rig: Rig) -> Build | None:
-    """Returns None where a host's own QEMU does not start, which each of its trials explains."""
+    """Identifies a host's QEMU. If it cannot start: None, or an error for a requested build."""
     name = _name(host.name, host.build)
     try:
         if name not in rig.builds:

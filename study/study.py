@@ -9,7 +9,7 @@ from secmig.records.factors import Scalar
 from secmig.records.run_folder import Gate, Goal
 from secmig.study.parts import Parts
 
-#: The levels of some factors, by exported column.
+#: The levels of each factor, keyed by the factor's column name in an export.
 Levels = Mapping[str, tuple[Scalar, ...]]
 #: A study with a budget and no precision aims for this.
 USUAL_PRECISION_PCT = 5
@@ -59,7 +59,7 @@ class Study:
 
     @property
     def goal(self) -> Goal | None:
-        """Returns the run's goal, or None if every cell gets exactly `repeats` trials."""
+        """Returns the stopping rule (precision, budget, gate), or None for fixed `repeats`."""
         precision_pct, budget_s = self.settings.precision_pct, self.settings.budget_s
         if not (precision_pct or budget_s or self.gate):
             return None

@@ -16,7 +16,7 @@ _FITS = {Verdict.GO: True, Verdict.UNDECIDED: None, Verdict.NO_GO: False}
 
 
 def as_json(plan: DrainPlan) -> str:
-    """Writes null for what has no limit."""
+    """Returns the plan as JSON, with null for infinite values."""
     return to_json(_document(plan), indent=2, inf_nan_mode="null").decode()
 
 

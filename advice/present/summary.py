@@ -19,7 +19,7 @@ from secmig.records.display.text import count, listing
 from secmig.records.qemu_limits import ZLIB_0
 from secmig.records.units import show_size
 
-#: A VM with this many times the data of any that was measured is an extrapolation.
+#: Warn of extrapolation if a VM has over this many times the data of any measured migration.
 _FAR_LARGER = 2
 _WILL_DRAIN = {
     Verdict.GO: "will drain",

@@ -1,4 +1,4 @@
-"""Lays out a plan as blocks, for the terminal and the page."""
+"""Lays out a drain plan as tables and paragraphs, for the terminal and the HTML page."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _TERMINAL_ROWS, _TERMINAL_NOTES = 100, 20
 
 
 def for_terminal(plan: DrainPlan) -> Iterator[Block | None]:
-    """Includes the warnings, so that advice that is redirected to a file keeps them."""
+    """Yields the terminal report. Includes the warnings, so that redirected output keeps them."""
     yield Paragraph([summary.answer(plan)], strong=True)
     yield cost(plan)
     yield hosts(plan, _TERMINAL_ROWS) if plan.is_drain else None
@@ -148,7 +148,7 @@ def _bullets(title: str, lines: Sequence[str], most: int) -> Paragraph:
 
 
 def _table(title: str, columns: Sequence[str], rows: Rows, total: int = 0) -> TextTable:
-    """Leaves out empty columns. `total` is the number of rows before they were cut short."""
+    """Builds a table without its empty columns. `total` is the row count before truncation."""
     used = [at for at in range(len(columns)) if any(str(row[at]) for row in rows)]
     notes = [f"--json has {count(total - len(rows), 'more row')}."] if total > len(rows) else []
     shown = [[row[at] for at in used] for row in rows]

@@ -93,7 +93,7 @@ def name(predictor: Predictor) -> str:
 
 
 def label(candidate: Candidate, plan: DrainPlan) -> str:
-    """Returns a candidate's name, with whatever else tells it from the others."""
+    """Returns a candidate's name, plus the driver, hypervisor, route or tuning that is distinct."""
     configuration, parts = candidate.fit.configuration, [name(candidate.predictor)]
     others = [other.fit.configuration for other in plan.candidates]
     for field in ("driver", "hypervisor", "route"):
@@ -144,7 +144,7 @@ def finishes(prediction: Prediction | None) -> str:
 
 
 def needs(vm: Vm, plan: DrainPlan) -> list[str]:
-    """Returns what keeps this VM from a go, and then the remedies, best first."""
+    """Lists what blocks a go verdict for this VM, and then the remedies, best first."""
     notes = []
     if vm.last_migration_unfinished:
         notes.append("Its last migration did not finish: find out why, and move it on its own.")

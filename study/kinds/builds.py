@@ -15,7 +15,7 @@ from secmig.study.study import Study
 
 DEFAULT = "default"
 _NAMED = (DEFAULT, *QEMU_SUITES)
-#: A build's folder has its program in one of these: a build tree, a prefix or a source tree.
+#: Where to look for the QEMU binary in a build tree, an install prefix or a source tree.
 _SUBFOLDERS = ("", "bin", "build")
 
 
@@ -27,7 +27,7 @@ def _ends(level: object) -> list[str]:
 
 
 def anchored(level: object, folder: Path) -> str:
-    """Makes a level's paths absolute. Keeps symlinks, as a build finds its files through them."""
+    """Makes a `qemu` level's paths absolute. Keeps symlinks, by which QEMU finds its files."""
 
     def absolute(end: str) -> str:
         path = folder / Path(end).expanduser()

@@ -15,7 +15,7 @@ from secmig.study.study import Study
 
 @dataclass(frozen=True)
 class Crossing:
-    """Data that cannot cross its link within the timeout."""
+    """A transfer that is too large to finish over its link within the timeout."""
 
     size_bytes: int
     link_mbit_s: float
@@ -41,7 +41,7 @@ class TrialNeeds:
     images: tuple[Image, ...] = ()
     #: The programs that the hosts must have, named as in a host's provenance.
     host_programs: tuple[str, ...] = ()
-    #: The hosts of which at least one must allow a capture.
+    #: At least one of these hosts must allow packet capture.
     captures_on: tuple[str, ...] = ()
     #: The user's own commands that the trial runs.
     commands: tuple[tuple[str, ...], ...] = ()
@@ -62,7 +62,7 @@ class Kind(ABC):
     def factors(self, hosts: Mapping[str, Profile]) -> tuple[Factor, ...]: ...
 
     def with_defaults(self, cell: Cell, unset: Set[str], study: Study) -> Cell:
-        """Gives the factors that the study leaves unset the levels that suit the others."""
+        """Returns the cell with defaults for its `unset` factors that depend on other factors."""
         return cell
 
     def of_cell(self, cell: Cell) -> "Kind":
@@ -71,10 +71,10 @@ class Kind(ABC):
 
     @abstractmethod
     def settle(self, cell: Cell, study: Study) -> Cell:
-        """Sets the factors that do not apply to None. Raises InputError for an invalid cell."""
+        """Validates a cell, or raises InputError, and sets its inapplicable factors to None."""
 
     def recorded(self, cell: Cell) -> Cell:
-        """Returns the levels that a trial of this settled cell actually runs with."""
+        """Returns the factor levels that a trial of this validated cell actually runs with."""
         return cell
 
     @abstractmethod
@@ -91,8 +91,8 @@ class Kind(ABC):
 
     @abstractmethod
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        """Runs one trial. The cell's `hypervisor` is no longer `auto`."""
+        """Runs one trial. The caller has already resolved `hypervisor = "auto"`."""
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
-        """Repeats a cell for its main metric, such as total time, and skips the slower probes."""
+        """Runs a shorter trial for the main metric, such as total time, skipping slow probes."""
         return self.run(cell, rig)

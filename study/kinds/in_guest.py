@@ -1,4 +1,4 @@
-"""A trial that runs one benchmark in a guest at rest, or on a host as the baseline."""
+"""A trial that runs one benchmark in a guest, with no migration, or on a host as the baseline."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -176,7 +176,7 @@ def _machine(cell: Cell, needs: SiteNeeds) -> Machine:
 
 
 def _hypervisor(cell: Cell, study: Study) -> Hypervisor | None:
-    """Returns None if the benchmark runs on the host itself: natively, or in the user's VM."""
+    """Returns the hypervisor to boot a guest on, or None to run natively or in the user's VM."""
     return (
         None if study.hosts[cell.text("host")].hypervisor_label else find(cell.text("hypervisor"))
     )

@@ -1,4 +1,4 @@
-"""`kind = "throughput"`: what a path carries between two paused QEMUs, with no guest."""
+"""`kind = "throughput"`: a tunnel's migration throughput between two QEMUs with no guest."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -27,7 +27,7 @@ from secmig.study.rig import Rig
 from secmig.study.study import Study
 from secmig.tunnels.table import Tunnel, tunnel
 
-#: For estimates: what one channel carries, and the time that starting and checking take.
+#: For time estimates: one channel's throughput, and a trial's start-up and checking time.
 PLAIN_BYTES_PER_S, ENCRYPTED_BYTES_PER_S, DES_BYTES_PER_S = 900e6, 300e6, 15e6
 HARNESS_S = 1
 _DRIVER = HYPERVISORS[EMULATED, "qmp"]

@@ -71,7 +71,7 @@ def settle(cell: Cell, study: Study) -> Cell:
 
 
 def fill_bytes(cell: Cell) -> int:
-    """Returns the actual fill, which is at least the working set and the smallest pattern."""
+    """Returns the bytes of guest memory to fill: at least the working set and minimum pattern."""
     return max(cell.integer("fill_bytes"), load_of(cell).held_bytes, memory.SMALLEST_BYTES)
 
 
@@ -113,7 +113,7 @@ def qemu_settings_of(cell: Cell, study: Study) -> QemuSettings:
 
 
 def _usual_timeout_s(cell: Cell) -> float:
-    """Adds twice the time that the disk needs to cross the link, at 1 Gbit/s at most."""
+    """Returns the default timeout: 120 s plus twice the disk's copy time at up to 1 Gbit/s."""
     disk_mbit = (cell.optional("disk_bytes") or 0) * 8e-6
     return DEFAULT_TIMEOUT_S + round(2 * disk_mbit / min(cell.optional("link_mbit_s") or 1e3, 1e3))
 

@@ -21,7 +21,7 @@ from secmig.study.kinds.migration.own_vm import OwnVmKind
 from secmig.study.rig import Rig
 from secmig.study.study import Study, StudySettings
 
-#: Windows that are long enough for the downtime, but not for the workload's rates.
+#: Measuring windows that are long enough for the downtime, but not for the workload's rates.
 BRIEF = Windows(0.2, 0.1, rated=False)
 
 
@@ -84,7 +84,7 @@ class MigrationKind(Kind):
         return self._audited(cells.migration_of(self._with_fixed(cell), rig), rig)
 
     def run_briefly(self, cell: Cell, rig: Rig) -> Findings:
-        """Uses short windows, since the cell's first trial has measured the workload's rates."""
+        """Runs a trial with short measuring windows if it can: the first measured the workload."""
         migration = cells.migration_of(cell, rig)
         method, usual = migration.method, StudySettings()
         chosen = method.windows != Windows(usual.window_before_s, usual.window_after_s)

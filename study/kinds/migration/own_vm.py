@@ -68,7 +68,7 @@ class OwnVmKind(Kind):
         return 2 * USUAL_MIGRATION_S + study.settings.window_before_s
 
     def run(self, cell: Cell, rig: Rig) -> Findings:
-        """Migrates the VM, and then returns it unmeasured, so every trial starts on one host."""
+        """Measures one migration, then migrates the VM back so every trial starts on one host."""
         settings, guest, load = rig.study.settings, cell.text("guest"), cells.load_of(cell)
         source, destination, vm = (
             rig.fleet.host(name, Virtualization.PLAIN) for name in self.host_names(cell)

@@ -1,4 +1,4 @@
-"""Finds the reasons why a migration cannot run that are known before anything starts."""
+"""Checks, before anything starts, whether a migration is unsupported, and says why."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +12,7 @@ from secmig.study.kinds.migration import estimates
 from secmig.study.study import StudySettings
 from secmig.tunnels.table import Tunnel
 
-#: Post-copy must last about this long for a cut to fall inside it.
+#: Post-copy must last about this long for an injected connection cut to fall inside it.
 SHORTEST_CUT_PHASE_S = 0.1
 NO_WAY_OUT = "the lab has no way out of this machine, so no route joins it to an SSH host"
 
