@@ -2,9 +2,6 @@
 
 import math
 import random
-import tarfile
-from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from matplotlib.figure import Figure
@@ -12,14 +9,14 @@ from reference import disks, operations, own_vm, streams, synthetic
 from reference.operations import SSH, TLS, move, search
 
 from secmig.analysis.load.sources import read
-from secmig.analysis.present import export, files
+from secmig.analysis.present import export
 from secmig.analysis.present.report import compose
 from secmig.records import columns
 from secmig.records.display.blocks import Number, TextTable
 from secmig.records.trial import Outcome, Series
 from secmig.records.units import GIB, MIB
+from support.reports import block, overview
 
-ROOT = Path(__file__).parents[2]
 BLIND = {"plaintext_seen": None, "stranger_refused": None, "audit_reason": "no capture"}
 FAILED = {"outcome": Outcome.FAILED, "reason": "it broke"}
 STUCK = {"outcome": Outcome.NOT_CONVERGED}
@@ -32,20 +29,6 @@ def report(tmp_path_factory):
         return compose(read([folder]))
 
     return composed
-
-
-def as_text(table):
-    groups = {name: [[*map(str, row)] for row in rows] for name, rows in table.groups.items()}
-    return replace(table, groups=groups)
-
-
-def block(report, name):
-    named = next(each for each in report.blocks if each.name == name)
-    return as_text(named) if isinstance(named, TextTable) else named
-
-
-def overview(report):
-    return as_text(report.parts[0].table)
 
 
 def tables(report):
@@ -404,54 +387,6 @@ def test_neither_an_export_nor_the_order_of_its_rows_changes_a_table(tmp_path):
         order = random.Random(1).sample(range(len(records)), len(records))
         export.write_csv(run.trials.take(order), out)
     assert tables(compose(read([sheet]))) == tables(compose(run))
-
-
-def stored_report(study, folder):
-    with tarfile.open(ROOT / "bench" / f"{study}.tar.xz") as packed:
-        packed.extractall(folder, filter="data")
-    return compose(read([folder]))
-
-
-def test_the_default_study_tests_none_of_the_papers_findings(tmp_path):
-    found = stored_report("migrate-matrix", tmp_path)
-    assert (len(overview(found).groups), len(overview(found))) == (6, 20)
-    assert {row[-1] for row in block(found, "findings").rows} == {"not tested"}
-    assert found.findings == []
-    assert all("hu-findings" in row[2] for row in block(found, "findings").rows)
-
-
-def test_a_papers_findings_come_first_in_the_page_and_the_markdown(tmp_path):
-    found = replace(stored_report("hu-findings", tmp_path), closing={})
-    parts = [replace(part, chart=None, sections={"Proofs": []}) for part in found.parts]
-    page, _ = files.write(replace(found, parts=parts), tmp_path)
-    for text in (page.read_text(), page.with_suffix(".md").read_text()):
-        assert text.index("right direction, larger") < text.index("Cost ÷ relay")
-
-
-def test_rates_over_time_start_at_zero_and_leave_out_whole_builds(tmp_path):
-    found = stored_report("hu-findings", tmp_path)
-    for name in ("workload-progress", "netperf"):
-        block(found, name).draw(figure := Figure())
-        panels = [axes for axes in figure.axes if axes.lines]
-        assert len(panels) >= 8
-        assert max(axes.get_ylim()[0] for axes in panels) <= 0
-        assert not any("builds" in axes.get_ylabel() for axes in panels)
-
-
-def test_one_repeat_of_the_stored_study_reproduces_nothing():
-    sources = read([ROOT / "bench" / "hu-findings.tar.xz"])
-    (findings,) = compose(replace(sources, trials=sources.trials.query("repeat == 1"))).findings
-    assert {row[-1] for row in as_text(findings).rows} == {"undecided"}
-
-
-def test_the_manual_gives_the_verdicts_of_the_stored_study(tmp_path):
-    section = (
-        (ROOT / "docs" / "benchmarks.md").read_text().split("## Hu et al.")[1].split("\n## ")[0]
-    )
-    lines = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| ")][1:]
-    (findings,) = stored_report("hu-findings", tmp_path).findings
-    manual = [[entry.strip() for entry in line[-3:]] for line in lines]
-    assert manual == [row[-3:] for row in as_text(findings).rows]
 
 
 def test_a_streams_cost_is_against_plaintext_on_as_many_channels(report):
