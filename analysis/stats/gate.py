@@ -161,14 +161,14 @@ def _repeats_needed(test: GateTest, tolerance_pct: float, failing_tail: float) -
 def _in_cells(comparisons: Sequence[Comparison]) -> Iterator[GateTest]:
     """Builds a test for each cell of one metric, with variance pooled across the cells."""
     cells = [(comparison, cell) for comparison in comparisons for cell in comparison.ratio.cells]
-    noises = iter(moderated([cell for _, cell in cells if cell.positive]))
+    noises = iter(moderated([cell.with_zeros() for _, cell in cells if cell.positive]))
     for comparison, cell in cells:
         if cell.positive:
             noise = next(noises)
             yield GateTest(
                 comparison,
                 cell.cell,
-                _estimate(comparison, cell, noise),
+                _estimate(comparison, cell.with_zeros(), noise),
                 noise,
                 _repeats(comparison, cell),
             )
@@ -194,7 +194,7 @@ def _estimate(comparison: Comparison, cell: CellRatio, noise: Noise | None) -> E
 def _repeats(comparison: Comparison, cell: CellRatio) -> float:
     """Counts a cell's repeats, which in an interleaved run are only the side-by-side pairs."""
     if cell.interleaved and comparison.by != "run":
-        return cell.pairs.size if cell.pairs else 0
+        return cell.level.size if cell.pairs else 0
     return 2 / cell.weight
 
 
@@ -206,7 +206,7 @@ def _direction(cell: CellRatio) -> float:
 
 def _overall(comparison: Comparison) -> GateTest | None:
     """Builds a test of the mean log ratio of all cells, to catch a small change common to them."""
-    cells = [cell for cell in comparison.ratio.cells if cell.positive]
+    cells = [cell.with_zeros() for cell in comparison.ratio.cells if cell.positive]
     if len(cells) < 2:
         return None
     logs = np.log([cell.value for cell in cells])

@@ -3,7 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from secmig.analysis.stats.intervals import Estimate, critical, of_summary, tail_after
 
@@ -74,6 +74,11 @@ class CellRatio:
     def tail(self) -> float:
         return tail_after(self.level.size, self.interleaved, self.value if self.positive else 1)
 
+    def with_zeros(self) -> "CellRatio":
+        """Returns the cell as two unpaired groups if a pair holds a zero, which has no log."""
+        dropped = self.pairs and self.pairs.size < self.level.size
+        return replace(self, pairs=None) if dropped else self
+
     def estimate(self) -> Estimate | None:
         """Returns the cell's ratio with a paired t interval, or with Welch's if unpaired."""
         if pairs := self.pairs:
@@ -108,7 +113,7 @@ def noise_of(cells: Sequence[CellRatio]) -> Noise | None:
     Returns None unless half the cells are repeated. A side with one trial takes the average
     variance of the others.
     """
-    repeated = sum(max(cell.level.size, cell.baseline.size) > 1 for cell in cells)
+    repeated = sum(bool(cell.parts) for cell in cells)
     if not cells or 2 * repeated < len(cells):
         return None
     parts, weights = zip(*(part for cell in cells for part in cell.parts), strict=True)

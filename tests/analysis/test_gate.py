@@ -70,6 +70,27 @@ def test_the_repeats_that_the_gate_asks_for_do_decide():
     assert runs(*sides(needed)).status == "failed"
 
 
+@pytest.mark.parametrize("interleaved", [True, False])
+@pytest.mark.parametrize("cells", [1, 3])
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [
+        ([0, *[3] * 7], [3] * 8, "undecided"),
+        ([0, 3, 3, 3] * 8, [9, 3, 3, 3] * 8, "failed"),
+        ([0, *[9] * 15], [0, *[3] * 15], "passed"),
+        ([3, 4], [0, 5], "undecided"),
+    ],
+)
+def test_a_repeat_that_holds_a_zero_still_counts(old, new, status, cells, interleaved):
+    rows = [
+        row | {"route": f"r{route}", "interleaved": interleaved}
+        for route in range(cells)
+        for tunnel, faults in (("none", old), (TLS, new))
+        for row in cell(faults, "network_faults", tunnel=tunnel)
+    ]
+    assert judge(rows, "tunnel", "none").status == status
+
+
 def test_a_rate_regresses_when_it_falls():
     fast, slow = (cell(rates, "bandwidth_mbit_s") for rates in ([900, 901], [600, 601]))
     assert runs(fast, slow).regressions[0].worse_pct == pytest.approx(33.3, abs=0.1)
