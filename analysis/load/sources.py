@@ -48,8 +48,12 @@ class Sources:
     @property
     def short(self) -> list[tuple[str, int, int]]:
         """Lists each unfinished run, with its counts of recorded and of planned trials."""
+        partial = unfinished(self.trials)
+        named = {name for name, _, _ in partial}
         empty = [run for run in self.runs if run.planned and not run.recorded]
-        return unfinished(self.trials) or [(run.manifest.run, 0, run.planned) for run in empty]
+        return partial + [
+            (run.manifest.run, 0, run.planned) for run in empty if run.manifest.run not in named
+        ]
 
     @property
     def shortfall(self) -> str:

@@ -187,3 +187,12 @@ def test_records_that_an_editor_gave_other_line_ends_all_load(tmp_path, ending):
     path = synthetic.folder(tmp_path, synthetic.migrations()[:3]) / "trials.jsonl"
     path.write_bytes(path.read_bytes().replace(b"\n", ending))
     assert len(load(tmp_path)) == 3
+
+
+def test_an_empty_run_is_unfinished_beside_a_partial_one(tmp_path):
+    for name, held in (("partial", 2), ("empty", 0)):
+        path = synthetic.folder(tmp_path / name, synthetic.migrations()[:held], name)
+        manifest = path / "run.json"
+        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"trials": 5}))
+    short = sources.read([tmp_path / "partial", tmp_path / "empty"]).short
+    assert short == [("partial", 2, 5), ("empty", 0, 5)]
