@@ -148,7 +148,7 @@ class Predictor:
         fit, limit_s = self.fit, self.settings.downtime_limit_ms / 1000
         given = rounds.Conditions(
             self.first_round_bytes(vm),
-            vm.dirtying[dirtying or case],
+            vm.dirtying[case if dirtying is None else dirtying],
             self.throughput.rate[case] * share,
             self.rules.counted_gib(vm.memory_bytes, vm.local_disk_bytes),
             self.scan_s(vm, case),

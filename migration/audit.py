@@ -149,16 +149,16 @@ class Audits(PathAudits[Migration]):
 _SIMPLEST = MoveSettings(downtime_limit_ms=30_000)
 
 
-def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Method:
+def marked_method(method: Method, secmigs_hosts: bool, time_scale: int = 1) -> Method:
     """Returns the audit's `method`: same transport, and a small marker-filled guest that converges.
 
-    On the user's hosts (`own_hosts` false) the trial's CPU model is kept, as they may need it.
+    On the user's hosts (`secmigs_hosts` false) the trial's CPU model is kept, as they may need it.
     """
     original = method.settings
     channels = max(original.channels, 2) if original.multifd else 1
     postcopy = MoveSettings(postcopy_after_rounds=0, preempt=original.preempt)
     settings = dataclasses.replace(postcopy if original.postcopy else _SIMPLEST, channels=channels)
-    link_mbit_s = audited_link_mbit_s(method.link_mbit_s, own_hosts)
+    link_mbit_s = audited_link_mbit_s(method.link_mbit_s, secmigs_hosts)
     allowed_s = timeout_s(MEMORY_BYTES, link_mbit_s, time_scale)
     return Method(
         method.hypervisor,
@@ -167,7 +167,7 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
         link_mbit_s,
         MEMORY_BYTES,
         vcpus=1,
-        cpu_model=HOST_CPU if own_hosts else method.cpu_model,
+        cpu_model=HOST_CPU if secmigs_hosts else method.cpu_model,
         content=CONTENT,
         limits=Limits(allowed_s, allowed_s),
         windows=None,
@@ -176,9 +176,9 @@ def marked_method(method: Method, own_hosts: bool, time_scale: int = 1) -> Metho
     )
 
 
-def audited_link_mbit_s(asked_mbit_s: float | None, own_hosts: bool) -> float:
+def audited_link_mbit_s(asked_mbit_s: float | None, secmigs_hosts: bool) -> float:
     """Returns the audit's link speed. On the user's hosts, a lower cap from the study applies."""
-    return LINK_MBIT_S if own_hosts else min(asked_mbit_s or LINK_MBIT_S, LINK_MBIT_S)
+    return LINK_MBIT_S if secmigs_hosts else min(asked_mbit_s or LINK_MBIT_S, LINK_MBIT_S)
 
 
 def timeout_s(size_bytes: int, link_mbit_s: float, time_scale: int) -> float:

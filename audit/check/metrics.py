@@ -19,7 +19,11 @@ def write(path: Path, hosts: Sequence[HostCheck], started: datetime) -> None:
     gauge("timestamp_seconds", "When the check began.").set(started.timestamp())
     statuses = gauge("status", "1 for the status of a rule on a host.", "host", "rule", "status")
     expiries = gauge(
-        "certificate_expiry_timestamp_seconds", "When it expires.", "host", "path", "sha256"
+        "certificate_expiry_timestamp_seconds",
+        "When the certificate expires.",
+        "host",
+        "path",
+        "sha256",
     )
     for host in hosts:
         for finding in host.findings:

@@ -50,17 +50,17 @@ def kill_destination(move):
 def test_an_audit_takes_nothing_from_a_cell_but_its_path():
     odd = {"link_mbit_s": 1, "memory_bytes": 1 << 40, "vcpus": 8, "cpu_model": "qemu64"}
     other = dataclasses.replace(METHOD, concurrent=3, cut=True, **odd)
-    assert marked_method(other, own_hosts=True) == marked_method(METHOD, own_hosts=True)
+    assert marked_method(other, secmigs_hosts=True) == marked_method(METHOD, own_hosts=True)
 
 
 @pytest.mark.parametrize("link_mbit_s", [None, 25_000])
 def test_on_a_fast_network_it_is_capped_for_the_capture(link_mbit_s):
     fast = dataclasses.replace(METHOD, link_mbit_s=link_mbit_s)
-    assert marked_method(fast, own_hosts=False).link_mbit_s == 1000
+    assert marked_method(fast, secmigs_hosts=False).link_mbit_s == 1000
 
 
 def test_on_the_users_hosts_it_keeps_the_cap_and_allows_the_time():
-    marked = marked_method(dataclasses.replace(METHOD, link_mbit_s=1), own_hosts=False)
+    marked = marked_method(dataclasses.replace(METHOD, link_mbit_s=1), secmigs_hosts=False)
     assert marked.link_mbit_s == 1
     assert marked.limits.timeout_s > marked.memory_bytes * 8e-6
 
