@@ -41,7 +41,7 @@ class Drawback(Enum):
 
 @dataclass(frozen=True)
 class Candidate:
-    """A configuration with its settings, predicted for the VM that is hardest to migrate."""
+    """A tunnel and tuning to consider, with its safety and a prediction for the hardest VM."""
 
     predictor: Predictor
     prediction: Prediction

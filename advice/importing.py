@@ -144,7 +144,7 @@ def _csv_line(cells: Sequence[object]) -> bytes:
 
 
 def _oldest_first(paths: Sequence[Path]) -> list[Path]:
-    """Orders files by their first time stamps, or else as logrotate numbers them."""
+    """Sorts logs by their first time stamps, unstamped ones first. Logrotate numbers break ties."""
     given = set(map(str, paths))
 
     def age(path: Path) -> tuple[list[datetime], int]:

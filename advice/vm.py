@@ -116,10 +116,10 @@ def inferred_from_past(vm: Vm, used_bytes: float | None) -> Vm:
     return replace(vm, dirtying=Dirtying(likely, likely, most if resent_share < 0.5 else likely))
 
 
-def raised_to_past(vm: Vm) -> Vm:
-    """Increases a VM's disk size and dirtying to at least what its past migrations showed.
+def with_floors_from_history(vm: Vm) -> Vm:
+    """Raises a VM's disk size to its last migration's, and its dirty memory to what went unsent.
 
-    Dirtying comes from unconverged migrations. All but the latest raise only its upper bound.
+    A migration that did not converge raises the high estimate, or all three if it was the last.
     """
     if not (vm.past and vm.dirtying):
         return vm

@@ -10,7 +10,7 @@ from secmig.advice import inventory
 from secmig.advice.dirtying import DirtyReading, measured
 from secmig.advice.inventory import ListedRow
 from secmig.advice.question import TypedDirtying
-from secmig.advice.vm import PastMigration, Vm, inferred_from_past, raised_to_past
+from secmig.advice.vm import PastMigration, Vm, inferred_from_past, with_floors_from_history
 from secmig.analysis.load.table import SUMMARIES
 from secmig.records.errors import InputError, located
 from secmig.records.units import KIB, MIB, PAGE_BYTES, show_size
@@ -80,7 +80,7 @@ def of_history(history: History, typed: TypedDirtying | None, any_unnamed: bool)
         vm = inferred_from_past(Vm(past[0].vm, past=past), None)
         if typed and vm.data_bytes:
             vm = vm.dirtying_steadily(typed.bytes_per_s, typed.working_set_bytes)
-        vms[name] = raised_to_past(vm)
+        vms[name] = with_floors_from_history(vm)
     unnamed = Vm("unnamed", reason="some migrations name no VM: list your VMs with --vms")
     return VmList([*vms.values(), *([unnamed] if any_unnamed else [])], by_logged_name=vms)
 
@@ -114,7 +114,7 @@ def read(path: Path, history: History, typed: TypedDirtying | None) -> VmList:
         names = [name.lower() for name in (first.id, first.vm) if name]
         past = sorted(logged for name in set(names) for logged in history.get(name, ()))
         with located(place):
-            vms.append(raised_to_past(_vm([first, *vm_rows[1:]], past, typed)))
+            vms.append(with_floors_from_history(_vm([first, *vm_rows[1:]], past, typed)))
         by_logged_name |= dict.fromkeys(names, vms[-1])
         warnings += (f"{place}: {doubt}" for doubt in _warnings(first))
         if spellings.setdefault(str(key).casefold(), key) != key:

@@ -115,7 +115,7 @@ def _indirect_paths(
 
 
 def _large_encrypted_pairs(streams: list[Stream], memory_bytes: float) -> list[tuple[str, str]]:
-    """Lists (sender, receiver) pairs whose new encrypted streams total `memory_bytes` or more."""
+    """Lists host pairs that sent `memory_bytes` or more, encrypted, on newly opened streams."""
     totals: Counter[tuple[str, str]] = Counter()
     for stream in streams:
         if stream.fresh and stream.outgoing and stream.encrypted:

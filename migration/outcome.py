@@ -46,12 +46,12 @@ def of_error(error: Exception, metrics: Mapping[str, Scalar] = {}) -> Findings:
     return Findings(Outcome.FAILED, reason, metrics)
 
 
-def proven(
+def with_proofs(
     findings: Findings, claims: Mapping[str, Scalar] = {}, audit: Audit | None = None
 ) -> Findings:
     """Adds the audit's columns, and fails the trial if an integrity or encryption check fails.
 
-    `claims` holds the tunnel and storage levels, which say what must have been encrypted.
+    `claims` holds the trial's tunnel and storage settings, which say what had to be encrypted.
     """
     metrics = {**findings.metrics, **(audit.columns() if audit else {})}
     failed = failed_proofs(dataclasses.replace(findings, metrics=metrics), claims)
@@ -66,11 +66,11 @@ def failed_proofs(findings: Findings, claims: Mapping[str, Scalar]) -> list[str]
 
 
 def of_migration(result: Result[Method]) -> Findings:
-    return proven(_of_migration(result), result.method.claims)
+    return with_proofs(_before_proofs(result), result.method.claims)
 
 
-def _of_migration(result: Result[Method]) -> Findings:
-    """Decides the outcome by the first rule that applies to any of the guests."""
+def _before_proofs(result: Result[Method]) -> Findings:
+    """Decides the outcome. A bad clock counts first, then errors, failed checks and giving up."""
     guests, checked = result.guests, figures.checked_columns(result)
     endings = [guest.ending for guest in guests]
     if problem := _first(_clock_problem(guest, result.time_scale) for guest in guests):
@@ -114,7 +114,7 @@ def of_throughput(result: Result[GuestlessMigration]) -> Findings:
     metrics = throughput_figures.measured_columns(migration, guest) | checked
     metrics["round_trip_ms"] = result.round_trip_ms
     series = Series(samples=list(ending.samples))
-    return proven(Findings(*ended, metrics, series), {"tunnel": migration.tunnel.name})
+    return with_proofs(Findings(*ended, metrics, series), {"tunnel": migration.tunnel.name})
 
 
 def _of_stopped(ending: Ending, timeout_s: float) -> tuple[Outcome, str]:
@@ -155,12 +155,12 @@ def _suspension(readings: Readings) -> str | None:
 def of_own_vm(result: own_vm.OwnVmResult, load: Load, tunnel: str) -> Findings:
     checked = own_vm.checked_columns(result)
     if problem := own_vm.failure(result.observed) or _suspension(result.readings):
-        return proven(Findings(Outcome.FAILED, problem, checked), {"tunnel": tunnel})
+        return with_proofs(Findings(Outcome.FAILED, problem, checked), {"tunnel": tunnel})
     unchecked = checked["memory_reason"] if checked["memory_verified"] is None else None
     failure = unchecked or result.load_check.failure or result.readings.error
     outcome, reason = (Outcome.FAILED, str(failure)) if failure else (Outcome.COMPLETED, None)
     metrics = own_vm.measured_columns(result, load) | checked
-    return proven(Findings(outcome, reason, metrics), {"tunnel": tunnel})
+    return with_proofs(Findings(outcome, reason, metrics), {"tunnel": tunnel})
 
 
 def stranded(findings: Findings, problem: str, vm: str, last_seen: str, home: str) -> Findings:

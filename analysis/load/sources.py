@@ -97,7 +97,7 @@ def read(paths: Sequence[Path], time_unit: str | None = None) -> Sources:
             else:
                 part, headings, remarks = sheet.read(path, name, time_unit)
                 inferred |= headings
-                part = upgrades.upgraded_sheet(part)
+                part = upgrades.upgrade_csv_trials(part)
                 warnings += remarks
         else:
             part, run = _read_folder(path) if path in unpacked else _read_archive(path)

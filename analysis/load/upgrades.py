@@ -33,8 +33,8 @@ def upgraded(row: Row) -> Row:
     return row
 
 
-def upgraded_sheet(trials: pd.DataFrame) -> pd.DataFrame:
-    """Upgrades a CSV file, which may be the export of an earlier release."""
+def upgrade_csv_trials(trials: pd.DataFrame) -> pd.DataFrame:
+    """Corrects the memory check and adds missing columns in an earlier release's CSV rows."""
     for index in trials.index[among(trials, "memory_verified", False)]:
         for name, value in upgraded(dict(trials.loc[index].dropna())).items():
             trials[name] = column(trials, name).astype(object).mask(trials.index == index, value)

@@ -115,7 +115,7 @@ def judge(
     comparisons: Sequence[Comparison],
     tolerance_pct: float,
 ) -> GateResult:
-    """Runs the regression gate, which passes only if each cell's whole interval is in tolerance."""
+    """Tests each cell, and all together, for a regression. The gate can also end undecided."""
     in_cells = [
         test
         for metric in contrast.metrics

@@ -120,7 +120,7 @@ class InGuestKind(Kind):
             raise
         except SecmigError as error:
             return outcome.of_error(error, metrics)
-        return outcome.proven(Findings(Outcome.COMPLETED, None, metrics))
+        return outcome.with_proofs(Findings(Outcome.COMPLETED, None, metrics))
 
 
 @contextmanager

@@ -102,7 +102,7 @@ class ThroughputKind(Kind):
             scan = {"zero_scan_bytes_per_s": rig.zero_scans.bytes_per_s(migration)}
             findings = dataclasses.replace(findings, metrics={**findings.metrics, **scan})
         claims = {"tunnel": migration.tunnel.name}
-        return outcome.proven(findings, claims, audit or rig.guestless_audits.of(migration))
+        return outcome.with_proofs(findings, claims, audit or rig.guestless_audits.of(migration))
 
 
 def guestless_of(cell: Cell, rig: Rig) -> GuestlessMigration:

@@ -8,7 +8,7 @@ from secmig.audit.capture.traffic import Stream, Traffic
 from secmig.hypervisors.qemu.move import QmpMove
 from secmig.migration import memory
 from secmig.migration.audit import Audits, marked_method, refusal
-from secmig.migration.outcome import Findings, proven
+from secmig.migration.outcome import Findings, with_proofs
 from secmig.migration.result import Result
 from secmig.migration.wire import evidence
 from secmig.records.errors import SecmigError
@@ -29,7 +29,7 @@ def audit(rig):
 
     def run(tunnel):
         found = audits.of(migration_of(small_plan(tunnel=tunnel).cells[0].cell, rig))
-        judged = proven(Findings(Outcome.COMPLETED), {"tunnel": tunnel}, found)
+        judged = with_proofs(Findings(Outcome.COMPLETED), {"tunnel": tunnel}, found)
         return Row(vars(found), tunnel=tunnel, outcome=judged.outcome, reason=judged.reason)
 
     return run

@@ -92,7 +92,7 @@ class FlowTable:
         return followed
 
     def streams(self) -> list[dict[str, Any]]:
-        """Returns the flows as `Stream` fields. Small third-party flows go to `other_bytes`."""
+        """Describes each relevant flow as a `Stream` dict, and adds the rest to `other_bytes`."""
         bulk = {frozenset(flow.addresses) for flow in self._flows if sum(flow.sent) >= BULK_BYTES}
         streams, decrypted_bytes, usual_bytes = [], 0, self._usual_bytes()
         for flow in self._flows:

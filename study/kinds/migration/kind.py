@@ -98,7 +98,7 @@ class MigrationKind(Kind):
             return findings
         skipped = Audit.skipped(findings.outcome, rig.study.settings.audit)
         audit = skipped or rig.audits.of(migration)
-        return outcome.proven(findings, migration.method.claims, audit)
+        return outcome.with_proofs(findings, migration.method.claims, audit)
 
     def _with_fixed(self, cell: Cell) -> Cell:
         """Returns the cell with the factors that this kind fixes."""
