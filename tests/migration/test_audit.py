@@ -50,7 +50,7 @@ def kill_destination(move):
 def test_an_audit_takes_nothing_from_a_cell_but_its_path():
     odd = {"link_mbit_s": 1, "memory_bytes": 1 << 40, "vcpus": 8, "cpu_model": "qemu64"}
     other = dataclasses.replace(METHOD, concurrent=3, cut=True, **odd)
-    assert marked_method(other, secmigs_hosts=True) == marked_method(METHOD, own_hosts=True)
+    assert marked_method(other, secmigs_hosts=True) == marked_method(METHOD, secmigs_hosts=True)
 
 
 @pytest.mark.parametrize("link_mbit_s", [None, 25_000])
