@@ -16,7 +16,7 @@ from secmig.migration.concurrent import Barrier
 from secmig.migration.costs import Costs
 from secmig.migration.description import Migration
 from secmig.migration.dirtying import Dirtied, PageSampler
-from secmig.migration.drive import Ending
+from secmig.migration.drive import Ending, Stop
 from secmig.records.errors import SecmigError
 from secmig.records.factors import Scalar
 from secmig.workloads.contract import Site
@@ -85,7 +85,9 @@ class _AllProbes(Probes):
                 return ending, Readings(before, suspended_s=suspended_s())
             cost_columns, dirtied, during, after, error = machine, None, None, None, None
             try:
-                cost_columns = costs.columns() | machine
+                # A cut ends the tunnel and the destination's QEMU, and their counters with them.
+                if ending.stop is not Stop.CUT:
+                    cost_columns = costs.columns() | machine
                 start, end = ending.started_at, ending.ended_at
                 if ending.given_up:
                     dirtied = sampler.since(ending.status)

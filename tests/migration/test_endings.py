@@ -6,6 +6,7 @@ import pytest
 
 from secmig.hypervisors.qemu.move import QmpMove
 from secmig.migration import client, heartbeat, probes
+from secmig.migration.cut import Cut
 from secmig.workloads.memory.load import MemoryWrite
 from support.lab import around, eventually
 
@@ -58,12 +59,17 @@ def test_postcopy_after_rounds_records_whether_it_really_switched(migrate):
         pytest.param("postcopy", "recovered", marks=pytest.mark.full),
     ],
 )
-def test_the_guest_survives_a_cut_tunnel(migrate, mode, fate):
+def test_the_guest_survives_a_cut_tunnel(migrate, monkeypatch, mode, fate):
+    def await_exit(cut, move):
+        eventually(lambda: cut.postcopy or not move._ends[1].process.running, "the destination")
+
+    around(monkeypatch, Cut, "make", after=await_exit)
     row = migrate(mode=mode, tunnel="ssh:aes128-gcm", fault="cut", link="400Mbit")
     assert (row.reason, row.guest_fate, row.memory_verified) == (None, fate, True)
     # Only a recovery stops the guest, and then for less than the whole migration.
     assert row.downtime_observed_ms < 1000 * (row.total_time_s or 0.7) + 200
-    assert (row.total_time_s is None) == (mode == "precopy")
+    for whole in (row.total_time_s, row.source_migration_cpu_s, row.destination_migration_cpu_s):
+        assert (whole is None) == (mode == "precopy")
 
 
 @pytest.mark.full
